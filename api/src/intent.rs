@@ -1,0 +1,165 @@
+//! What a Pod's annotations ask for.
+
+use std::collections::BTreeMap;
+
+use crate::names::annotation::{
+    CONTAINERS, INDEX, NODE, PLACEMENT, PREFIX, SCOPE, SEGMENT_SIZE, SIZE, WOKEN,
+};
+
+/// The most Pods that a group or a segment may declare.
+pub const MAX_GROUP_SIZE: u32 = 10_000;
+
+const USER_KEYS: [&str; 5] = [CONTAINERS, SCOPE, SIZE, PLACEMENT, SEGMENT_SIZE];
+
+/// Who shares an index.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    /// Every Pod of the namespace.
+    #[default]
+    Namespace,
+    /// The Pods of one top-level owner.
+    Workload,
+    /// The Pods of one replica of that owner.
+    Replica,
+}
+
+/// Who chooses a Pod's node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// Cliquet, for the whole group at once.
+    Allocator,
+    /// The Pod's scheduler, held to one clique by Pod affinity.
+    Scheduler,
+}
+
+/// The parsed annotations of a Pod that opted in.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Intent {
+    /// The domain index.
+    pub index: i32,
+    /// Who shares it.
+    pub scope: Scope,
+    /// The declared number of Pods in the group.
+    pub size: Option<u32>,
+    /// The number of Pods in each domain of a split workload.
+    pub segment_size: Option<u32>,
+    /// The containers that get the channel, if the Pod names them.
+    pub containers: Option<Vec<String>>,
+    /// The placement, if the Pod names one.
+    pub placement: Option<Placement>,
+}
+
+/// An annotation that cannot be honoured.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("annotation {} has the value {}, but {problem}", excerpt(.key), excerpt(.value))]
+pub struct BadAnnotation {
+    key: String,
+    value: String,
+    problem: String,
+}
+
+impl BadAnnotation {
+    pub(crate) fn new(key: &str, value: impl ToString, problem: impl Into<String>) -> Self {
+        Self { key: key.to_owned(), value: value.to_string(), problem: problem.into() }
+    }
+}
+
+/// Quoted, escaped and cut short, because the message ends up in terminals and Events.
+fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(100) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+impl Intent {
+    /// Reads a Pod's annotations. It is `None` without the index, whatever else they hold.
+    pub fn parse(annotations: Option<&BTreeMap<String, String>>) -> Result<Option<Self>, BadAnnotation> {
+        let Some(annotations) = annotations.filter(|all| all.contains_key(INDEX)) else { return Ok(None) };
+        let mut intent = Self::default();
+        for (key, value) in annotations {
+            intent.set(key, value.trim()).map_err(|problem| BadAnnotation::new(key, value, problem))?;
+        }
+        Ok(Some(intent))
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        match (key, value) {
+            (INDEX, _) => self.index = value.parse().or(Err("it must be a 32-bit decimal integer"))?,
+            (SIZE, _) => self.size = Some(pod_count(value)?),
+            (SEGMENT_SIZE, _) => self.segment_size = Some(pod_count(value)?),
+            (CONTAINERS, _) => self.containers = Some(container_names(value)?),
+            (SCOPE, "namespace") => self.scope = Scope::Namespace,
+            (SCOPE, "workload") => self.scope = Scope::Workload,
+            (SCOPE, "replica") => self.scope = Scope::Replica,
+            (SCOPE, _) => return Err("it must be namespace, workload or replica".into()),
+            (PLACEMENT, "allocator") => self.placement = Some(Placement::Allocator),
+            (PLACEMENT, "scheduler") => self.placement = Some(Placement::Scheduler),
+            (PLACEMENT, _) => return Err("it must be allocator or scheduler".into()),
+            // The allocator's own marks, which a copy of a running Pod carries.
+            (NODE | WOKEN, _) => {}
+            _ if key.starts_with(PREFIX) => {
+                return Err(format!("that key is unknown; the valid ones are {}", USER_KEYS.join(", ")));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn pod_count(value: &str) -> Result<u32, String> {
+    let count = value.parse().ok().filter(|count| (1..=MAX_GROUP_SIZE).contains(count));
+    count.ok_or_else(|| format!("it must be a number of Pods from 1 to {MAX_GROUP_SIZE}"))
+}
+
+fn container_names(value: &str) -> Result<Vec<String>, &'static str> {
+    let names: Vec<_> = value.split(',').map(|name| name.trim().to_owned()).collect();
+    if names.iter().any(String::is_empty) {
+        return Err("it must be container names separated by commas");
+    }
+    Ok(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(pairs: &[(&str, &str)]) -> Result<Option<Intent>, BadAnnotation> {
+        Intent::parse(Some(&pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()))
+    }
+
+    #[test]
+    fn spellings_of_one_number_are_one_index() {
+        for text in ["1", "01", "+1", " 1 ", "1\r\n"] {
+            assert_eq!(parse(&[(INDEX, text)]).unwrap().unwrap().index, 1, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_bad_value_is_refused_with_its_key_and_value() {
+        let indexes = ["", "abc", "1.0", "0x1", "1_0", "2147483648", "١"].map(|text| (INDEX, text));
+        let others =
+            [(SIZE, "0"), (SIZE, "10001"), (SEGMENT_SIZE, "-4"), (SCOPE, "rack"), (CONTAINERS, "a,,b")];
+        for (key, text) in indexes.into_iter().chain(others) {
+            let message = parse(&[(INDEX, "0"), (key, text)]).unwrap_err().to_string();
+            assert!(message.contains(key) && message.contains(&format!("{text:?}")), "{message}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_key_is_refused_with_the_valid_ones() {
+        let message = parse(&[(INDEX, "0"), ("cliquet.dev/size", "4")]).unwrap_err().to_string();
+        assert!(message.contains("cliquet.dev/size") && message.contains(SIZE), "{message}");
+    }
+
+    #[test]
+    fn a_huge_value_with_control_characters_gives_a_short_plain_message() {
+        let message = parse(&[(INDEX, &"\x1b[2Jé".repeat(10_000))]).unwrap_err().to_string();
+        assert!(message.len() < 400 && !message.contains('\x1b'), "{message}");
+    }
+
+    #[test]
+    fn nothing_is_read_without_the_index() {
+        assert_eq!(parse(&[(SIZE, "nonsense")]), Ok(None));
+    }
+}

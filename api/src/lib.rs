@@ -1,0 +1,10 @@
+//! Cliquet's resource types, its names, and the rules that say which domain a Pod is in. No I/O.
+
+pub mod claims;
+pub mod containers;
+pub mod domain;
+pub mod intent;
+pub mod names;
+pub mod quantity;
+pub mod resources;
+pub mod workloads;

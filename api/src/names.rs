@@ -1,0 +1,72 @@
+//! Every name and key that Cliquet reads or writes. All of them are part of its contract.
+
+/// The DRA driver. It is NVIDIA's name, so that claims made for NVIDIA's driver keep working.
+pub const DRIVER: &str = "compute-domain.nvidia.com";
+/// The device that template claims take, one per node.
+pub const TEMPLATE_DEVICE: &str = "channel-0";
+/// The DeviceClass of [`TEMPLATE_DEVICE`].
+pub const TEMPLATE_CLASS: &str = "compute-domain-default-channel.nvidia.com";
+/// The device that direct claims name. Any number of claims may.
+pub const DIRECT_DEVICE: &str = "direct";
+/// The DeviceClass of [`DIRECT_DEVICE`].
+pub const DIRECT_CLASS: &str = "direct-channel.cliquet.dev";
+/// The name of the one request in a channel claim.
+pub const CHANNEL_REQUEST: &str = "channel";
+/// The entry that the webhook adds to a Pod's `resourceClaims`.
+pub const POD_CLAIM: &str = "nvlink-channel";
+/// The scheduling gate that holds a Pod until its group has room.
+pub const GATE: &str = "cliquet.dev/placement";
+/// The taint on a node that waits for a Pod. Its value is the domain's uid.
+pub const RESERVED_TAINT: &str = "cliquet.dev/reserved";
+/// The finalizer on a ComputeDomain. It is NVIDIA's, so that either driver can finish a deletion.
+pub const DOMAIN_FINALIZER: &str = "resource.nvidia.com/computeDomain";
+/// Kubernetes' finalizer on an allocated claim.
+pub const CLAIM_FINALIZER: &str = "resource.kubernetes.io/delete-protection";
+/// The value of [`label::MANAGED_BY`] on what Cliquet creates, and its field manager.
+pub const MANAGER: &str = "cliquet";
+
+/// Annotation keys.
+pub mod annotation {
+    /// What all of Cliquet's own keys start with.
+    pub const PREFIX: &str = "cliquet.dev/";
+    /// Opts a Pod in.
+    pub const INDEX: &str = "dra.nvcf.nvidia.io/required-nvlink-domain-index";
+    /// Who shares an index.
+    pub const SCOPE: &str = "cliquet.dev/domain-scope";
+    /// How many Pods the group has.
+    pub const SIZE: &str = "cliquet.dev/domain-size";
+    /// Splits an indexed workload into domains of this many Pods.
+    pub const SEGMENT_SIZE: &str = "cliquet.dev/segment-size";
+    /// The containers that get the channel.
+    pub const CONTAINERS: &str = "cliquet.dev/containers";
+    /// Who chooses the nodes.
+    pub const PLACEMENT: &str = "cliquet.dev/placement";
+    /// Written by the allocator on a Pod: the node that it was released to.
+    pub const NODE: &str = "cliquet.dev/node";
+    /// Written by the allocator on a Pod, because any change makes Kubernetes retry it at once.
+    pub const WOKEN: &str = "cliquet.dev/woken-for";
+    /// Written by the allocator on a ComputeDomain: the clique chosen for it.
+    pub const CLIQUE: &str = "cliquet.dev/clique";
+    /// Written beside [`CLIQUE`]: the version of that clique's ledger that the choice was made on.
+    pub const LEDGER_VERSION: &str = "cliquet.dev/ledger-version";
+}
+
+/// Label keys.
+pub mod label {
+    /// On a Pod and its direct claim: the name of its ComputeDomain.
+    pub const DOMAIN: &str = "cliquet.dev/domain";
+    /// On a namespace: GPU Pods without an index prefer one clique.
+    pub const PREFER_CLIQUE: &str = "cliquet.dev/prefer-clique";
+    /// On a Pod that got that preference.
+    pub const PREFERS_CLIQUE: &str = "cliquet.dev/prefers-clique";
+    /// On a node: its clique, as a topology key.
+    pub const CLIQUE: &str = "nvidia.com/gpu.clique";
+    /// On a node: its host name, as a topology key.
+    pub const HOSTNAME: &str = "kubernetes.io/hostname";
+    /// On a claim template: the uid of its ComputeDomain.
+    pub const DOMAIN_UID: &str = "resource.nvidia.com/computeDomain";
+    /// On a claim template: whom it is for.
+    pub const TEMPLATE_TARGET: &str = "resource.nvidia.com/computeDomainTarget";
+    /// Tells a ComputeDomain that Cliquet made from a hand-written one.
+    pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+}

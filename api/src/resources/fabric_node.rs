@@ -1,0 +1,89 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Empty: a FabricNode only reports.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "cliquet.dev", version = "v1alpha1", kind = "FabricNode", status = "FabricNodeStatus")]
+#[kube(doc = "One node's place on the NVLink fabric. Only that node's plugin writes it.")]
+#[kube(printcolumn = r#"{"name": "Clique", "type": "string", "jsonPath": ".status.clique"}"#)]
+#[kube(printcolumn = r#"{"name": "Fabric", "type": "string", "jsonPath": ".status.fabric.state"}"#)]
+#[kube(printcolumn = r#"{"name": "IMEX", "type": "string", "jsonPath": ".status.imex.state"}"#)]
+#[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
+pub struct FabricNodeSpec {}
+
+/// What a node's plugin sees.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct FabricNodeStatus {
+    /// The clique, from NVML. It is kept while the fabric is unwell, and empty if there never was one.
+    pub clique: String,
+    /// The health of the fabric.
+    pub fabric: FabricHealth,
+    /// The address of the daemon, or empty if it has not been heard from.
+    pub address: String,
+    /// What IMEX does.
+    pub imex: ImexStatus,
+    /// The uids of the domains that have a claim prepared here although the ledger does not list this node.
+    pub unlisted: Vec<String>,
+    /// The `leaving` tokens of the ledger that this node has seen, with nothing prepared.
+    pub released: Vec<String>,
+}
+
+/// The health of a node's fabric.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct FabricHealth {
+    /// The state.
+    pub state: FabricState,
+    /// Why it is not Healthy.
+    pub reason: String,
+}
+
+/// The state of a node's fabric.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum FabricState {
+    /// Every GPU has registered in one clique.
+    Healthy,
+    /// A GPU has yet to register.
+    Registering,
+    /// A GPU failed to register or is unwell, or the GPUs disagree.
+    Unhealthy,
+    /// The node has no multi-node NVLink.
+    Absent,
+    /// NVML cannot be loaded or does not answer.
+    #[default]
+    Unknown,
+}
+
+/// What a node's IMEX does.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ImexStatus {
+    /// The state.
+    pub state: ImexState,
+    /// Why it is in that state.
+    pub reason: String,
+    /// The uid of the domain that it runs for, or empty.
+    pub domain: String,
+    /// Its slot in that domain.
+    pub slot: u32,
+    /// The members of that domain that it has no connection to.
+    pub unreachable: Vec<String>,
+}
+
+/// The state of a node's IMEX.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ImexState {
+    /// It does not run, and could.
+    Idle,
+    /// It is starting.
+    Starting,
+    /// It serves its domain.
+    Ready,
+    /// It cannot run, has exited, or does not answer.
+    Failed,
+    /// The plugin does not reach the daemon.
+    #[default]
+    Unknown,
+}

@@ -1,0 +1,90 @@
+//! Short ways to read Pods and owners, so that the table stays a table.
+
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Member, Role, WorkloadId};
+
+pub(super) struct PodFacts<'a>(pub &'a Pod);
+
+impl<'a> PodFacts<'a> {
+    /// A label, or else an annotation: controllers use both for the same keys.
+    pub fn tag(&self, key: &str) -> Option<&'a str> {
+        let metadata = &self.0.metadata;
+        [&metadata.labels, &metadata.annotations]
+            .into_iter()
+            .flatten()
+            .find_map(|map| map.get(key))
+            .map(|v| &**v)
+    }
+
+    pub fn text(&self, key: &str) -> String {
+        self.tag(key).unwrap_or_default().to_owned()
+    }
+
+    pub fn number(&self, key: &str) -> Option<u32> {
+        self.tag(key)?.parse().ok()
+    }
+
+    pub fn env(&self, name: &str) -> Option<&'a str> {
+        let containers = self.0.spec.iter().flat_map(|spec| &spec.containers);
+        containers.flat_map(|c| c.env.iter().flatten()).find(|var| var.name == name)?.value.as_deref()
+    }
+
+    pub fn env_number(&self, name: &str) -> Option<u32> {
+        self.env(name)?.parse().ok()
+    }
+
+    pub fn name(&self) -> &'a str {
+        let metadata = &self.0.metadata;
+        [&metadata.name, &metadata.generate_name]
+            .into_iter()
+            .flatten()
+            .find(|n| !n.is_empty())
+            .map_or("", |n| n)
+    }
+
+    pub fn controller(&self) -> Option<&'a OwnerReference> {
+        self.0.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+    }
+
+    pub fn owner(&self, kind: &str) -> Option<&'a str> {
+        self.controller().filter(|owner| owner.kind == kind).map(|owner| owner.name.as_str())
+    }
+}
+
+pub(super) fn member_of(workload: &str) -> Member {
+    Member { workload: WorkloadId { kind: String::new(), name: workload.to_owned() }, ..Member::default() }
+}
+
+/// A role with one replica. A template that cannot be read has no annotation, and so counts for nothing.
+pub(super) fn role(name: &str, template: &Value, pods: u32) -> Role {
+    let template = Deserialize::deserialize(template).unwrap_or_default();
+    Role { name: name.to_owned(), template, pods, replicas: 1, ..Role::default() }
+}
+
+pub(super) fn count(value: &Value, default: u32) -> u32 {
+    value.as_u64().map_or(default, |number| u32::try_from(number).unwrap_or(u32::MAX))
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// Whether an owner is going to make no Pods.
+pub(super) fn is_at_rest(object: &Value) -> bool {
+    let ended = |condition: &Value| {
+        condition["status"] == "True"
+            && matches!(text(&condition["type"]), "Complete" | "Completed" | "Succeeded" | "Failed")
+    };
+    object["metadata"]["deletionTimestamp"].is_string()
+        || object["spec"]["suspend"] == true
+        || object["spec"]["runPolicy"]["suspend"] == true
+        || items(&object["status"]["conditions"]).any(ended)
+}

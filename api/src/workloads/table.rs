@@ -1,0 +1,242 @@
+//! One entry per workload controller. To add one, add its entry here and its RBAC rule to the chart.
+
+use serde_json::{Value, json};
+
+use super::facts::{PodFacts, count, items, member_of, role, text};
+use super::{Controller, Member, Role};
+
+const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
+
+/// The first entry that recognises a Pod wins, so those that build on Jobs and StatefulSets come first.
+pub static CONTROLLERS: &[Controller] = &[
+    Controller {
+        group: "leaderworkerset.x-k8s.io",
+        version: "v1",
+        kind: "LeaderWorkerSet",
+        plural: "leaderworkersets",
+        member: |pod| {
+            let ordinal = pod.number("leaderworkerset.sigs.k8s.io/worker-index").or(pod.number(POD_INDEX));
+            // The leader has no group index until LeaderWorkerSet's own webhook has run.
+            let replica =
+                pod.tag("leaderworkerset.sigs.k8s.io/group-index").or(pod.name().rsplit('-').next());
+            Some(Member {
+                replica: replica?.to_owned(),
+                role: if ordinal == Some(0) { "leader" } else { "worker" }.to_owned(),
+                ordinal,
+                stated_size: pod.number("leaderworkerset.sigs.k8s.io/size"),
+                ..member_of(pod.tag("leaderworkerset.sigs.k8s.io/name")?)
+            })
+        },
+        roles: |set| {
+            let (group, replicas) =
+                (&set["spec"]["leaderWorkerTemplate"], count(&set["spec"]["replicas"], 1));
+            let worker = &group["workerTemplate"];
+            let workers = count(&group["size"], 1).saturating_sub(1);
+            vec![
+                Role { replicas, ..role("leader", group.get("leaderTemplate").unwrap_or(worker), 1) },
+                Role { replicas, first_ordinal: 1, ..role("worker", worker, workers) },
+            ]
+        },
+    },
+    // A TrainJob runs as a JobSet of the same name.
+    Controller {
+        group: "jobset.x-k8s.io",
+        version: "v1alpha2",
+        kind: "JobSet",
+        plural: "jobsets",
+        member: |pod| {
+            Some(Member {
+                unit: pod.text("jobset.sigs.k8s.io/replicatedjob-name"),
+                replica: pod.text("jobset.sigs.k8s.io/job-index"),
+                ordinal: pod.number(COMPLETION_INDEX),
+                ..member_of(pod.tag("jobset.sigs.k8s.io/jobset-name")?)
+            })
+        },
+        roles: |set| {
+            let jobs = items(&set["spec"]["replicatedJobs"]).map(|job| Role {
+                unit: text(&job["name"]).to_owned(),
+                replicas: count(&job["replicas"], 1),
+                ..job_role(&job["template"])
+            });
+            jobs.collect()
+        },
+    },
+    Controller {
+        group: "kubeflow.org",
+        version: "v2beta1",
+        kind: "MPIJob",
+        plural: "mpijobs",
+        member: |pod| kubeflow_member(pod, "mpi-operator", "training.kubeflow.org/job-role"),
+        roles: |job| {
+            let specs = &job["spec"]["mpiReplicaSpecs"];
+            let first_ordinal = u32::from(job["spec"]["runLauncherAsWorker"] == true);
+            // Any other launcher may be created only once the workers are ready, and needs no room with them.
+            let launcher = Role { pods: first_ordinal, ..kubeflow_role(specs, "Launcher") };
+            vec![launcher, Role { first_ordinal, ..kubeflow_role(specs, "Worker") }]
+        },
+    },
+    Controller {
+        group: "kubeflow.org",
+        version: "v1",
+        kind: "PyTorchJob",
+        plural: "pytorchjobs",
+        member: |pod| {
+            let member = kubeflow_member(pod, "pytorchjob-controller", "training.kubeflow.org/replica-type")?;
+            let follows_master = member.role == "worker" && pod.env("MASTER_ADDR").is_some();
+            let ordinal = member.ordinal.map(|index| index.saturating_add(follows_master.into()));
+            Some(Member { ordinal, stated_size: pod.env_number("PET_NNODES"), ..member })
+        },
+        roles: |job| {
+            let specs = &job["spec"]["pytorchReplicaSpecs"];
+            let first_ordinal = u32::from(specs.get("Master").is_some());
+            vec![kubeflow_role(specs, "Master"), Role { first_ordinal, ..kubeflow_role(specs, "Worker") }]
+        },
+    },
+    // RayJobs and RayServices run as RayClusters.
+    Controller {
+        group: "ray.io",
+        version: "v1",
+        kind: "RayCluster",
+        plural: "rayclusters",
+        member: |pod| {
+            let is_multi_host = pod.tag("ray.io/worker-group-replica-name").is_some();
+            let index = "ray.io/worker-group-replica-index";
+            Some(Member {
+                unit: pod.text("ray.io/group"),
+                replica: if is_multi_host { pod.text(index) } else { String::new() },
+                ordinal: pod.number(if is_multi_host { "ray.io/replica-host-index" } else { index }),
+                ..member_of(pod.tag("ray.io/cluster")?)
+            })
+        },
+        roles: |cluster| {
+            let head = role("", &cluster["spec"]["headGroupSpec"]["template"], 1);
+            let groups = items(&cluster["spec"]["workerGroupSpecs"]).filter(|group| group["suspend"] != true);
+            let workers = groups.map(|group| {
+                let wanted = count(&group["replicas"], 0).max(count(&group["minReplicas"], 0));
+                let (pods, replicas) = match count(&group["numOfHosts"], 1) {
+                    0 | 1 => (wanted, 1),
+                    hosts => (hosts, wanted),
+                };
+                Role {
+                    unit: text(&group["groupName"]).to_owned(),
+                    replicas,
+                    ..role("", &group["template"], pods)
+                }
+            });
+            workers.chain([Role { unit: "headgroup".to_owned(), ..head }]).collect()
+        },
+    },
+    Controller {
+        group: "grove.io",
+        version: "v1alpha1",
+        kind: "PodCliqueSet",
+        plural: "podcliquesets",
+        member: grove_member,
+        roles: grove_roles,
+    },
+    // Each run of a CronJob is a Job, and a workload of its own.
+    Controller {
+        group: "batch",
+        version: "v1",
+        kind: "Job",
+        plural: "jobs",
+        member: |pod| Some(Member { ordinal: pod.number(COMPLETION_INDEX), ..member_of(pod.owner("Job")?) }),
+        roles: |job| vec![job_role(job)],
+    },
+    Controller {
+        group: "apps",
+        version: "v1",
+        kind: "StatefulSet",
+        plural: "statefulsets",
+        member: |pod| Some(Member { ordinal: pod.number(POD_INDEX), ..member_of(pod.owner("StatefulSet")?) }),
+        roles: |set| {
+            vec![Role { first_ordinal: count(&set["spec"]["ordinals"]["start"], 0), ..replicated_role(set) }]
+        },
+    },
+    Controller {
+        group: "apps",
+        version: "v1",
+        kind: "Deployment",
+        plural: "deployments",
+        member: |pod| {
+            let revision = pod.tag("pod-template-hash")?;
+            Some(member_of(pod.owner("ReplicaSet")?.strip_suffix(revision)?.strip_suffix('-')?))
+        },
+        roles: |deployment| vec![replicated_role(deployment)],
+    },
+];
+
+/// A Pod that no entry recognises: one of a Kueue Pod group, of an unknown controller, or of none.
+pub(super) fn other_member<'a>(pod: &PodFacts<'a>) -> (&'a str, Member) {
+    if let Some(group) = pod.tag("kueue.x-k8s.io/pod-group-name") {
+        let ordinal = pod.number("kueue.x-k8s.io/pod-group-pod-index");
+        let stated_size = pod.number("kueue.x-k8s.io/pod-group-total-count");
+        return ("PodGroup", Member { ordinal, stated_size, ..member_of(group) });
+    }
+    match pod.controller() {
+        Some(owner) => (&owner.kind, Member { ordinal: pod.number(POD_INDEX), ..member_of(&owner.name) }),
+        None => ("Pod", member_of(pod.name())),
+    }
+}
+
+fn replicated_role(owner: &Value) -> Role {
+    role("", &owner["spec"]["template"], count(&owner["spec"]["replicas"], 1))
+}
+
+fn job_role(job: &Value) -> Role {
+    let (spec, succeeded) = (&job["spec"], count(&job["status"]["succeeded"], 0));
+    // Without `completions`, the first success ends the making of Pods.
+    let remaining = count(&spec["completions"], if succeeded == 0 { u32::MAX } else { 0 });
+    role("", &spec["template"], count(&spec["parallelism"], 1).min(remaining.saturating_sub(succeeded)))
+}
+
+fn kubeflow_member(pod: &PodFacts, operator: &str, role_key: &str) -> Option<Member> {
+    pod.tag("training.kubeflow.org/operator-name").filter(|name| *name == operator)?;
+    Some(Member {
+        role: pod.text(role_key),
+        ordinal: pod.number("training.kubeflow.org/replica-index").or(Some(0)),
+        ..member_of(pod.tag("training.kubeflow.org/job-name")?)
+    })
+}
+
+fn kubeflow_role(specs: &Value, name: &str) -> Role {
+    role(&name.to_lowercase(), &specs[name]["template"], count(&specs[name]["replicas"], 1))
+}
+
+/// Grove names its objects `<set>-<replica>[-<scaling group>-<replica>]-<clique>`.
+fn grove_member(pod: &PodFacts) -> Option<Member> {
+    let (set, replica) =
+        (pod.tag("app.kubernetes.io/part-of")?, pod.tag("grove.io/podcliqueset-replica-index")?);
+    let after = |key: &str, prefix: &str| Some(pod.tag(key)?.strip_prefix(prefix)?.to_owned());
+    let in_set = format!("{set}-{replica}-");
+    let Some(unit) = after("grove.io/podcliquescalinggroup", &in_set) else {
+        let role = after("grove.io/podclique", &in_set).unwrap_or_default();
+        return Some(Member { replica: replica.to_owned(), role, ..member_of(set) });
+    };
+    let copy = pod.text("grove.io/podcliquescalinggroup-replica-index");
+    Some(Member {
+        replica: format!("{replica}-{copy}"),
+        role: after("grove.io/podclique", &format!("{in_set}{unit}-{copy}-")).unwrap_or_default(),
+        unit,
+        stated_size: pod.env_number("GROVE_PCSG_TEMPLATE_NUM_PODS"),
+        ..member_of(set)
+    })
+}
+
+fn grove_roles(set: &Value) -> Vec<Role> {
+    let template = &set["spec"]["template"];
+    let cliques = items(&template["cliques"]).map(|clique| {
+        let group = items(&template["podCliqueScalingGroups"])
+            .find(|group| items(&group["cliqueNames"]).any(|name| *name == clique["name"]))
+            .unwrap_or(&Value::Null);
+        let metadata = json!({"labels": clique["labels"], "annotations": clique["annotations"]});
+        let pod = json!({"metadata": metadata, "spec": clique["spec"]["podSpec"]});
+        Role {
+            unit: text(&group["name"]).to_owned(),
+            replicas: count(&set["spec"]["replicas"], 1).saturating_mul(count(&group["replicas"], 1)),
+            ..role(text(&clique["name"]), &pod, count(&clique["spec"]["replicas"], 1))
+        }
+    });
+    cliques.collect()
+}

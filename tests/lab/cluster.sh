@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# Building Cliquet, and bringing a lab up and down.
+
+PROFILE=${CLIQUET_PROFILE:-dev}
+export BINARIES=$CARGO_TARGET_DIR/${PROFILE/#dev/debug}
+
+build() {
+  command -v cargo >/dev/null || die "building needs Rust 1.95 or later; see https://rustup.rs"
+  step "Building Cliquet ($PROFILE profile)"
+  cargo build --locked --manifest-path "$REPO/Cargo.toml" --workspace --profile "$PROFILE"
+}
+
+# Writes $STATE/nodes: each node's name, number and rack.
+list_nodes() {
+  local racks=$1 per_rack=$2 rack node
+  for ((rack = 1; rack <= racks; rack++)); do
+    for ((node = 1; node <= per_rack; node++)); do
+      echo "rack$rack-node$node $(((rack - 1) * per_rack + node)) $rack"
+    done
+  done >"$STATE/nodes"
+}
+
+install_chart() {
+  in_lab helm install cliquet "$REPO/charts/cliquet" --namespace cliquet-system --create-namespace \
+    --values "$LAB_SOURCE/config/values.yaml" "$@" >"$STATE/logs/helm.log"
+}
+
+fabric_is_ready() {
+  local ready
+  ready=$(in_lab kubectl get fabricnodes -o json |
+    jq '[.items[].status | select(.fabric.state == "Healthy" and .imex.state == "Idle")] | length')
+  ((ready == $(wc -l <"$STATE/nodes")))
+}
+
+# lab_up RACKS NODES_PER_RACK
+lab_up() {
+  is_down || die "the lab '$CLIQUET_LAB' is already running; stop it with ./dev down"
+  lab_down
+  mkdir -p "$STATE"/{pids,pki,logs,images}
+  chmod 700 "$STATE"
+  list_nodes "$1" "$2"
+  start_kubelet_lab
+  await 120 fabric_is_ready
+  await 60 in_lab kubectl get serviceaccount default
+  step "The lab is ready"
+}
+
+lab_down() {
+  local pid root
+  [[ -d $STATE ]] || return 0
+  if pid=$(recorded_pid control-plane); then
+    # When a PID 1 ends, the kernel ends every process, mount and namespace below it.
+    kill -KILL "$pid"
+    await 60 is_down
+  fi
+  remove_lab_cgroups
+  for root in "$STATE"/roots/*/var/log; do
+    [[ ! -d $root ]] || mv "$root" "$STATE/logs/$(basename "${root%/var/log}")"
+  done
+  rm -rf "$STATE.logs"
+  [[ ! -d $STATE/logs ]] || mv "$STATE/logs" "$STATE.logs"
+  rm -rf --one-file-system "$STATE"
+}
+
+# Removes the lab when this script ends, however it ends.
+remove_lab_on_exit() {
+  trap 'exit 130' INT
+  trap 'exit 143' TERM HUP
+  trap 'finish_lab $?' EXIT
+}
+
+finish_lab() {
+  trap '' INT TERM HUP
+  # A signal can arrive between starting the control plane and its recording itself.
+  [[ ! -e $STATE/logs/control-plane.log ]] || (await 5 test -s "$STATE/pids/control-plane") || true
+  lab_down
+  (($1 == 0)) || echo "dev: the lab is removed; its logs are in $STATE.logs" >&2
+}

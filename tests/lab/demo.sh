@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Runs the examples and shows, read from the cluster, what they got.
+
+demo_kubectl() { in_lab kubectl --namespace cliquet-demo "$@"; }
+
+channels_in() {
+  demo_kubectl exec "$1" -- sh -c 'ls /dev/nvidia-caps-imex-channels 2>/dev/null || echo none'
+}
+
+show_pods() {
+  local format='%-11s %-10s %-13s %-40s %s\n' pod domain node clique
+  # shellcheck disable=SC2059 # the format is the constant above
+  printf "$format" POD DOMAIN NODE CLIQUE CHANNEL
+  demo_kubectl get pods -o json |
+    jq -r '.items[] | "\(.metadata.name) \(.metadata.labels["cliquet.dev/domain"] // "none") \(.spec.nodeName)"' |
+    while read -r pod domain node; do
+      clique=$(in_lab kubectl get fabricnode "$node" -o 'jsonpath={.status.clique}')
+      # shellcheck disable=SC2059
+      printf "$format" "$pod" "$domain" "$node" "$clique" "$(channels_in "$pod")"
+    done
+}
+
+run_demo() {
+  local set
+  step "Applying examples/"
+  in_lab kubectl create namespace cliquet-demo >/dev/null
+  await 30 demo_kubectl get serviceaccount default
+  demo_kubectl apply --filename "$REPO/examples" >&2
+  step "Waiting for the Pods"
+  for set in $(demo_kubectl get statefulsets -o name); do
+    demo_kubectl rollout status "$set" --timeout 2m >/dev/null
+  done
+  demo_kubectl wait pods --all --for condition=Ready --timeout 2m >/dev/null
+  demo_kubectl wait computedomains --all --for 'jsonpath={.status.status}=Ready' --timeout 1m >/dev/null
+  echo
+  demo_kubectl get computedomains
+  echo
+  show_pods
+  echo
+}

@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# Unpacks the lab's tools into the cache. Nothing is installed on the host.
+
+# shellcheck source=tests/lab/versions.sh
+source "$LAB_SOURCE/versions.sh"
+
+install_tools() {
+  [[ -e $TOOLS/complete ]] && return
+  local tool
+  for tool in apt-get dpkg curl openssl setsid flock tar; do
+    command -v "$tool" >/dev/null || die "the lab needs '$tool' on the PATH"
+  done
+  mkdir -p "$TOOLS"
+  (
+    flock 9
+    [[ -e $TOOLS/complete ]] && exit
+    step "Downloading containerd, etcd and busybox from Debian"
+    unpack_debian trixie "${TRIXIE_PACKAGES[@]}"
+    unpack_debian bookworm "${BOOKWORM_PACKAGES[@]}"
+    step "Downloading Kubernetes and Helm from conda-forge"
+    rm -rf "$TOOLS/conda"
+    "$(find_conda)" create --quiet --yes --prefix "$TOOLS/conda" \
+      --override-channels --channel conda-forge "${CONDA_PACKAGES[@]}" >&2
+    touch "$TOOLS/complete"
+  ) 9>"$TOOLS/lock"
+}
+
+find_conda() {
+  command -v micromamba || command -v mamba || command -v conda || download_micromamba
+}
+
+download_micromamba() {
+  local platform=linux-64 url
+  [[ $(uname -m) == aarch64 ]] && platform=linux-aarch64
+  url=https://github.com/mamba-org/micromamba-releases/releases/download/$MICROMAMBA_RELEASE/micromamba-$platform
+  curl --fail --silent --show-error --location --output "$TOOLS/micromamba" "$url" ||
+    die "could not download micromamba; install micromamba, mamba or conda"
+  chmod +x "$TOOLS/micromamba"
+  echo "$TOOLS/micromamba"
+}
+
+# The host's own Debian mirror, unless DEBIAN_MIRROR names another.
+debian_mirror() {
+  # shellcheck disable=SC2016 # apt expands this, not the shell
+  local format='$(REPO_URI)' mirror=${DEBIAN_MIRROR:-}
+  [[ $mirror ]] || mirror=$(apt-get indextargets --no-release-info --format "$format" | grep '/debian/$' | tail -n 1)
+  [[ $mirror ]] || die "this host has no Debian source; set DEBIAN_MIRROR and install debian-archive-keyring"
+  echo "$mirror"
+}
+
+# unpack_debian SUITE NAME=VERSION...: uses a scratch apt state, so the host's stays as it is.
+unpack_debian() {
+  local suite=$1 scratch=$TOOLS/apt-$1 mirror package
+  shift
+  mirror=$(debian_mirror)
+  rm -rf "$scratch"
+  mkdir -p "$scratch"/{lists/partial,cache,parts} "$TOOLS/debian"
+  touch "$scratch/status"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >"$scratch/sources"
+  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$scratch/sources" -o "Dir::Etc::SourceParts=$scratch/parts"
+    -o "Dir::State::Lists=$scratch/lists" -o "Dir::State::status=$scratch/status" -o "Dir::Cache=$scratch/cache"
+    -o "APT::Sandbox::User=$(id -un)" -o Acquire::Retries=3)
+  "${apt[@]}" update
+  (cd "$scratch" && "${apt[@]}" download "${@/%/*}")
+  for package in "$scratch"/*.deb; do dpkg --extract "$package" "$TOOLS/debian"; done
+  rm -rf "$scratch"
+}

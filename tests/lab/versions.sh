@@ -1,0 +1,17 @@
+# shellcheck shell=bash disable=SC2034
+# Everything that the lab downloads.
+
+CONDA_PACKAGES=(
+  kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3
+  kubernetes-helm=4.2.0 runc=1.4.1 cni-plugins=1.3.0 jq=1.8.2 shellcheck=0.11.0
+)
+
+# Debian keeps only the newest revision of a package, so these pin the upstream version.
+# All of them run on glibc 2.36.
+TRIXIE_PACKAGES=(containerd=1.7.24 etcd-server=3.5.16 busybox-static=1:1.37.0)
+BOOKWORM_PACKAGES=(
+  nftables=1.0.6 libnftables1=1.0.6 libnftnl11=1.2.4 libmnl0=1.0.4
+  libxtables12=1.8.9 libjansson4=2.14 libedit2=3.1 tini=0.19.0
+)
+
+MICROMAMBA_RELEASE=2.3.2-0
