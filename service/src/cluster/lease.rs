@@ -1,0 +1,125 @@
+//! Leader election. It only saves work: every write that matters is also conditional.
+
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
+use kube::Api;
+use kube::api::{ObjectMeta, PostParams};
+use tokio::time::{Instant, sleep, timeout};
+use tracing::warn;
+
+use super::{CallError, call};
+
+const TERM_SECONDS: u8 = 15;
+/// Shorter than the term, so that a leader stops before another can start.
+const RENEW_WITHIN: Duration = Duration::from_secs(10);
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+const ASK_EVERY: Duration = Duration::from_secs(1);
+
+/// One process's part in an election.
+pub struct Candidate {
+    api: Api<Lease>,
+    name: String,
+    identity: String,
+    /// The Lease as last seen, and since when by our own clock, because clocks of other nodes may be off.
+    seen: Option<(Lease, Instant)>,
+}
+
+impl Candidate {
+    /// A candidate for the Lease of this name.
+    pub fn new(api: Api<Lease>, name: &str, identity: &str) -> Self {
+        Self { api, name: name.to_owned(), identity: identity.to_owned(), seen: None }
+    }
+
+    /// Returns once this process leads.
+    pub async fn win(&mut self) {
+        while !self.try_to_lead().await {
+            sleep(ASK_EVERY).await;
+        }
+    }
+
+    /// Renews the Lease, and returns when it could not do so in time.
+    pub async fn hold(&mut self) {
+        loop {
+            sleep(RENEW_EVERY).await;
+            if timeout(RENEW_WITHIN - RENEW_EVERY, self.win()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Gives the Lease up, so that the next leader need not wait for its term to end.
+    pub async fn resign(self) -> Result<(), CallError> {
+        let mut lease = call(self.api.get(&self.name)).await?;
+        if holder(&lease) == self.identity {
+            lease.spec.get_or_insert_default().holder_identity = None;
+            call(self.api.replace(&self.name, &PostParams::default(), &lease)).await?;
+        }
+        Ok(())
+    }
+
+    async fn try_to_lead(&mut self) -> bool {
+        self.claim_if_free().await.unwrap_or_else(|error| {
+            if !error.is_conflict() {
+                warn!(lease = self.name, %error, "cannot claim the Lease");
+            }
+            false
+        })
+    }
+
+    async fn claim_if_free(&mut self) -> Result<bool, CallError> {
+        let Some(lease) = call(self.api.get_opt(&self.name)).await? else {
+            let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+            let lease = claimed(Lease { metadata, spec: None }, &self.identity);
+            return call(self.api.create(&PostParams::default(), &lease)).await.map(|_| true);
+        };
+        let since =
+            self.seen.take().filter(|(seen, _)| *seen == lease).map_or_else(Instant::now, |(_, at)| at);
+        self.seen = Some((lease.clone(), since));
+        if !is_free(&lease, &self.identity, since.elapsed()) {
+            return Ok(false);
+        }
+        // The resourceVersion inside makes this a compare-and-swap.
+        let lease = claimed(lease, &self.identity);
+        call(self.api.replace(&self.name, &PostParams::default(), &lease)).await.map(|_| true)
+    }
+}
+
+fn holder(lease: &Lease) -> &str {
+    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
+}
+
+fn is_free(lease: &Lease, identity: &str, unchanged_for: Duration) -> bool {
+    ["", identity].contains(&holder(lease)) || unchanged_for.as_secs() >= TERM_SECONDS.into()
+}
+
+fn claimed(lease: Lease, identity: &str) -> Lease {
+    let now = Some(MicroTime(Timestamp::now()));
+    let is_renewal = holder(&lease) == identity;
+    let old = lease.spec.unwrap_or_default();
+    let spec = LeaseSpec {
+        holder_identity: Some(identity.to_owned()),
+        lease_duration_seconds: Some(TERM_SECONDS.into()),
+        acquire_time: if is_renewal { old.acquire_time } else { now.clone() },
+        lease_transitions: Some(old.lease_transitions.map_or(0, |count| count + i32::from(!is_renewal))),
+        renew_time: now,
+        ..LeaseSpec::default()
+    };
+    Lease { metadata: lease.metadata, spec: Some(spec) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn anothers_lease_is_free_only_after_a_whole_term_without_change() {
+        let lease = claimed(Lease::default(), "a");
+        assert!(is_free(&Lease::default(), "b", Duration::ZERO));
+        assert!(is_free(&lease, "a", Duration::ZERO));
+        assert!(!is_free(&lease, "b", Duration::from_millis(14_999)));
+        assert!(is_free(&lease, "b", Duration::from_secs(15)));
+    }
+}

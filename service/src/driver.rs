@@ -1,0 +1,116 @@
+//! The host's NVIDIA driver install, as mounted into a container.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+const LIBRARY_FOLDERS: [&str; 7] = [
+    "",
+    "usr/lib64",
+    "usr/lib/aarch64-linux-gnu",
+    "usr/lib/x86_64-linux-gnu",
+    "lib64",
+    "lib/aarch64-linux-gnu",
+    "lib/x86_64-linux-gnu",
+];
+const PROGRAM_FOLDERS: [&str; 7] =
+    ["usr/local/sbin", "usr/local/bin", "usr/sbin", "usr/bin", "sbin", "bin", "opt/bin"];
+const MAX_LINKS: u32 = 40;
+
+/// The folder that the driver is installed under.
+#[derive(Clone, Debug)]
+pub struct DriverRoot(pub PathBuf);
+
+impl DriverRoot {
+    /// Finds a shared library.
+    pub fn library(&self, name: &str) -> Result<PathBuf> {
+        self.find(&LIBRARY_FOLDERS, name)
+    }
+
+    /// Finds a program.
+    pub fn program(&self, name: &str) -> Result<PathBuf> {
+        self.find(&PROGRAM_FOLDERS, name)
+    }
+
+    fn find(&self, folders: &[&str], name: &str) -> Result<PathBuf> {
+        let mut candidates = folders.iter().filter_map(|folder| self.resolve(&Path::new(folder).join(name)));
+        let found = candidates.find(|path| path.is_file());
+        found.with_context(|| format!("there is no {name} in the driver root {}", self.0.display()))
+    }
+
+    /// Follows links as the host would: an absolute one starts at the driver root, not at ours.
+    fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        let (mut resolved, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
+        loop {
+            let mut components = rest.components();
+            let Some(next) = components.next() else { return Some(self.0.join(resolved)) };
+            let mut after = components.as_path().to_owned();
+            match next {
+                Component::RootDir => resolved.clear(),
+                Component::ParentDir => drop(resolved.pop()),
+                Component::Normal(name) => match self.0.join(&resolved).join(name).read_link() {
+                    Ok(_) if links == MAX_LINKS => return None,
+                    Ok(target) => (after, links) = (target.join(after), links + 1),
+                    Err(_) => resolved.push(name),
+                },
+                Component::CurDir | Component::Prefix(_) => {}
+            }
+            rest = after;
+        }
+    }
+
+    /// Reads a file of `/proc`. The driver root's view comes first, because a runtime may mask ours.
+    pub fn read_proc(&self, name: &str) -> Result<String> {
+        let read = |root: &Path| std::fs::read_to_string(root.join("proc").join(name));
+        read(&self.0).or_else(|_| read(Path::new("/"))).with_context(|| format!("cannot read /proc/{name}"))
+    }
+
+    /// The number of a `Key: value` line in a file of `/proc`.
+    pub fn proc_number(&self, name: &str, key: &str) -> Result<u32> {
+        let text = self.read_proc(name)?;
+        let number =
+            text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')?.trim().parse().ok());
+        number.with_context(|| format!("/proc/{name} has no {key}"))
+    }
+
+    /// The major number of a character device. It differs between nodes and between boots.
+    pub fn device_major(&self, device: &str) -> Result<u32> {
+        let devices = self.read_proc("devices")?;
+        let characters = devices.lines().take_while(|line| !line.starts_with("Block devices"));
+        let mut named = characters.filter_map(|line| line.trim().split_once(' '));
+        let major = named.find(|(_, name)| *name == device).and_then(|(major, _)| major.parse().ok());
+        major
+            .with_context(|| format!("/proc/devices has no character device {device}; is the driver loaded?"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn absolute_links_stay_inside_the_driver_root_and_loops_end() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, at) = (DriverRoot(folder.path().into()), |path| folder.path().join(path));
+        fs::create_dir_all(at("usr/lib64")).unwrap();
+        fs::write(at("usr/real.so"), "").unwrap();
+        symlink("/usr/lib64/../real.so", at("usr/lib64/libx.so.1")).unwrap();
+        symlink("loop.so", at("usr/lib64/loop.so")).unwrap();
+        assert_eq!(root.library("libx.so.1").unwrap(), at("usr/real.so"));
+        assert!(root.library("loop.so").is_err());
+    }
+
+    #[test]
+    fn a_major_needs_the_exact_name_among_the_character_devices() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("proc")).unwrap();
+        let devices = "Character devices:\n234 nvidia-caps-imex-channels\n 99 nvidia-caps\n\nBlock devices:\n  7 loop\n";
+        fs::write(folder.path().join("proc/devices"), devices).unwrap();
+        let root = DriverRoot(folder.path().into());
+        assert_eq!(root.device_major("nvidia-caps").unwrap(), 99);
+        assert!(root.device_major("loop").is_err());
+    }
+}
