@@ -1,0 +1,75 @@
+//! `cliquet-webhook`
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum_server::Handle;
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use clap::Parser;
+use cliquet_certs::managed::Keeper;
+use cliquet_certs::{ServingCertificate, files};
+use cliquet_service::{cluster, probes, process};
+use cliquet_webhook::review::Settings;
+use cliquet_webhook::server::routes;
+use tracing::info;
+
+/// Gives Pods with an NVLink domain index their channel claim.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// Where to serve HTTPS
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8443")]
+    listen: SocketAddr,
+    /// The certificate chain, in PEM; reloaded when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_key", required_unless_present = "manage_certificates")]
+    tls_cert: Option<PathBuf>,
+    /// Its key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Issue certificates instead, for the Secret, Service and webhook configuration of this name
+    #[arg(long, value_name = "NAME", conflicts_with = "tls_cert")]
+    manage_certificates: Option<String>,
+    /// Where to serve /healthz and /readyz over HTTP
+    #[arg(long, value_name = "ADDR")]
+    probes: Option<SocketAddr>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    process::init_logs();
+    let termination = process::termination()?;
+
+    let certificate = Arc::new(ServingCertificate::default());
+    if let Some((chain, key)) = arguments.tls_cert.zip(arguments.tls_key) {
+        files::follow(certificate.clone(), chain, key)?;
+    } else if let Some(name) = &arguments.manage_certificates {
+        tokio::spawn(Keeper::new(cluster::connect().await?, name, certificate.clone()).run());
+    }
+
+    let listener = TcpListener::bind(arguments.listen)
+        .with_context(|| format!("cannot listen on {}", arguments.listen))?;
+    listener.set_nonblocking(true)?;
+    info!(address = %listener.local_addr()?, "listening");
+    let tls = RustlsConfig::from_config(certificate.clone().server_config()?.into());
+    if let Some(address) = arguments.probes {
+        probes::serve(address, move || certificate.is_loaded().then_some(()).ok_or("no certificate yet"))
+            .await?;
+    }
+
+    let handle = Handle::new();
+    let acceptor = RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor::new());
+    let server = axum_server::from_tcp(listener)?.acceptor(acceptor).handle(handle.clone());
+    tokio::spawn(async move {
+        let signal = termination.await;
+        info!(signal, "stopping");
+        handle.graceful_shutdown(Some(Duration::from_secs(5)));
+    });
+    Ok(server.serve(routes(arguments.settings).into_make_service()).await?)
+}
