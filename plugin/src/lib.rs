@@ -1,1 +1,46 @@
-//! x
+//! The DRA kubelet plugin: it prepares channels, tells the daemon what to run, and reports on its node.
+
+mod cdi;
+mod fabric;
+mod inputs;
+pub mod kubelet;
+mod node;
+mod prepare;
+mod probe;
+mod publish;
+mod records;
+mod state;
+
+use std::path::PathBuf;
+
+pub use node::run;
+pub use probe::probe;
+
+/// How the plugin is set up.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Settings {
+    /// The name of this node
+    #[arg(long, env = "NODE_NAME", value_name = "NAME")]
+    pub node: String,
+    /// Where the host's driver root is mounted
+    #[arg(long, value_name = "FOLDER", default_value = "/driver-root")]
+    pub driver_root: PathBuf,
+    /// Kubelet's folder, mounted at the path that it has on the host
+    #[arg(long, value_name = "FOLDER", default_value = "/var/lib/kubelet")]
+    pub kubelet_folder: PathBuf,
+    /// Where the container runtime looks for CDI files
+    #[arg(long, value_name = "FOLDER", default_value = "/var/run/cdi")]
+    pub cdi_folder: PathBuf,
+    /// The socket between the plugin and the daemon
+    #[arg(long, value_name = "FILE", default_value = cliquet_daemon::protocol::SOCKET)]
+    pub daemon_socket: PathBuf,
+    /// Where to serve /healthz and /readyz over HTTP
+    #[arg(long, value_name = "ADDR")]
+    pub probes: Option<std::net::SocketAddr>,
+}
+
+impl Settings {
+    fn own_folder(&self) -> PathBuf {
+        self.kubelet_folder.join("plugins").join(cliquet_api::names::DRIVER)
+    }
+}

@@ -1,0 +1,67 @@
+//! `cliquet-daemon`
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::{Parser, Subcommand};
+use cliquet_daemon::protocol::{Connection, Health, Report, SOCKET};
+use cliquet_daemon::supervisor::Supervisor;
+use cliquet_daemon::{Settings, server};
+use cliquet_service::{files, process};
+use tracing::info;
+
+/// Runs the host driver's nvidia-imex while this node serves an NVLink domain.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// The socket between the plugin and the daemon
+    #[arg(long, global = true, value_name = "FILE", default_value = SOCKET)]
+    socket: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon
+    Run(Settings),
+    /// Print a running daemon's state, and fail if it is silent or IMEX has failed
+    Check,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let Arguments { socket, command } = Arguments::parse();
+    match command {
+        Command::Run(settings) => run(&socket, settings).await,
+        Command::Check => check(&socket).await,
+    }
+}
+
+async fn run(socket: &Path, settings: Settings) -> Result<()> {
+    process::init_logs();
+    let (termination, listener) = (process::termination()?, files::listen(socket)?);
+    let (supervisor, requests, reports) = Supervisor::new(settings);
+    let listen = async {
+        tokio::select! {
+            () = server::serve(listener, requests, reports) => {}
+            signal = termination => info!(signal, "stopping"),
+        }
+    };
+    tokio::join!(supervisor.run(), listen);
+    Ok(())
+}
+
+async fn check(socket: &Path) -> Result<()> {
+    let ask = async { Connection::open(socket).await?.receive::<Report>().await };
+    let answer =
+        tokio::time::timeout(Duration::from_secs(2), ask).await.context("the daemon does not answer")?;
+    match answer?.context("the daemon is stopping")?.health {
+        Health::Idle(reason) => println!("Idle: {reason}"),
+        Health::Starting(reason) => println!("Starting: {reason}"),
+        Health::Ready(peers) => println!("Ready: connected to the slots {peers:?}"),
+        Health::Failed(reason) => bail!("{reason}"),
+    }
+    Ok(())
+}

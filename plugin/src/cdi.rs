@@ -1,0 +1,46 @@
+//! The CDI file that makes the container runtime create a claim's channel.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use cliquet_api::names::DRIVER;
+use cliquet_api::resources::AllocationMode;
+use cliquet_service::driver::DriverRoot;
+use cliquet_service::files::write_durably;
+use serde_json::json;
+
+/// The character device, and its folder in `/dev`.
+pub(crate) const CHANNELS: &str = "nvidia-caps-imex-channels";
+const DEFAULT_CHANNEL_COUNT: u32 = 2048;
+
+pub(crate) fn path(folder: &Path, claim_uid: &str) -> PathBuf {
+    folder.join(format!("k8s.{DRIVER}-claim_{claim_uid}.json"))
+}
+
+/// Writes the file and returns its CDI id. The major is read every time, since a reboot can change it.
+pub(crate) fn write(
+    folder: &Path,
+    driver: &DriverRoot,
+    claim_uid: &str,
+    mode: AllocationMode,
+    channel: u32,
+) -> Result<String> {
+    let major = driver.device_major(CHANNELS)?;
+    let minors = match mode {
+        AllocationMode::Single => channel..channel + 1,
+        AllocationMode::All => {
+            0..driver.proc_number("driver/nvidia/params", "ImexChannelCount").unwrap_or(DEFAULT_CHANNEL_COUNT)
+        }
+    };
+    // With a type and numbers, the device need not exist on the host.
+    let node = |minor| {
+        let path = format!("/dev/{CHANNELS}/channel{minor}");
+        json!({"path": path, "hostPath": path, "type": "c", "major": major, "minor": minor, "fileMode": 0o666})
+    };
+    let (kind, name) = (format!("k8s.{DRIVER}/claim"), format!("{claim_uid}-channel-{channel}"));
+    let device =
+        json!({"name": name, "containerEdits": {"deviceNodes": minors.map(node).collect::<Vec<_>>()}});
+    let spec = json!({"cdiVersion": "0.5.0", "kind": kind, "devices": [device]});
+    write_durably(&path(folder, claim_uid), spec.to_string().as_bytes())?;
+    Ok(format!("{kind}={name}"))
+}

@@ -1,0 +1,110 @@
+//! Feeds the state from NVML, the ledger and the daemon.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use cliquet_api::resources::{Clique, FabricState};
+use cliquet_daemon::protocol::Connection;
+use cliquet_service::backoff::Backoff;
+use cliquet_service::cluster::{call, watch};
+use futures::StreamExt;
+use k8s_openapi::api::resource::v1::ResourceClaim;
+use kube::Api;
+use kube::runtime::watcher::Config;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use crate::fabric::{Reader, judge};
+use crate::node::Node;
+use crate::prepare::unprepare;
+
+pub(crate) fn named(name: &str) -> Config {
+    Config::default().fields(&format!("metadata.name={name}"))
+}
+
+pub(crate) async fn follow_fabric(node: &Node) {
+    let (mut reader, mut last) = (Reader::new(node.driver.clone()), None);
+    loop {
+        let reading = judge(reader.survey().await);
+        let state = reading.health.state;
+        if last.replace(reading.clone()).as_ref() != Some(&reading) {
+            info!(?state, reason = reading.health.reason, clique = reading.clique, "fabric");
+        }
+        node.update(|state| state.observe(reading));
+        let is_settled = matches!(state, FabricState::Healthy | FabricState::Absent);
+        sleep(Duration::from_secs(if is_settled { 15 } else { 3 })).await;
+    }
+}
+
+/// Watches the ledger of the node's clique, and no other.
+pub(crate) async fn follow_ledger(node: &Node) {
+    loop {
+        node.until(|state| !state.clique.is_empty()).await;
+        let clique = node.read(|state| state.clique.clone());
+        let mut changes = watch(Api::all(node.client.clone()), named(&clique), |ledger: Clique| ledger.spec);
+        loop {
+            let ledger = tokio::select! {
+                Some(change) = changes.next() => change.into_single().unwrap_or_default(),
+                () = node.until(|state| state.clique != clique) => break,
+            };
+            node.update(|state| state.ledger = (state.clique == clique).then_some(ledger));
+        }
+    }
+}
+
+pub(crate) async fn follow_daemon(node: &Node) {
+    let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_millis(500));
+    let mut last_error = String::new();
+    loop {
+        let Err(error) = converse(node).await;
+        if node.update(|state| state.daemon.take()).is_some() {
+            backoff.reset();
+        }
+        let error = format!("{error:#}");
+        if error != last_error {
+            warn!(error, "no connection to the daemon");
+        }
+        last_error = error;
+        sleep(backoff.delay()).await;
+    }
+}
+
+async fn converse(node: &Node) -> Result<std::convert::Infallible> {
+    let mut connection = Connection::open(&node.settings.daemon_socket).await?;
+    let mut sent = None;
+    loop {
+        tokio::select! {
+            report = connection.receive() => {
+                let report = report?.context("it closed the connection")?;
+                node.update(|state| state.daemon = Some(report));
+            }
+            () = node.until(|state| state.request.is_some() && state.request != sent) => {
+                sent = node.read(|state| state.request.clone());
+                connection.send(&sent).await?;
+            }
+        }
+    }
+}
+
+/// Kubelet may have lost track of a claim over a reboot. Within one boot, a deleted claim proves nothing.
+pub(crate) async fn forget_claims_of_earlier_boots(node: &Arc<Node>) {
+    loop {
+        let records =
+            node.read(|state| state.prepared.clone()).into_iter().filter_map(|(uid, it)| Some((uid, it?)));
+        let old: Vec<_> = records.filter(|(_, record)| record.boot_id != node.boot_id).collect();
+        if old.is_empty() {
+            return;
+        }
+        for (uid, record) in old {
+            let claims = Api::<ResourceClaim>::namespaced(node.client.clone(), &record.namespace);
+            let Ok(claim) = call(claims.get_metadata_opt(&record.name)).await else { continue };
+            if claim.is_none_or(|claim| claim.metadata.uid.as_ref() != Some(&uid))
+                && let Err(error) = unprepare(node, &uid).await
+            {
+                warn!(uid, error = format!("{error:#}"), "cannot forget a claim of an earlier boot");
+            }
+        }
+        sleep(Duration::from_secs(30)).await;
+    }
+}

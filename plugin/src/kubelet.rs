@@ -1,0 +1,123 @@
+//! The two gRPC services that kubelet calls.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use cliquet_api::names::DRIVER;
+use cliquet_service::files::listen;
+use futures::future::join_all;
+use tokio_stream::wrappers::UnixListenerStream;
+use tonic::transport::Server;
+use tonic::{Request, Response, Status};
+use tracing::{error, info, warn};
+
+use self::dra::dra_plugin_server::{DraPlugin, DraPluginServer};
+use self::dra::*;
+use self::registration::registration_server::{Registration, RegistrationServer};
+use self::registration::*;
+use crate::node::Node;
+use crate::prepare::{prepare, unprepare};
+
+/// Kubelet's DRA protocol.
+#[allow(missing_docs, reason = "generated")]
+pub mod dra {
+    tonic::include_proto!("k8s.io.kubelet.pkg.apis.dra.v1");
+}
+
+/// Kubelet's registration protocol.
+#[allow(missing_docs, reason = "generated")]
+pub mod registration {
+    tonic::include_proto!("pluginregistration");
+}
+
+#[derive(Clone)]
+struct Services {
+    node: Arc<Node>,
+    endpoint: PathBuf,
+}
+
+pub(crate) async fn serve(node: Arc<Node>) -> Result<()> {
+    // Kubelet sends this path, percent-encoded, as the authority. Our HTTP stack allows that only before an `@`.
+    let registry = node.settings.kubelet_folder.join(format!("plugins_registry/dra@{DRIVER}-reg.sock"));
+    let services = Services { endpoint: node.settings.own_folder().join("dra.sock"), node };
+    let dra = UnixListenerStream::new(listen(&services.endpoint)?);
+    let registration = UnixListenerStream::new(listen(&registry)?);
+    tokio::try_join!(
+        Server::builder().add_service(DraPluginServer::new(services.clone())).serve_with_incoming(dra),
+        Server::builder().add_service(RegistrationServer::new(services)).serve_with_incoming(registration),
+    )?;
+    Ok(())
+}
+
+#[tonic::async_trait]
+impl Registration for Services {
+    async fn get_info(&self, _: Request<InfoRequest>) -> Result<Response<PluginInfo>, Status> {
+        Ok(Response::new(PluginInfo {
+            r#type: "DRAPlugin".to_owned(),
+            name: DRIVER.to_owned(),
+            endpoint: self.endpoint.display().to_string(),
+            supported_versions: vec!["v1.DRAPlugin".to_owned()],
+        }))
+    }
+
+    async fn notify_registration_status(
+        &self,
+        request: Request<RegistrationStatus>,
+    ) -> Result<Response<RegistrationStatusResponse>, Status> {
+        let RegistrationStatus { plugin_registered, error } = request.into_inner();
+        if plugin_registered {
+            info!("registered with kubelet");
+        } else {
+            error!(error, "kubelet refused the registration");
+        }
+        self.node.update(|state| state.is_registered = plugin_registered);
+        Ok(Response::new(RegistrationStatusResponse {}))
+    }
+}
+
+#[tonic::async_trait]
+impl DraPlugin for Services {
+    async fn node_prepare_resources(
+        &self,
+        request: Request<NodePrepareResourcesRequest>,
+    ) -> Result<Response<NodePrepareResourcesResponse>, Status> {
+        let answers = request.get_ref().claims.iter().map(|claim| async move {
+            let answer = match prepare(&self.node, claim).await {
+                Ok(device) => NodePrepareResourceResponse { devices: vec![device], error: String::new() },
+                Err(error) => NodePrepareResourceResponse {
+                    devices: Vec::new(),
+                    error: failure("prepare", claim, &error),
+                },
+            };
+            (claim.uid.clone(), answer)
+        });
+        Ok(Response::new(NodePrepareResourcesResponse {
+            claims: join_all(answers).await.into_iter().collect(),
+        }))
+    }
+
+    async fn node_unprepare_resources(
+        &self,
+        request: Request<NodeUnprepareResourcesRequest>,
+    ) -> Result<Response<NodeUnprepareResourcesResponse>, Status> {
+        let answers = request.get_ref().claims.iter().map(|claim| async move {
+            let error = unprepare(&self.node, &claim.uid)
+                .await
+                .err()
+                .map(|error| failure("unprepare", claim, &error));
+            (claim.uid.clone(), NodeUnprepareResourceResponse { error: error.unwrap_or_default() })
+        });
+        Ok(Response::new(NodeUnprepareResourcesResponse {
+            claims: join_all(answers).await.into_iter().collect(),
+        }))
+    }
+}
+
+/// Kubelet shows this in an Event on the Pod.
+fn failure(verb: &str, claim: &Claim, error: &anyhow::Error) -> String {
+    let message =
+        format!("cannot {verb} the NVLink channel of claim {}/{}: {error:#}", claim.namespace, claim.name);
+    warn!(uid = claim.uid, "{message}");
+    message
+}

@@ -1,0 +1,154 @@
+//! Keeps the node's FabricNode and ResourceSlice true, also when something else deletes them.
+
+use std::convert::identity;
+use std::fmt::Debug;
+use std::time::Duration;
+
+use anyhow::Result;
+use cliquet_api::domain::{short_hash, with_suffix};
+use cliquet_api::names::{DIRECT_DEVICE, DRIVER, TEMPLATE_DEVICE};
+use cliquet_api::resources::{FabricNode, FabricNodeSpec, FabricState, ImexState};
+use cliquet_service::backoff::Backoff;
+use cliquet_service::cluster::{call, watch};
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Node as KubernetesNode;
+use k8s_openapi::api::resource::v1::{
+    Device, DeviceAttribute, ResourcePool, ResourceSlice, ResourceSliceSpec,
+};
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep_until};
+use tracing::warn;
+
+use crate::inputs::named;
+use crate::node::Node;
+use crate::state::NodeState;
+
+/// How long a passing state, such as IMEX starting, must last to be worth a write.
+const PASSING: Duration = Duration::from_secs(1);
+
+pub(crate) async fn keep_fabric_node(node: &Node) {
+    let name = &node.settings.node;
+    let adopt = |existing: &FabricNode| {
+        let Some(status) = &existing.status else { return };
+        node.update(|state| {
+            // With NVML unwell since we started, this is the only memory of the clique.
+            if state.clique.is_empty()
+                && state.fabric.as_ref().is_none_or(|it| it.state != FabricState::Absent)
+            {
+                state.clique.clone_from(&status.clique);
+            }
+            if state.released.is_empty() {
+                state.released.clone_from(&status.released);
+            }
+        });
+    };
+    keep(node, name, adopt, |state, existing| {
+        let status = state.status();
+        let is_final = matches!(status.imex.state, ImexState::Idle | ImexState::Ready)
+            && status.imex.unreachable.is_empty()
+            && state.daemon.as_ref().map(|report| report.request)
+                == state.request.as_ref().map(|request| request.id);
+        let wanted = FabricNode { status: Some(status), ..FabricNode::new(name, FabricNodeSpec {}) };
+        existing
+            .is_none_or(|it| it.status != wanted.status)
+            .then_some((wanted, if is_final { Duration::ZERO } else { PASSING }))
+    })
+    .await;
+}
+
+pub(crate) async fn keep_slice(node: &Node) {
+    let name = with_suffix(&node.settings.node, &format!("nvlink-{}", short_hash([&*node.settings.node])));
+    keep(
+        node,
+        &name,
+        |_| {},
+        |state, existing: Option<&ResourceSlice>| {
+            let generation = existing.map_or(1, |slice| slice.spec.pool.generation + 1);
+            let spec = ResourceSliceSpec {
+                driver: DRIVER.to_owned(),
+                node_name: Some(state.node.clone()),
+                pool: ResourcePool { name: state.node.clone(), generation, resource_slice_count: 1 },
+                devices: Some(devices(state)),
+                ..ResourceSliceSpec::default()
+            };
+            let wanted = ResourceSlice {
+                metadata: ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() },
+                spec,
+            };
+            existing
+                .is_none_or(|it| it.spec.devices != wanted.spec.devices)
+                .then_some((wanted, Duration::ZERO))
+        },
+    )
+    .await;
+}
+
+fn devices(state: &NodeState) -> Vec<Device> {
+    let device = |name: &str, kind: &str| {
+        let text =
+            |text: &str| DeviceAttribute { string: Some(text.to_owned()), ..DeviceAttribute::default() };
+        let id = DeviceAttribute { int: Some(0), ..DeviceAttribute::default() };
+        let attributes = [("type", text(kind)), ("id", id), ("clique", text(&state.clique))];
+        let attributes = Some(attributes.into_iter().map(|(key, value)| (key.to_owned(), value)).collect());
+        Device { name: name.to_owned(), attributes, ..Device::default() }
+    };
+    let template = state.offers_template_device().then(|| device(TEMPLATE_DEVICE, "channel"));
+    template.into_iter().chain([device(DIRECT_DEVICE, "direct")]).collect()
+}
+
+/// `correction` gives the object to write if the existing one is wrong, and how long it may stay wrong.
+async fn keep<K>(
+    node: &Node,
+    name: &str,
+    adopt: impl Fn(&K),
+    correction: impl Fn(&NodeState, Option<&K>) -> Option<(K, Duration)>,
+) where
+    K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + 'static,
+{
+    let api = Api::<K>::all(node.client.clone());
+    let mut changes = watch(api.clone(), named(name), identity);
+    let mut existing = changes.next().await.and_then(|change| change.into_single());
+    existing.iter().for_each(adopt);
+    let (mut states, mut backoff) = (node.subscribe(), Backoff::default());
+    let (mut wrong_since, mut not_before) = (None, Instant::now());
+    loop {
+        let wanted = node.read(|state| correction(state, existing.as_ref()).filter(|_| state.is_informed()));
+        wrong_since = wanted.as_ref().map(|_| wrong_since.unwrap_or_else(Instant::now));
+        let due =
+            wanted.zip(wrong_since).map(|((wanted, grace), since)| (wanted, not_before.max(since + grace)));
+        let write_at = due.as_ref().map(|(_, at)| *at);
+        tokio::select! {
+            Some(change) = changes.next() => existing = change.into_single(),
+            _ = states.changed() => {}
+            () = sleep_until(write_at.unwrap_or(not_before)), if write_at.is_some() => {
+                let Some((wanted, _)) = due else { continue };
+                match write(node, &api, wanted, existing.as_ref()).await {
+                    Ok(written) => {
+                        (existing, wrong_since) = (Some(written), None);
+                        backoff.reset();
+                    }
+                    Err(error) => {
+                        warn!(kind = &*K::kind(&()), name, %error, "cannot publish");
+                        not_before = Instant::now() + backoff.delay();
+                    }
+                }
+            }
+        }
+    }
+}
+
+async fn write<K>(node: &Node, api: &Api<K>, mut wanted: K, existing: Option<&K>) -> Result<K>
+where
+    K: Resource + Clone + Debug + Serialize + DeserializeOwned,
+{
+    if let Some(existing) = existing {
+        wanted.meta_mut().clone_from(existing.meta());
+        return Ok(call(api.replace(&existing.name_any(), &PostParams::default(), &wanted)).await?);
+    }
+    let owner = call(Api::<KubernetesNode>::all(node.client.clone()).get(&node.settings.node)).await?;
+    wanted.owner_references_mut().extend(owner.owner_ref(&()));
+    Ok(call(api.create(&PostParams::default(), &wanted)).await?)
+}

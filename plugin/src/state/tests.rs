@@ -1,0 +1,135 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn ledger(domain: &str, slot: u32, leaving: Option<&str>) -> Option<CliqueSpec> {
+    let member =
+        LedgerMember { node: "n".into(), slot, leaving: leaving.map(Into::into), ..Default::default() };
+    let entry = LedgerDomain {
+        uid: domain.into(),
+        namespace: "train".into(),
+        slots: 18,
+        members: vec![member],
+        ..Default::default()
+    };
+    Some(CliqueSpec { domains: vec![entry], fence: 0 })
+}
+
+fn claim(domain: &str) -> Record {
+    Record { namespace: "train".into(), domain: domain.into(), ..Record::default() }
+}
+
+fn reading(state: FabricState) -> Reading {
+    let clique = (state == FabricState::Healthy).then(|| "c.1".to_owned());
+    Reading { health: FabricHealth { state, reason: String::new() }, clique }
+}
+
+/// What a daemon answers once it has carried out a request.
+fn answer(request: &Request) -> Report {
+    let (seat, health) = match &request.desired {
+        Desired::Run { seat, .. } => (Some(seat.clone()), Health::Ready(BTreeSet::new())),
+        _ => (None, Health::Idle(String::new())),
+    };
+    Report { request: request.id, address: [10, 0, 0, 1].into(), seat, health }
+}
+
+impl NodeState {
+    fn change(&mut self, edit: impl FnOnce(&mut Self)) {
+        edit(self);
+        self.derive();
+    }
+
+    fn serving(domain: &str) -> Self {
+        let mut state = Self { node: "n".into(), ..Self::default() };
+        state.observe(reading(FabricState::Healthy));
+        state.change(|state| state.ledger = ledger(domain, 0, None));
+        state.change(|state| state.daemon = state.request.as_ref().map(answer));
+        state
+    }
+
+    fn prepare(&mut self, uid: &str, domain: &str) {
+        self.change(|state| {
+            drop(state.prepared.insert(uid.into(), Some(Record { has_channel: true, ..claim(domain) })))
+        });
+    }
+}
+
+#[test]
+fn invariant_6_a_stale_ready_report_admits_nothing() {
+    let mut state = NodeState::serving("a");
+    assert_eq!(state.admit("x", &claim("a")), Verdict::Channel(0));
+    state.change(|state| state.ledger = ledger("a", 0, Some("7")));
+    state.change(|state| state.ledger = ledger("a", 0, None));
+    assert!(matches!(state.admit("x", &claim("a")), Verdict::Wait(_)));
+}
+
+#[test]
+fn invariant_7_a_claim_from_another_namespace_is_refused() {
+    let stranger = Record { namespace: "other".into(), ..claim("a") };
+    assert!(matches!(NodeState::serving("a").admit("x", &stranger), Verdict::Refuse(_)));
+}
+
+#[test]
+fn a_leaving_node_is_released_only_with_nothing_prepared_and_takes_no_new_claim() {
+    let mut state = NodeState::serving("a");
+    state.prepare("x", "a");
+    state.change(|state| state.ledger = ledger("a", 0, Some("7")));
+    assert!(state.status().released.is_empty());
+    assert!(matches!(state.admit("y", &claim("a")), Verdict::Wait(_)));
+    assert_eq!(state.admit("x", &claim("a")), Verdict::Channel(0));
+    state.change(|state| state.prepared.clear());
+    assert_eq!(state.status().released, ["7"]);
+    assert_eq!(state.request.unwrap().desired, Desired::Idle);
+}
+
+#[test]
+fn a_damaged_record_keeps_imex_and_the_node() {
+    let mut state = NodeState::serving("a");
+    let request = state.request.clone();
+    state.prepared.insert("x".into(), None);
+    state.change(|state| state.ledger = ledger("b", 0, None));
+    assert!(matches!(state.admit("y", &claim("b")), Verdict::Wait(_)));
+    assert_eq!((state.status().unlisted, state.request), (vec!["a".to_owned()], request));
+}
+
+#[test]
+fn off_the_fabric_a_claim_succeeds_without_a_channel_but_a_sick_fabric_is_not_that() {
+    let mut state = NodeState::default();
+    state.observe(reading(FabricState::Absent));
+    assert_eq!(state.admit("x", &claim("a")), Verdict::NoChannel);
+    for sick in [FabricState::Registering, FabricState::Unhealthy, FabricState::Unknown] {
+        state.observe(reading(sick));
+        assert!(matches!(state.admit("x", &claim("a")), Verdict::Wait(_)));
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
+
+    /// Any ledger, however wrong, a lagging daemon, a failing fabric and restarts of the plugin.
+    #[test]
+    fn invariant_6_imex_runs_for_every_prepared_claim(steps in prop::collection::vec((0..9u8, 0..2usize, 0..2u32), 0..60)) {
+        let mut state = NodeState::serving("a");
+        let mut daemon = state.daemon.clone().unwrap();
+        for (step, domain, number) in steps {
+            let (domain, uid) = (["a", "b"][domain], format!("{domain}-{number}"));
+            match step {
+                0 => state.ledger = ledger(domain, number, None),
+                1 => state.ledger = [ledger(domain, 0, Some("7")), Some(CliqueSpec::default())][number as usize].clone(),
+                2 => daemon = state.request.as_ref().map_or(daemon, answer),
+                3 => state.daemon = Some(daemon.clone()),
+                4 | 5 if state.admit(&uid, &claim(domain)) == Verdict::Channel(0) => state.prepare(&uid, domain),
+                6 => drop(state.prepared.remove(&uid)),
+                7 => state.observe(reading([FabricState::Healthy, FabricState::Absent][number as usize])),
+                8 => (state.ledger, state.daemon, state.request) = (None, None, None),
+                _ => {}
+            }
+            state.derive();
+            for record in state.prepared.values().flatten() {
+                prop_assert_eq!(daemon.seat.as_ref().map(|seat| &seat.domain), Some(&record.domain));
+                prop_assert!(state.request.as_ref().is_none_or(|request| answer(request).seat == daemon.seat));
+            }
+        }
+    }
+}
