@@ -1,0 +1,143 @@
+//! Everything that is known of each node, in one place.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Index;
+use std::sync::Arc;
+
+use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState};
+
+use crate::model::{Key, Node, Pod, Resources};
+
+/// A position in [`Hosts`]. It may be reused, so it is good for one plan only.
+pub(crate) type HostId = usize;
+
+#[derive(Debug, Default)]
+pub(crate) struct Host {
+    pub id: HostId,
+    pub name: String,
+    pub node: Option<Arc<Node>>,
+    pub fabric: Option<Arc<FabricNodeStatus>>,
+    /// The Pods that are bound, pinned or nominated here.
+    pub residents: Vec<Arc<Pod>>,
+    /// Its entries in the ledgers. There are two only while it moves to another clique.
+    pub holders: Vec<Holder>,
+    /// The GPUs that it offers through DRA, by slice.
+    pub dra_gpus: BTreeMap<String, i64>,
+    pub used: Resources,
+    pub has_terminating: bool,
+    /// Why no new Pod should go here.
+    pub trouble: Option<&'static str>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Holder {
+    pub clique: String,
+    pub uid: String,
+    pub domain: Key,
+    pub is_leaving: bool,
+}
+
+impl Host {
+    /// Empty if it has none.
+    pub fn clique(&self) -> &str {
+        self.fabric.as_ref().filter(|_| self.node.is_some()).map_or("", |fabric| &fabric.clique)
+    }
+
+    pub fn is_off_fabric(&self) -> bool {
+        self.fabric.as_ref().is_some_and(|status| status.fabric.state == FabricState::Absent)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.node.as_ref()?.labels.get(key).map(String::as_str)
+    }
+
+    /// Whether the stored ledger gives it to this domain.
+    pub fn is_held_by(&self, uid: &str) -> bool {
+        self.holders
+            .iter()
+            .any(|holder| holder.uid == uid && !holder.is_leaving && holder.clique == self.clique())
+    }
+
+    fn find_trouble(&self) -> Option<&'static str> {
+        let (Some(node), Some(status)) = (&self.node, &self.fabric) else {
+            return Some("without the plugin");
+        };
+        match status.imex.state {
+            _ if node.is_cordoned => Some("cordoned"),
+            _ if !node.is_ready => Some("not ready"),
+            _ if status.fabric.state != FabricState::Healthy => Some("with an unhealthy fabric"),
+            ImexState::Unknown => Some("without the daemon"),
+            ImexState::Failed => Some("with a failed IMEX"),
+            _ if !status.unlisted.is_empty() => Some("in use"),
+            _ => None,
+        }
+    }
+
+    fn is_forgotten(&self) -> bool {
+        let is_unused = self.residents.is_empty() && self.holders.is_empty() && self.dra_gpus.is_empty();
+        self.node.is_none() && self.fabric.is_none() && is_unused
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Hosts {
+    slots: Vec<Host>,
+    unused: Vec<HostId>,
+    ids: HashMap<String, HostId>,
+    /// Each clique's hosts, by name.
+    pub cliques: BTreeMap<String, Vec<HostId>>,
+}
+
+impl Hosts {
+    pub fn get(&self, name: &str) -> Option<&Host> {
+        self.ids.get(name).map(|id| &self.slots[*id])
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Host> {
+        self.slots.iter().filter(|host| !host.is_forgotten())
+    }
+
+    pub fn in_clique(&self, clique: &str) -> impl Iterator<Item = &Host> {
+        self.cliques.get(clique).into_iter().flatten().map(|id| &self.slots[*id])
+    }
+
+    /// Changes a host, and then all that follows from it.
+    pub fn edit(&mut self, name: &str, edit: impl FnOnce(&mut Host)) {
+        let id = self.ids.get(name).copied().unwrap_or_else(|| self.add(name));
+        let host = &mut self.slots[id];
+        let before = host.clique().to_owned();
+        edit(host);
+        host.used = Resources::sum(host.residents.iter().map(|pod| &pod.shape.request));
+        host.has_terminating = host.residents.iter().any(|pod| pod.meta.is_deleting);
+        host.trouble = host.find_trouble();
+        if host.is_forgotten() {
+            self.ids.remove(name);
+            self.unused.push(id);
+        }
+        let after = self.slots[id].clique();
+        if before != after {
+            self.cliques.entry(before).or_default().retain(|other| *other != id);
+            let members = self.cliques.entry(after.to_owned()).or_default();
+            members.insert(members.partition_point(|other| self.slots[*other].name.as_str() < name), id);
+            self.cliques.retain(|clique, members| !clique.is_empty() && !members.is_empty());
+        }
+    }
+
+    fn add(&mut self, name: &str) -> HostId {
+        let id = self.unused.pop().unwrap_or_else(|| {
+            self.slots.push(Host::default());
+            self.slots.len() - 1
+        });
+        self.slots[id] = Host { id, name: name.to_owned(), ..Host::default() };
+        self.ids.insert(name.to_owned(), id);
+        id
+    }
+}
+
+impl Index<HostId> for Hosts {
+    type Output = Host;
+
+    fn index(&self, id: HostId) -> &Host {
+        &self.slots[id]
+    }
+}

@@ -1,0 +1,241 @@
+//! The snapshot that the planner reads, with its indexes and a note of what has changed.
+
+mod hosts;
+mod queries;
+mod relation;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+pub(crate) use hosts::{Holder, Host, HostId, Hosts};
+use relation::Relation;
+
+use crate::model::{Body, Claim, ClaimSource, Key, Kind, Ledger, Object, Pod};
+use crate::plan::Write;
+
+/// What a plan must look at.
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub(crate) domains: BTreeSet<Key>,
+    pub(crate) hosts: BTreeSet<String>,
+    pub(crate) cliques: BTreeSet<String>,
+}
+
+/// The cluster as last seen.
+#[derive(Debug, Default)]
+pub struct Cluster {
+    objects: HashMap<Kind, BTreeMap<Key, (u64, Body)>>,
+    pub(crate) hosts: Hosts,
+    domain_keys: HashMap<String, Key>,
+    /// The domain of each enrolled Pod, and the other way round.
+    memberships: HashMap<Key, Key>,
+    members: Relation<Key, Key>,
+    claims_by_domain: Relation<String, Key>,
+    /// The Pods for which no claim has been made yet, by template.
+    awaiting_template: Relation<Key, Key>,
+    /// The cliques whose ledgers list a domain.
+    listings: Relation<Key, String>,
+    /// The Pods on nodes that have required anti-affinity.
+    repellers: BTreeSet<Key>,
+    /// How many Pods on nodes have each priority.
+    priorities: BTreeMap<i32, usize>,
+    changes: Changes,
+}
+
+impl Cluster {
+    /// Takes in a change. Our own writes come back twice, so one older than what is known is ignored.
+    pub fn apply(&mut self, object: Object) {
+        let known =
+            self.objects.entry(object.kind).or_default().get(&object.key).map(|(version, _)| *version);
+        let is_new = |known| object.version > known || (object.version == known && object.body.is_none());
+        if known.is_none_or(is_new) {
+            self.replace(object.kind, object.key, object.body.map(|body| (object.version, body)));
+        }
+    }
+
+    /// Takes in the full list of one kind.
+    pub fn reset(&mut self, kind: Kind, all: Vec<Object>) {
+        let listed: HashSet<_> = all.iter().map(|object| &object.key).collect();
+        let known = self.objects.entry(kind).or_default().keys();
+        for gone in known.filter(|key| !listed.contains(key)).cloned().collect::<Vec<_>>() {
+            self.replace(kind, gone, None);
+        }
+        // A list is the truth even where its versions are lower, as they are after etcd was restored.
+        for object in all {
+            self.replace(kind, object.key, object.body.map(|body| (object.version, body)));
+        }
+    }
+
+    /// What has changed since the last call.
+    pub fn take_changes(&mut self) -> Changes {
+        std::mem::take(&mut self.changes)
+    }
+
+    /// Counts everything as changed.
+    pub fn touch_all(&mut self) {
+        let domains = self.members.keys().chain(self.listings.keys()).chain(self.domain_keys.values());
+        self.changes.domains.extend(domains.cloned());
+        self.changes.hosts.extend(self.hosts.all().map(|host| host.name.clone()));
+        let ledgers = self.objects.get(&Kind::Clique).into_iter().flatten().map(|(key, _)| &key.name);
+        self.changes.cliques.extend(self.hosts.cliques.keys().chain(ledgers).cloned());
+    }
+
+    /// Counts as changed what a write was planned for, so that it is planned again if it is still needed.
+    pub fn touch(&mut self, write: &Write) {
+        self.changes.domains.extend(write.domain.clone());
+        match write.kind {
+            Kind::Node => self.touch_host(&write.key.name),
+            Kind::Clique => {
+                let listed = self.ledger(&write.key.name).into_iter().flat_map(|ledger| &ledger.spec.domains);
+                let listed: Vec<_> = listed.map(|entry| Key::new(&entry.namespace, &entry.name)).collect();
+                self.changes.domains.extend(listed);
+                self.changes.cliques.insert(write.key.name.clone());
+            }
+            _ => {}
+        }
+    }
+
+    fn replace(&mut self, kind: Kind, key: Key, new: Option<(u64, Body)>) {
+        let (objects, body) =
+            (self.objects.entry(kind).or_default(), new.as_ref().map(|(_, body)| body.clone()));
+        let old = match new {
+            Some(entry) => objects.insert(key.clone(), entry),
+            None => objects.remove(&key),
+        };
+        old.iter().for_each(|(_, old)| self.index(&key, old, false));
+        body.iter().for_each(|new| self.index(&key, new, true));
+    }
+
+    /// Adds an object to the indexes or takes it out, and notes whom that concerns.
+    fn index(&mut self, key: &Key, body: &Body, is_added: bool) {
+        match body {
+            Body::Node(node) => self.edit_node(&key.name, |host| host.node = is_added.then(|| node.clone())),
+            Body::Fabric(status) => {
+                self.edit_node(&key.name, |host| host.fabric = is_added.then(|| status.clone()))
+            }
+            Body::Gpus(node, count) => self.hosts.edit(node, |host| match is_added {
+                true => drop(host.dra_gpus.insert(key.name.clone(), *count)),
+                false => drop(host.dra_gpus.remove(&key.name)),
+            }),
+            Body::Ledger(ledger) => self.index_ledger(ledger, is_added),
+            Body::Domain(domain) => {
+                match is_added {
+                    true => self.domain_keys.insert(domain.meta.uid.clone(), key.clone()),
+                    false => self.domain_keys.remove(&domain.meta.uid),
+                };
+                self.changes.domains.insert(key.clone());
+            }
+            Body::Pod(pod) => self.index_pod(pod, is_added),
+            Body::Claim(claim) => self.index_claim(claim, is_added),
+            Body::Template(template) => {
+                let users = self.domains_in(&key.namespace);
+                let users =
+                    users.filter(|it| it.spec.channel.resource_claim_template.name == template.meta.key.name);
+                let users: Vec<_> = users.map(|domain| domain.meta.key.clone()).collect();
+                self.changes.domains.extend(users);
+            }
+            Body::Owner(_) => {
+                let domains: Vec<_> = self.domains_in(&key.namespace).map(|it| it.meta.key.clone()).collect();
+                self.changes.domains.extend(domains);
+            }
+            // These matter only to waiting groups, which every plan looks at.
+            Body::VolumeClaim(_) | Body::Volume(_) | Body::Budget(_) => {}
+        }
+    }
+
+    fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Host)) {
+        self.touch_host(name);
+        self.hosts.edit(name, edit);
+        self.touch_host(name);
+    }
+
+    fn touch_host(&mut self, name: &str) {
+        let Some(host) = self.hosts.get(name) else { return };
+        let of_residents: Vec<_> =
+            host.residents.iter().filter_map(|pod| self.domain_key_of(pod)).cloned().collect();
+        let changes = &mut self.changes;
+        changes.hosts.insert(name.to_owned());
+        changes
+            .cliques
+            .extend(host.holders.iter().map(|it| it.clique.clone()).chain([host.clique().to_owned()]));
+        changes.domains.extend(host.holders.iter().map(|holder| holder.domain.clone()).chain(of_residents));
+    }
+
+    fn index_ledger(&mut self, ledger: &Ledger, is_added: bool) {
+        let clique = &ledger.meta.key.name;
+        self.changes.cliques.insert(clique.clone());
+        for entry in &ledger.spec.domains {
+            let domain = Key::new(&entry.namespace, &entry.name);
+            for member in &entry.members {
+                self.hosts.edit(&member.node, |host| {
+                    host.holders.retain(|holder| holder.clique != *clique);
+                    host.holders.extend(is_added.then(|| Holder {
+                        clique: clique.clone(),
+                        uid: entry.uid.clone(),
+                        domain: domain.clone(),
+                        is_leaving: member.leaving.is_some(),
+                    }));
+                });
+            }
+            self.listings.set(domain.clone(), clique.clone(), is_added);
+            self.changes.domains.insert(domain);
+        }
+    }
+
+    fn index_pod(&mut self, pod: &Arc<Pod>, is_added: bool) {
+        let key = &pod.meta.key;
+        if let Some(node) = pod.node() {
+            self.hosts.edit(node, |host| match is_added {
+                true => host.residents.push(pod.clone()),
+                false => host.residents.retain(|resident| resident.meta.key != *key),
+            });
+            let holders = self.hosts.get(node).into_iter().flat_map(|host| &host.holders);
+            self.changes.domains.extend(holders.map(|holder| holder.domain.clone()));
+            let count = self.priorities.entry(pod.priority).or_default();
+            *count = if is_added { *count + 1 } else { *count - 1 };
+            self.priorities.retain(|_, count| *count > 0);
+            match is_added && !pod.shape.apart.is_empty() {
+                true => self.repellers.insert(key.clone()),
+                false => self.repellers.remove(key),
+            };
+        }
+        for source in pod.claims() {
+            if let ClaimSource::Template(template, None) = source {
+                self.awaiting_template.set(Key::new(&key.namespace, template), key.clone(), is_added);
+            }
+            let domain = self.wants(&key.namespace, source).and_then(|wants| wants.domain.as_ref());
+            self.changes.domains.extend(domain.and_then(|uid| self.domain_keys.get(uid)).cloned());
+        }
+        self.index_membership(key);
+    }
+
+    fn index_claim(&mut self, claim: &Claim, is_added: bool) {
+        if let Some(uid) = claim.domain() {
+            self.claims_by_domain.set(uid.to_owned(), claim.meta.key.clone(), is_added);
+            self.changes.domains.extend(self.domain_keys.get(uid).cloned());
+        }
+        if let Some((name, _)) = &claim.owner {
+            self.index_membership(&Key::new(&claim.meta.key.namespace, name));
+        }
+    }
+
+    /// Once a Pod's direct claim exists it decides the domain, whatever is edited on the Pod.
+    fn index_membership(&mut self, pod: &Key) {
+        let domain = self.pod(pod).and_then(|pod| {
+            let claimed = self.direct_claim(pod).filter(|claim| claim.is_owned_by(&pod.meta));
+            let name = claimed
+                .and_then(|claim| claim.domain_name.as_ref())
+                .unwrap_or(&pod.enrolment.as_ref()?.domain);
+            Some(Key::new(&pod.meta.key.namespace, name))
+        });
+        let old = match domain.clone() {
+            Some(domain) => self.memberships.insert(pod.clone(), domain),
+            None => self.memberships.remove(pod),
+        };
+        for (domain, is_member) in [(old, false), (domain, true)] {
+            let Some(domain) = domain else { continue };
+            self.members.set(domain.clone(), pod.clone(), is_member);
+            self.changes.domains.insert(domain);
+        }
+    }
+}

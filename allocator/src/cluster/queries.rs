@@ -1,0 +1,148 @@
+//! Ways to read the snapshot.
+
+use std::sync::Arc;
+
+use cliquet_api::workloads::CONTROLLERS;
+use k8s_openapi::api::core::v1::NodeSelector;
+
+use super::Cluster;
+use crate::model::{
+    Body, Budget, Claim, ClaimSource, Domain, Key, Kind, Ledger, Owner, Pod, Template, Wants,
+};
+
+/// Picks one variant out of a `Body`.
+macro_rules! only {
+    ($variant:ident) => {
+        |body| if let Body::$variant(inner) = body { Some(inner) } else { None }
+    };
+}
+
+impl Cluster {
+    fn get(&self, kind: Kind, key: &Key) -> Option<&Body> {
+        self.objects.get(&kind)?.get(key).map(|(_, body)| body)
+    }
+
+    fn within<'a, 'n>(
+        &'a self,
+        kind: Kind,
+        namespace: &'n str,
+    ) -> impl Iterator<Item = &'a Body> + use<'a, 'n> {
+        let from_first =
+            self.objects.get(&kind).into_iter().flat_map(|all| all.range(Key::new(namespace, "")..));
+        from_first.take_while(move |(key, _)| key.namespace == namespace).map(|(_, (_, body))| body)
+    }
+
+    pub(crate) fn pod(&self, key: &Key) -> Option<&Pod> {
+        self.get(Kind::Pod, key).and_then(only!(Pod)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
+        self.get(Kind::ResourceClaim, &Key::new(namespace, name)).and_then(only!(Claim)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn template(&self, key: &Key) -> Option<&Template> {
+        self.get(Kind::ResourceClaimTemplate, key).and_then(only!(Template)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn domain(&self, key: &Key) -> Option<&Domain> {
+        self.get(Kind::ComputeDomain, key).and_then(only!(Domain)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn domain_by_uid(&self, uid: &str) -> Option<&Domain> {
+        self.domain(self.domain_keys.get(uid)?)
+    }
+
+    pub(crate) fn domains_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<Domain>> {
+        self.within(Kind::ComputeDomain, namespace).filter_map(only!(Domain))
+    }
+
+    pub(crate) fn ledger(&self, clique: &str) -> Option<&Ledger> {
+        self.get(Kind::Clique, &Key::new("", clique)).and_then(only!(Ledger)).map(Arc::as_ref)
+    }
+
+    /// The ledgers that list a domain of this name.
+    pub(crate) fn ledgers_of<'a>(&'a self, domain: &Key) -> impl Iterator<Item = &'a Ledger> + use<'a> {
+        self.listings.get(domain).filter_map(|clique| self.ledger(clique))
+    }
+
+    pub(crate) fn owners_in<'a>(&'a self, namespace: &str) -> Vec<&'a Owner> {
+        let all =
+            (0..CONTROLLERS.len()).flat_map(|position| self.within(Kind::Workload(position), namespace));
+        all.filter_map(only!(Owner)).map(Arc::as_ref).collect()
+    }
+
+    pub(crate) fn owner(&self, namespace: &str, kind: &str, name: &str) -> Option<&Owner> {
+        let position = CONTROLLERS.iter().position(|controller| controller.kind == kind)?;
+        self.get(Kind::Workload(position), &Key::new(namespace, name)).and_then(only!(Owner)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn budgets_in<'a>(&'a self, namespace: &str) -> Vec<&'a Budget> {
+        self.within(Kind::PodDisruptionBudget, namespace).filter_map(only!(Budget)).map(Arc::as_ref).collect()
+    }
+
+    /// `None` if there is no such volume claim, and `Some(None)` if it ties a Pod to no nodes.
+    pub(crate) fn volume_reach(&self, namespace: &str, name: &str) -> Option<Option<&NodeSelector>> {
+        let bound =
+            self.get(Kind::PersistentVolumeClaim, &Key::new(namespace, name)).and_then(only!(VolumeClaim))?;
+        let volume =
+            bound.as_ref().and_then(|volume| self.get(Kind::PersistentVolume, &Key::new("", volume)));
+        Some(volume.and_then(only!(Volume)).map(Arc::as_ref))
+    }
+
+    /// What one of a Pod's claims asks for, or `None` while neither it nor its template exists.
+    pub(crate) fn wants(&self, namespace: &str, source: &ClaimSource) -> Option<&Wants> {
+        let made = source.claim().and_then(|name| self.claim(namespace, name)).map(|claim| &claim.wants);
+        made.or_else(|| match source {
+            ClaimSource::Template(name, _) => Some(&self.template(&Key::new(namespace, name))?.wants),
+            ClaimSource::Named(_) => None,
+        })
+    }
+
+    /// The claim that the webhook named for a Pod. It may belong to an earlier Pod.
+    pub(crate) fn direct_claim(&self, pod: &Pod) -> Option<&Claim> {
+        let ClaimSource::Named(name) = &pod.enrolment.as_ref()?.claim else { return None };
+        self.claim(&pod.meta.key.namespace, name)
+    }
+
+    /// The Pods that the webhook put in a domain.
+    pub(crate) fn members<'a>(&'a self, domain: &Key) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.members.get(domain).filter_map(|key| self.pod(key))
+    }
+
+    /// The claims for a domain from its own namespace, each with every Pod that it is made or reserved for.
+    pub(crate) fn users<'a>(&'a self, domain: &'a Domain) -> impl Iterator<Item = (&'a Claim, &'a Pod)> {
+        let namespace = &domain.meta.key.namespace;
+        let keys = self.claims_by_domain.get(&domain.meta.uid).filter(move |key| key.namespace == *namespace);
+        keys.filter_map(|key| self.claim(&key.namespace, &key.name)).flat_map(move |claim| {
+            let named =
+                claim.consumers.iter().chain(claim.owner.iter().filter(|_| claim.consumers.is_empty()));
+            let pods = named.filter_map(move |(name, uid)| {
+                self.pod(&Key::new(namespace, name)).filter(|it| it.meta.uid == *uid)
+            });
+            pods.map(move |pod| (claim, pod))
+        })
+    }
+
+    /// The domain that a Pod is in, by annotation or by a claim of its own.
+    pub(crate) fn domain_key_of(&self, pod: &Pod) -> Option<&Key> {
+        self.memberships.get(&pod.meta.key).or_else(|| {
+            let mut claimed =
+                pod.claims().filter_map(|it| self.wants(&pod.meta.key.namespace, it)?.domain.as_ref());
+            claimed.find_map(|uid| {
+                self.domain_keys.get(uid).filter(|key| key.namespace == pod.meta.key.namespace)
+            })
+        })
+    }
+
+    pub(crate) fn awaiting_template<'a>(&'a self, template: &Key) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.awaiting_template.get(template).filter_map(|key| self.pod(key))
+    }
+
+    pub(crate) fn repellers(&self) -> impl Iterator<Item = &Pod> {
+        self.repellers.iter().filter_map(|key| self.pod(key))
+    }
+
+    pub(crate) fn lowest_priority(&self) -> Option<i32> {
+        self.priorities.keys().next().copied()
+    }
+}

@@ -1,0 +1,57 @@
+//! `cliquet-allocator`
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use clap::Parser;
+use cliquet_allocator::plan::Settings;
+use cliquet_allocator::run::allocate;
+use cliquet_service::cluster::lease::Candidate;
+use cliquet_service::{cluster, probes, process};
+use kube::Api;
+use tracing::{info, warn};
+
+/// Makes a ComputeDomain for each NVLink domain index, and places each group whole in one clique.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// This replica's name in the election
+    #[arg(long, env = "POD_NAME", value_name = "NAME")]
+    identity: String,
+    /// The most writes to make in a second
+    #[arg(long, value_name = "COUNT", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+    writes_per_second: u32,
+    /// Where to serve /healthz and /readyz over HTTP
+    #[arg(long, value_name = "ADDR")]
+    probes: Option<SocketAddr>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let Arguments { identity, writes_per_second, probes, settings } = Arguments::parse();
+    process::init_logs();
+    let termination = process::termination()?;
+    let client = cluster::connect().await?;
+    if let Some(address) = probes {
+        probes::serve(address, || Ok(())).await?;
+    }
+    let mut candidate =
+        Candidate::new(Api::default_namespaced(client.clone()), "cliquet-allocator", &identity);
+    let lead = async {
+        loop {
+            candidate.win().await;
+            info!(identity, "leading");
+            tokio::select! {
+                () = allocate(client.clone(), settings.clone(), writes_per_second) => {}
+                () = candidate.hold() => warn!("could not renew the Lease; standing by"),
+            }
+        }
+    };
+    tokio::select! {
+        () = lead => {}
+        signal = termination => info!(signal, "stopping"),
+    }
+    Ok(candidate.resign().await?)
+}

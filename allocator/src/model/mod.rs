@@ -1,0 +1,189 @@
+//! The little that the planner needs of each API object, read once as it arrives.
+
+mod claims;
+mod objects;
+mod pod;
+mod resources;
+mod selectors;
+mod shape;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use claims::{Claim, Template, Wants};
+use cliquet_api::resources::{Clique, ComputeDomain, FabricNode, FabricNodeStatus};
+use cliquet_api::workloads::CONTROLLERS;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::resource::v1 as dra;
+use kube::api::{ApiResource, GroupVersionKind, ObjectMeta};
+pub(crate) use objects::{Budget, Domain, GPU_DRIVER, Ledger, Node, Owner, OwnerRole};
+pub(crate) use pod::{Enrolment, Pod};
+pub(crate) use resources::Resources;
+pub(crate) use selectors::{node_matches, tolerates};
+use serde::Deserialize;
+use serde_json::Value;
+pub(crate) use shape::{ClaimSource, Shape, Term};
+
+/// Names an object of a known kind. The namespace of a cluster-wide one is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    /// The namespace.
+    pub namespace: String,
+    /// The name.
+    pub name: String,
+}
+
+impl Key {
+    /// A key from its parts.
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}{}{}", self.namespace, if self.namespace.is_empty() { "" } else { "/" }, self.name)
+    }
+}
+
+/// The kinds that the allocator reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs, reason = "they are the API's kinds")]
+pub enum Kind {
+    Node,
+    FabricNode,
+    Clique,
+    ComputeDomain,
+    Pod,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    ResourceSlice,
+    PersistentVolumeClaim,
+    PersistentVolume,
+    PodDisruptionBudget,
+    /// The entry of [`CONTROLLERS`] at this position.
+    Workload(usize),
+}
+
+impl Kind {
+    /// Every kind.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let ours = [Self::Node, Self::FabricNode, Self::Clique, Self::ComputeDomain, Self::Pod];
+        let devices = [Self::ResourceClaim, Self::ResourceClaimTemplate, Self::ResourceSlice];
+        let constraints = [Self::PersistentVolumeClaim, Self::PersistentVolume, Self::PodDisruptionBudget];
+        ours.into_iter().chain(devices).chain(constraints).chain((0..CONTROLLERS.len()).map(Self::Workload))
+    }
+
+    /// Where the API serves it.
+    pub fn resource(self) -> ApiResource {
+        match self {
+            Self::Node => ApiResource::erase::<core::Node>(&()),
+            Self::FabricNode => ApiResource::erase::<FabricNode>(&()),
+            Self::Clique => ApiResource::erase::<Clique>(&()),
+            Self::ComputeDomain => ApiResource::erase::<ComputeDomain>(&()),
+            Self::Pod => ApiResource::erase::<core::Pod>(&()),
+            Self::ResourceClaim => ApiResource::erase::<dra::ResourceClaim>(&()),
+            Self::ResourceClaimTemplate => ApiResource::erase::<dra::ResourceClaimTemplate>(&()),
+            Self::ResourceSlice => ApiResource::erase::<dra::ResourceSlice>(&()),
+            Self::PersistentVolumeClaim => ApiResource::erase::<core::PersistentVolumeClaim>(&()),
+            Self::PersistentVolume => ApiResource::erase::<core::PersistentVolume>(&()),
+            Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
+            Self::Workload(position) => {
+                let entry = &CONTROLLERS[position];
+                let kind = GroupVersionKind::gvk(entry.group, entry.version, entry.kind);
+                ApiResource::from_gvk_with_plural(&kind, entry.plural)
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Meta {
+    pub key: Key,
+    pub uid: String,
+    pub version: u64,
+    pub is_deleting: bool,
+}
+
+impl Meta {
+    fn of(metadata: &ObjectMeta) -> Self {
+        let text = |field: &Option<String>| field.clone().unwrap_or_default();
+        Self {
+            key: Key { namespace: text(&metadata.namespace), name: text(&metadata.name) },
+            uid: text(&metadata.uid),
+            version: text(&metadata.resource_version).parse().unwrap_or_default(),
+            is_deleting: metadata.deletion_timestamp.is_some(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Body {
+    Node(Arc<Node>),
+    Fabric(Arc<FabricNodeStatus>),
+    Ledger(Arc<Ledger>),
+    Domain(Arc<Domain>),
+    Pod(Arc<Pod>),
+    Claim(Arc<Claim>),
+    Template(Arc<Template>),
+    /// A node's name, and the GPUs that it offers through DRA.
+    Gpus(String, i64),
+    /// The volume that a volume claim is bound to.
+    VolumeClaim(Option<String>),
+    /// The nodes that reach a volume.
+    Volume(Arc<core::NodeSelector>),
+    Budget(Arc<Budget>),
+    Owner(Arc<Owner>),
+}
+
+/// One version of one API object.
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub(crate) kind: Kind,
+    pub(crate) key: Key,
+    pub(crate) version: u64,
+    /// `None` if it has no bearing on any plan.
+    pub(crate) body: Option<Body>,
+}
+
+impl Object {
+    /// Reads an object. One that does not fit its schema is an error, and must not stop the others.
+    pub fn read(kind: Kind, value: &Value) -> Result<Self, serde_json::Error> {
+        fn typed<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T, serde_json::Error> {
+            T::deserialize(value)
+        }
+        let metadata: ObjectMeta = typed(&value["metadata"])?;
+        let meta = Meta::of(&metadata);
+        let (key, version) = (meta.key.clone(), meta.version);
+        let body = match kind {
+            Kind::Node => Some(Body::Node(Node::read(meta, typed(value)?).into())),
+            Kind::FabricNode => typed::<Option<_>>(&value["status"])?.map(Body::Fabric),
+            Kind::Clique => {
+                let spec = typed::<Option<_>>(&value["spec"])?.unwrap_or_default();
+                Some(Body::Ledger(Ledger { meta, spec }.into()))
+            }
+            Kind::ComputeDomain => Some(Body::Domain(Domain::read(meta, typed(value)?).into())),
+            Kind::Pod => Pod::read(meta, &typed(value)?).map(|pod| Body::Pod(pod.into())),
+            Kind::ResourceClaim => Some(Body::Claim(Claim::read(meta, typed(value)?).into())),
+            Kind::ResourceClaimTemplate => Some(Body::Template(Template::read(meta, &typed(value)?).into())),
+            Kind::ResourceSlice => objects::gpus(typed(value)?).map(|(node, count)| Body::Gpus(node, count)),
+            Kind::PersistentVolumeClaim => Some(Body::VolumeClaim(typed(&value["spec"]["volumeName"])?)),
+            Kind::PersistentVolume => {
+                typed::<Option<_>>(&value["spec"]["nodeAffinity"]["required"])?.map(Body::Volume)
+            }
+            Kind::PodDisruptionBudget => {
+                Budget::read(typed(value)?).map(|budget| Body::Budget(budget.into()))
+            }
+            Kind::Workload(position) => {
+                Owner::read(&CONTROLLERS[position], &metadata, value).map(|owner| Body::Owner(owner.into()))
+            }
+        };
+        Ok(Self { kind, key, version, body })
+    }
+
+    /// The same object, deleted.
+    pub fn deleted(self) -> Self {
+        Self { body: None, ..self }
+    }
+}

@@ -1,0 +1,154 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cliquet_api::containers::channel_containers;
+use cliquet_api::intent::Intent;
+use cliquet_api::names::{MANAGER, annotation, label};
+use cliquet_api::resources::{CliqueSpec, ComputeDomain, ComputeDomainSpec, ComputeDomainStatus};
+use cliquet_api::workloads::{Controller, WorkloadId};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::resource::v1::ResourceSlice;
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use kube::core::Selector;
+use serde_json::Value;
+
+use super::{Meta, Resources, Shape};
+
+/// NVIDIA's DRA driver for GPUs, and its DeviceClass of whole GPUs.
+pub(crate) const GPU_DRIVER: &str = "gpu.nvidia.com";
+
+#[derive(Debug)]
+pub(crate) struct Node {
+    pub meta: Meta,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<core::Taint>,
+    pub allocatable: Resources,
+    pub is_cordoned: bool,
+    pub is_ready: bool,
+}
+
+impl Node {
+    pub(super) fn read(meta: Meta, node: core::Node) -> Self {
+        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        Self {
+            labels: node.metadata.labels.unwrap_or_default(),
+            taints: spec.taints.unwrap_or_default(),
+            allocatable: Resources::read(status.allocatable.as_ref()),
+            is_cordoned: spec.unschedulable == Some(true) || meta.is_deleting,
+            is_ready: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
+            meta,
+        }
+    }
+}
+
+pub(super) fn gpus(slice: ResourceSlice) -> Option<(String, i64)> {
+    let devices = slice.spec.devices.iter().flatten();
+    let kinds = devices.filter_map(|device| device.attributes.as_ref()?.get("type")?.string.as_deref());
+    let count = kinds.filter(|kind| *kind == "gpu").count().try_into().ok()?;
+    (slice.spec.driver == GPU_DRIVER).then_some((slice.spec.node_name?, count))
+}
+
+#[derive(Debug)]
+pub(crate) struct Ledger {
+    pub meta: Meta,
+    pub spec: CliqueSpec,
+}
+
+#[derive(Debug)]
+pub(crate) struct Domain {
+    pub meta: Meta,
+    pub spec: ComputeDomainSpec,
+    pub status: Option<ComputeDomainStatus>,
+    pub finalizers: Vec<String>,
+    /// Whether we made it for annotated Pods.
+    pub is_ours: bool,
+    /// The clique chosen for it, and the version of the ledger that the choice was made on.
+    pub choice: Option<(String, u64)>,
+}
+
+impl Domain {
+    pub(super) fn read(meta: Meta, domain: ComputeDomain) -> Self {
+        let version = domain.annotations().get(annotation::LEDGER_VERSION).and_then(|text| text.parse().ok());
+        Self {
+            meta,
+            is_ours: domain.labels().get(label::MANAGED_BY).is_some_and(|manager| manager == MANAGER),
+            choice: domain
+                .annotations()
+                .get(annotation::CLIQUE)
+                .map(|clique| (clique.clone(), version.unwrap_or(0))),
+            finalizers: domain.metadata.finalizers.unwrap_or_default(),
+            spec: domain.spec,
+            status: domain.status,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Budget {
+    pub selector: Selector,
+    pub allowed: usize,
+}
+
+impl Budget {
+    pub(super) fn read(budget: PodDisruptionBudget) -> Option<Self> {
+        let allowed =
+            budget.status.and_then(|status| status.disruptions_allowed.try_into().ok()).unwrap_or(0);
+        Some(Self { selector: budget.spec?.selector?.try_into().ok()?, allowed })
+    }
+}
+
+/// A workload with at least one template whose Pods join a domain.
+#[derive(Debug)]
+pub(crate) struct Owner {
+    pub id: WorkloadId,
+    pub is_from_helm: bool,
+    pub roles: Vec<OwnerRole>,
+}
+
+/// As `workloads::Role`, with its template read.
+#[derive(Debug)]
+pub(crate) struct OwnerRole {
+    pub unit: String,
+    pub name: String,
+    pub intent: Intent,
+    pub shape: Arc<Shape>,
+    pub pods: u32,
+    pub replicas: u32,
+    pub first_ordinal: u32,
+    pub is_nested: bool,
+}
+
+impl Owner {
+    pub(super) fn read(controller: &Controller, metadata: &ObjectMeta, object: &Value) -> Option<Self> {
+        let namespace = metadata.namespace.as_deref()?;
+        let roles = controller.roles(object).into_iter().filter_map(|role| {
+            let is_nested = controller.is_nested(&role);
+            let (spec, metadata) = (role.template.spec?, role.template.metadata?);
+            let intent = Intent::parse(metadata.annotations.as_ref()).ok()??;
+            let joins =
+                !channel_containers(&spec, &intent).ok()?.is_empty() && role.pods > 0 && role.replicas > 0;
+            let pod = core::Pod { metadata, spec: Some(spec), status: None };
+            let shape = Shape::read(&pod, pod.spec.as_ref()?, namespace).into();
+            let (pods, replicas, first_ordinal) = (role.pods, role.replicas, role.first_ordinal);
+            joins.then_some(OwnerRole {
+                unit: role.unit,
+                name: role.name,
+                intent,
+                shape,
+                pods,
+                replicas,
+                first_ordinal,
+                is_nested,
+            })
+        });
+        let manager = metadata.labels.as_ref().and_then(|labels| labels.get(label::MANAGED_BY));
+        let owner = Self {
+            id: WorkloadId { kind: controller.kind.to_owned(), name: metadata.name.clone()? },
+            is_from_helm: manager.is_some_and(|manager| manager == "Helm"),
+            roles: roles.collect(),
+        };
+        (!owner.roles.is_empty()).then_some(owner)
+    }
+}

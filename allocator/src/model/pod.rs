@@ -1,0 +1,156 @@
+use std::sync::Arc;
+
+use cliquet_api::domain::domain_name;
+use cliquet_api::intent::Intent;
+use cliquet_api::names::{GATE, POD_CLAIM, annotation, label};
+use cliquet_api::workloads::{self, Member, WorkloadId};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+
+use super::shape::claim_sources;
+use super::{ClaimSource, Meta, Shape};
+
+/// A Pod that has not finished.
+#[derive(Debug)]
+pub(crate) struct Pod {
+    pub meta: Meta,
+    pub created: Timestamp,
+    pub shape: Arc<Shape>,
+    pub priority: i32,
+    pub may_preempt: bool,
+    pub controller: Option<WorkloadId>,
+    pub bound_to: Option<String>,
+    /// The node on which the scheduler is making room for it.
+    pub nominated_to: Option<String>,
+    pub is_pending: bool,
+    pub is_ready: bool,
+    /// The scheduler's words, once it has tried and failed.
+    pub unschedulable: Option<String>,
+    pub has_annotations: bool,
+    pub woken_for: Option<String>,
+    pub enrolment: Option<Box<Enrolment>>,
+}
+
+/// What the webhook made of a Pod with the index.
+#[derive(Debug)]
+pub(crate) struct Enrolment {
+    /// The name of its domain. A direct claim that exists overrules it.
+    pub domain: String,
+    pub claim: ClaimSource,
+    pub intent: Intent,
+    pub member: Member,
+    /// The position of our gate.
+    pub gate: Option<usize>,
+    pub has_other_gates: bool,
+    pub released_to: Option<String>,
+    /// Set if its node was chosen before we saw it.
+    pub fixed_to: Option<String>,
+    pub has_affinity: bool,
+    pub has_node_affinity: bool,
+}
+
+impl Pod {
+    pub(super) fn read(meta: Meta, pod: &core::Pod) -> Option<Self> {
+        let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref());
+        let phase = status.and_then(|status| status.phase.as_deref()).unwrap_or("Pending");
+        if matches!(phase, "Succeeded" | "Failed") {
+            return None;
+        }
+        let condition =
+            |kind: &str| status?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind);
+        let unschedulable =
+            condition("PodScheduled").filter(|it| it.reason.as_deref() == Some("Unschedulable"));
+        let shape = Shape::read(pod, spec, &meta.key.namespace);
+        Some(Self {
+            created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
+            priority: spec.priority.unwrap_or_default(),
+            may_preempt: spec.preemption_policy.as_deref() != Some("Never"),
+            controller: workloads::controller_of(pod),
+            bound_to: spec.node_name.clone().filter(|node| !node.is_empty()),
+            nominated_to: status
+                .and_then(|status| status.nominated_node_name.clone())
+                .filter(|it| !it.is_empty()),
+            is_pending: phase == "Pending",
+            is_ready: condition("Ready").is_some_and(|ready| ready.status == "True"),
+            unschedulable: unschedulable.map(|it| it.message.clone().unwrap_or_default()),
+            has_annotations: pod.metadata.annotations.as_ref().is_some_and(|all| !all.is_empty()),
+            woken_for: annotation_of(pod, annotation::WOKEN),
+            enrolment: Enrolment::read(pod, spec, &shape).map(Box::new),
+            shape: shape.into(),
+            meta,
+        })
+    }
+
+    /// The node whose resources it takes or is about to.
+    pub fn node(&self) -> Option<&str> {
+        self.bound_to.as_deref().or(self.pinned_to()).or(self.nominated_to.as_deref())
+    }
+
+    pub fn pinned_to(&self) -> Option<&str> {
+        self.enrolment.as_ref().filter(|enrolment| enrolment.gate.is_none())?.released_to.as_deref()
+    }
+
+    pub fn is_gated(&self) -> bool {
+        self.enrolment.as_ref().is_some_and(|enrolment| enrolment.gate.is_some())
+    }
+
+    /// DaemonSet and static Pods come straight back to their node, so evicting them frees nothing.
+    pub fn belongs_to_node(&self) -> bool {
+        self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node")
+    }
+
+    /// All of its claims, ours included.
+    pub fn claims(&self) -> impl Iterator<Item = &ClaimSource> {
+        self.shape.claims.iter().map(|(_, source)| source).chain(self.enrolment.iter().map(|it| &it.claim))
+    }
+}
+
+fn annotation_of(pod: &core::Pod, key: &str) -> Option<String> {
+    pod.metadata.annotations.as_ref()?.get(key).cloned()
+}
+
+impl Enrolment {
+    fn read(pod: &core::Pod, spec: &core::PodSpec, shape: &Shape) -> Option<Self> {
+        let (_, claim) = claim_sources(pod).find(|(name, _)| name == POD_CLAIM)?;
+        let intent = Intent::parse(pod.metadata.annotations.as_ref()).ok().flatten();
+        let member = workloads::member(pod);
+        let gates = spec.scheduling_gates.as_deref().unwrap_or_default();
+        let gate = gates.iter().position(|gate| gate.name == GATE);
+        let released_to = annotation_of(pod, annotation::NODE);
+        let named = || {
+            shape.labels.get(label::DOMAIN).cloned().or_else(|| domain_name(intent.as_ref()?, &member).ok())
+        };
+        let domain = match &claim {
+            // Anyone may give a claim of their own this name, and only the webhook adds the label or the index too.
+            ClaimSource::Template(template, _) => named().map(|_| template.clone())?,
+            // With its label and index edited away, the claim still says where it belongs.
+            ClaimSource::Named(_) => {
+                named().or_else(|| (gate.is_some() || released_to.is_some()).then(String::new))?
+            }
+        };
+        let affinity = spec.affinity.as_ref();
+        Some(Self {
+            fixed_to: fixed_node(spec, shape, &member).filter(|_| matches!(claim, ClaimSource::Named(_))),
+            has_other_gates: gates.len() > usize::from(gate.is_some()),
+            has_affinity: affinity.is_some(),
+            has_node_affinity: affinity.is_some_and(|affinity| affinity.node_affinity.is_some()),
+            intent: intent.unwrap_or_default(),
+            domain,
+            claim,
+            member,
+            gate,
+            released_to,
+        })
+    }
+}
+
+/// The node of a DaemonSet's Pod, or of one that is bound without a pin of ours, and so came with a `nodeName`.
+fn fixed_node(spec: &core::PodSpec, shape: &Shape, member: &Member) -> Option<String> {
+    let terms = shape.node_affinity.iter().flat_map(|affinity| &affinity.node_selector_terms);
+    let mut named =
+        terms.flat_map(|term| &term.match_fields).flatten().flat_map(|field| &field.values).flatten();
+    if member.workload.kind == "DaemonSet" {
+        return named.next().cloned();
+    }
+    spec.node_name.clone().filter(|node| !node.is_empty() && !named.any(|pinned| pinned == node))
+}

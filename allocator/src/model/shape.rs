@@ -1,0 +1,176 @@
+//! What a Pod asks of a node.
+
+use std::collections::BTreeMap;
+
+use cliquet_api::names::{POD_CLAIM, label};
+use k8s_openapi::api::core::v1::{NodeSelector, Pod, PodAffinityTerm, PodSpec, Toleration};
+use kube::core::{Selector, SelectorExt};
+
+use super::Resources;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Shape {
+    pub namespace: String,
+    pub labels: BTreeMap<String, String>,
+    pub request: Resources,
+    pub ports: Vec<Port>,
+    /// Its claims by their name in the Pod, except our own.
+    pub claims: Vec<(String, ClaimSource)>,
+    pub apart: Vec<Term>,
+    pub together: Vec<Term>,
+    pub node_selector: BTreeMap<String, String>,
+    pub node_affinity: Option<NodeSelector>,
+    pub tolerations: Vec<Toleration>,
+    /// The names of its PersistentVolumeClaims.
+    pub volumes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ClaimSource {
+    Named(String),
+    /// With the claim that was made from it, once there is one.
+    Template(String, Option<String>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Port {
+    number: i32,
+    protocol: String,
+    /// `None` is every address.
+    address: Option<String>,
+}
+
+/// A term of required Pod affinity or anti-affinity.
+#[derive(Clone, Debug)]
+pub(crate) struct Term {
+    pub topology_key: String,
+    selector: Option<Selector>,
+    /// `None` is all. A namespace selector counts as that too, which errs towards keeping Pods apart.
+    namespaces: Option<Vec<String>>,
+}
+
+impl Shape {
+    pub fn read(pod: &Pod, spec: &PodSpec, namespace: &str) -> Self {
+        let statuses = pod.status.as_ref().and_then(|status| status.container_statuses.as_deref());
+        let affinity = spec.affinity.clone().unwrap_or_default();
+        let terms =
+            |terms: Option<Vec<_>>| terms.into_iter().flatten().map(|it| Term::read(it, namespace)).collect();
+        let volumes =
+            spec.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        Self {
+            namespace: namespace.to_owned(),
+            labels: pod.metadata.labels.clone().unwrap_or_default(),
+            request: Resources::of_pod(spec, statuses.unwrap_or_default()),
+            ports: ports(spec),
+            claims: claim_sources(pod).filter(|(name, _)| name != POD_CLAIM).collect(),
+            apart: terms(
+                affinity
+                    .pod_anti_affinity
+                    .and_then(|it| it.required_during_scheduling_ignored_during_execution),
+            ),
+            together: terms(
+                affinity.pod_affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution),
+            ),
+            node_selector: spec.node_selector.clone().unwrap_or_default(),
+            node_affinity: affinity
+                .node_affinity
+                .and_then(|it| it.required_during_scheduling_ignored_during_execution),
+            tolerations: spec.tolerations.clone().unwrap_or_default(),
+            volumes: volumes.map(|volume| volume.claim_name.clone()).collect(),
+        }
+    }
+
+    /// The likely shape of a sibling that does not exist yet: this one, less what ties it to a single node.
+    pub fn sibling(&self, pinned_to: Option<&str>) -> Self {
+        let mut shape = Self { volumes: Vec::new(), ..self.clone() };
+        shape.node_selector.remove(label::HOSTNAME);
+        shape.claims.retain(|(_, source)| matches!(source, ClaimSource::Template(..)));
+        if let Some((affinity, node)) = shape.node_affinity.as_mut().zip(pinned_to) {
+            let terms = &mut affinity.node_selector_terms;
+            for fields in terms.iter_mut().filter_map(|term| term.match_fields.as_mut()) {
+                fields.pop_if(|pin| pin.values.iter().flatten().eq([node]));
+            }
+            let mut lengths = terms
+                .iter()
+                .map(|it| [&it.match_fields, &it.match_expressions].into_iter().flatten().flatten().count());
+            if lengths.all(|length| length == 0) {
+                shape.node_affinity = None;
+            }
+        }
+        shape
+    }
+
+    /// Whether it names the nodes that it may run on, or is tied to some by a volume.
+    pub fn is_tied(&self) -> bool {
+        self.node_affinity.is_some() || !self.node_selector.is_empty() || !self.volumes.is_empty()
+    }
+
+    pub fn shares_port_with(&self, other: &Self) -> bool {
+        self.ports.iter().any(|own| {
+            other.ports.iter().any(|port| {
+                (own.number, &own.protocol) == (port.number, &port.protocol)
+                    && own.address.as_ref().zip(port.address.as_ref()).is_none_or(|(own, other)| own == other)
+            })
+        })
+    }
+}
+
+pub(super) fn claim_sources(pod: &Pod) -> impl Iterator<Item = (String, ClaimSource)> {
+    let made = |name: &str| {
+        let statuses = pod.status.as_ref()?.resource_claim_statuses.as_ref()?;
+        statuses.iter().find(|status| status.name == name)?.resource_claim_name.clone()
+    };
+    pod.spec.iter().flat_map(|spec| &spec.resource_claims).flatten().filter_map(move |claim| {
+        let template =
+            || Some(ClaimSource::Template(claim.resource_claim_template_name.clone()?, made(&claim.name)));
+        Some((
+            claim.name.clone(),
+            claim.resource_claim_name.clone().map(ClaimSource::Named).or_else(template)?,
+        ))
+    })
+}
+
+impl ClaimSource {
+    /// The name of the ResourceClaim, if it is known yet.
+    pub fn claim(&self) -> Option<&str> {
+        match self {
+            Self::Named(name) => Some(name),
+            Self::Template(_, made) => made.as_deref(),
+        }
+    }
+}
+
+fn ports(spec: &PodSpec) -> Vec<Port> {
+    let sidecars =
+        spec.init_containers.iter().flatten().filter(|it| it.restart_policy.as_deref() == Some("Always"));
+    let declared = sidecars.chain(&spec.containers).flat_map(|container| &container.ports).flatten();
+    let ports = declared.map(|port| Port {
+        number: if spec.host_network == Some(true) {
+            port.container_port
+        } else {
+            port.host_port.unwrap_or(0)
+        },
+        protocol: port.protocol.clone().unwrap_or_else(|| "TCP".to_owned()),
+        address: port.host_ip.clone().filter(|address| !["", "0.0.0.0"].contains(&address.as_str())),
+    });
+    ports.filter(|port| port.number > 0).collect()
+}
+
+impl Term {
+    fn read(term: PodAffinityTerm, own_namespace: &str) -> Self {
+        let listed = term.namespaces.filter(|names| !names.is_empty());
+        Self {
+            topology_key: term.topology_key,
+            selector: term.label_selector.and_then(|selector| selector.try_into().ok()),
+            namespaces: term
+                .namespace_selector
+                .is_none()
+                .then(|| listed.unwrap_or(vec![own_namespace.to_owned()])),
+        }
+    }
+
+    pub fn selects(&self, other: &Shape) -> bool {
+        self.namespaces.as_ref().is_none_or(|names| names.contains(&other.namespace))
+            && self.selector.as_ref().is_some_and(|selector| selector.matches(&other.labels))
+    }
+}

@@ -1,0 +1,138 @@
+//! One domain and its Pods, as one plan sees them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::notices::Obstacle;
+use super::timers::Timers;
+use super::{Write, preempt};
+use crate::cluster::HostId;
+use crate::model::{Claim, Domain, Enrolment, Key, Pod};
+
+/// What is kept of a domain from one plan to the next.
+#[derive(Debug, Default)]
+pub(super) struct Memory {
+    pub timers: Timers,
+    /// Whether any change in the cluster may help it, so that every plan must look.
+    pub is_waiting: bool,
+    /// Where each Pod last was, by name, so that its replacement goes back there.
+    pub seats: BTreeMap<String, String>,
+    /// The nodes that should bear its taint, and its uid.
+    pub reserved: BTreeMap<String, String>,
+    pub eviction: Option<preempt::Eviction>,
+    /// The purpose of a write that the API server refuses, and why.
+    pub refusal: Option<(&'static str, Obstacle)>,
+}
+
+impl Memory {
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.timers.wake_at
+    }
+
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        self.is_waiting || self.wake_at().is_some_and(|time| time <= now)
+    }
+
+    pub fn note_refusal(&mut self, write: &Write, refusal: Option<&str>) {
+        if let Some(why) = refusal {
+            let message = format!("Cliquet cannot {} {}: {why}", write.purpose, write.key);
+            self.refusal = Some((write.purpose, Obstacle::new("WriteRefused", message)));
+            self.is_waiting = true;
+        } else {
+            self.refusal.take_if(|(purpose, _)| *purpose == write.purpose);
+        }
+    }
+}
+
+/// Who chose a Pod's node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Chooser {
+    Allocator,
+    /// Its creator, by `nodeName` or as a DaemonSet.
+    Creator,
+    Scheduler,
+}
+
+/// A Pod whose node is decided, and which therefore ties its domain to that node.
+#[derive(Clone, Copy)]
+pub(super) struct Anchor<'a> {
+    pub pod: &'a Pod,
+    pub node: &'a str,
+    pub chooser: Chooser,
+    pub is_direct: bool,
+}
+
+/// A Pod that the webhook put in the domain.
+#[derive(Clone, Copy)]
+pub(super) struct Member<'a> {
+    pub pod: &'a Pod,
+    pub enrolment: &'a Enrolment,
+    /// Its direct claim, if that exists and is fit for use.
+    pub claim: Option<&'a Claim>,
+}
+
+pub(super) struct Group<'a> {
+    pub key: Key,
+    /// `None` until it exists.
+    pub domain: Option<&'a Domain>,
+    pub memory: Memory,
+    pub anchors: Vec<Anchor<'a>>,
+    /// The Pods that wait for us to choose their node.
+    pub waiting: Vec<Member<'a>>,
+    /// All Pods whose node is ours to choose and that are not terminating, whether waiting, held back or placed.
+    pub counted: Vec<Member<'a>>,
+    /// Its clique, if it has one or had one chosen.
+    pub home: Option<&'a str>,
+    /// Whether a live Pod has its node in that clique, after which the group can no longer move.
+    pub is_placed: bool,
+    /// The nodes that it goes on holding.
+    pub kept: BTreeSet<HostId>,
+    /// The nodes to keep other Pods off.
+    pub guarded: BTreeSet<HostId>,
+    /// Why it waits, for its status.
+    pub obstacle: Option<Obstacle>,
+    pub writes: Vec<Write>,
+}
+
+impl<'a> Group<'a> {
+    pub fn new(key: Key, mut memory: Memory, now: Timestamp) -> Self {
+        memory.timers.begin_plan(now);
+        memory.is_waiting = false;
+        Self {
+            key,
+            domain: None,
+            memory,
+            anchors: Vec::new(),
+            waiting: Vec::new(),
+            counted: Vec::new(),
+            home: None,
+            is_placed: false,
+            kept: BTreeSet::new(),
+            guarded: BTreeSet::new(),
+            obstacle: None,
+            writes: Vec::new(),
+        }
+    }
+
+    pub fn uid(&self) -> &'a str {
+        self.domain.map_or("", |domain| &domain.meta.uid)
+    }
+
+    /// The lowest among its waiting Pods, so that none gets ahead on a sibling's priority.
+    pub fn priority(&self) -> i32 {
+        self.waiting.iter().map(|member| member.pod.priority).min().unwrap_or(i32::MIN)
+    }
+
+    pub fn waiting_since(&self) -> Option<Timestamp> {
+        self.waiting.iter().map(|member| member.pod.created).min()
+    }
+
+    /// Its place in the queue: priority, then running groups that lack a Pod, then age.
+    pub fn turn(&self) -> impl Ord + use<> {
+        // Creation times are whole seconds, and versions rise with time.
+        let arrival = self.waiting.iter().map(|member| member.pod.meta.version).min();
+        (Reverse(self.priority()), !self.is_placed, self.waiting_since(), arrival)
+    }
+}

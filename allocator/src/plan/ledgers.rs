@@ -1,0 +1,200 @@
+//! Taking nodes and giving them up.
+
+use std::collections::BTreeSet;
+
+use cliquet_api::resources::{CliqueSpec, LedgerDomain, LedgerMember};
+
+use super::group::Group;
+use super::notices::Obstacle;
+use super::round::Round;
+use super::writes;
+use crate::cluster::Host;
+use crate::model::{Domain, Kind, Ledger};
+
+impl<'a> Round<'a> {
+    fn draft(&mut self, ledger: &'a Ledger) -> &mut CliqueSpec {
+        self.ledgers.entry(&ledger.meta.key.name).or_insert_with(|| ledger.spec.clone())
+    }
+
+    /// Keeps one ledger for each clique, drops the members that are free, and updates the others' addresses.
+    pub fn tidy_ledger(&mut self, clique: &str) {
+        let (hosts, ledger) = (&self.cluster.hosts, self.cluster.ledger(clique));
+        let has_hosts = hosts.cliques.contains_key(clique);
+        let Some(ledger) = ledger else {
+            return self.plan.writes.extend(has_hosts.then(|| writes::create_ledger(clique)));
+        };
+        if !has_hosts && ledger.spec.domains.is_empty() {
+            return self.plan.writes.push(writes::delete("delete the ledger", Kind::Clique, &ledger.meta));
+        }
+        let draft = self.draft(ledger);
+        for LedgerDomain { uid, members, .. } in &mut draft.domains {
+            members.retain_mut(|member| {
+                let Some(host) = hosts.get(&member.node).filter(|host| host.node.is_some()) else {
+                    return false;
+                };
+                // With its FabricNode missing, nothing is known of what the node has prepared.
+                let Some(status) = &host.fabric else { return true };
+                if !status.address.is_empty() {
+                    member.address.clone_from(&status.address);
+                }
+                let has_moved =
+                    status.clique != clique && (host.is_off_fabric() || !status.clique.is_empty());
+                let is_released =
+                    member.leaving.as_ref().is_some_and(|token| status.released.contains(token));
+                status.unlisted.contains(uid) || !(has_moved || is_released)
+            });
+        }
+        draft.domains.retain(|domain| !domain.members.is_empty());
+    }
+
+    /// Enters nodes in the ledger, all or none. Each comes with whether it is to serve direct claims.
+    ///
+    /// `is_first` says that nothing ties the group to the clique yet, so that its choice must be recorded first.
+    pub fn acquire(
+        &mut self,
+        group: &mut Group<'a>,
+        domain: &Domain,
+        clique: &str,
+        hosts: &[(&Host, bool)],
+        is_first: bool,
+    ) -> Result<(), Obstacle> {
+        // A missing ledger is being created.
+        let Some(ledger) = self.cluster.ledger(clique) else { return Ok(()) };
+        let mut draft = self.draft(ledger).clone();
+        hosts.iter().try_for_each(|(host, is_direct)| self.enter(&mut draft, domain, host, *is_direct))?;
+        let is_chosen = domain.choice.as_ref().is_some_and(|(chosen, _)| chosen == clique);
+        let is_needed = !is_chosen || draft != *self.draft(ledger);
+        if !is_first || !is_needed || self.record_choice(group, domain, ledger) {
+            *self.draft(ledger) = draft;
+        }
+        Ok(())
+    }
+
+    /// Returns whether the ComputeDomain records the choice of this very version of the ledger.
+    ///
+    /// A leader enters a group in a ledger only on that record. So once the ledger has moved on without the
+    /// group, no write from a former leader can still put it there, and another clique may be chosen.
+    fn record_choice(&mut self, group: &mut Group<'a>, domain: &Domain, ledger: &Ledger) -> bool {
+        let earlier = domain
+            .choice
+            .as_ref()
+            .and_then(|(clique, version)| Some((self.cluster.ledger(clique)?, *version)));
+        if let Some((old, version)) = earlier {
+            let is_same = old.meta.key == ledger.meta.key;
+            if old.meta.version == version && is_same {
+                return true;
+            }
+            // A version newer than the ComputeDomain's own came with a backup of another cluster, and binds no one.
+            if (old.meta.version..domain.meta.version).contains(&version) {
+                self.draft(old).fence = old.spec.fence.wrapping_add(1);
+                return false;
+            }
+            let mut members = old.spec.domain(&domain.meta.uid).into_iter().flat_map(LedgerDomain::active);
+            if !is_same
+                && members.any(|member| !group.anchors.iter().any(|anchor| anchor.node == member.node))
+            {
+                return false;
+            }
+        }
+        let write = writes::choose_clique(domain, ledger);
+        if !group.writes.contains(&write) {
+            group.writes.push(write);
+        }
+        false
+    }
+
+    fn enter(
+        &self,
+        draft: &mut CliqueSpec,
+        domain: &Domain,
+        host: &Host,
+        direct: bool,
+    ) -> Result<(), Obstacle> {
+        let (uid, key) = (&domain.meta.uid, &domain.meta.key);
+        let mut unlisted = host.fabric.iter().flat_map(|status| &status.unlisted);
+        let elsewhere =
+            host.holders.iter().any(|holder| holder.clique != host.clique() && holder.uid != *uid);
+        if draft.holder(&host.name).is_some_and(|(holder, _)| holder.uid != *uid)
+            || elsewhere
+            || unlisted.any(|it| it != uid)
+        {
+            return Err(Obstacle::new(
+                "NodeTaken",
+                format!("its node {} serves another ComputeDomain", host.name),
+            ));
+        }
+        let siblings: Vec<_> = self.cluster.hosts.in_clique(host.clique()).collect();
+        let position = draft.domains.iter().position(|entry| entry.uid == *uid).unwrap_or_else(|| {
+            let slots = self.settings.nodes_per_clique.max(siblings.len().try_into().unwrap_or(u32::MAX));
+            let (namespace, name) = (key.namespace.clone(), key.name.clone());
+            draft.domains.push(LedgerDomain {
+                uid: uid.clone(),
+                namespace,
+                name,
+                channel: 0,
+                slots,
+                members: Vec::new(),
+            });
+            draft.domains.len() - 1
+        });
+        let entry = &mut draft.domains[position];
+        if let Some(member) = entry.members.iter_mut().find(|member| member.node == host.name) {
+            if member.leaving.take().is_some() {
+                member.direct = direct;
+            }
+            return Ok(());
+        }
+        // A running IMEX keeps its slot even if the ledger was lost.
+        let running =
+            |host: &Host| host.fabric.as_ref().filter(|it| it.imex.domain == *uid).map(|it| it.imex.slot);
+        let others = siblings.iter().filter(|other| other.id != host.id).filter_map(|other| running(other));
+        let taken: BTreeSet<_> = entry.members.iter().map(|member| member.slot).chain(others).collect();
+        let slot = running(host)
+            .into_iter()
+            .chain(0..entry.slots)
+            .find(|slot| !taken.contains(slot))
+            .ok_or_else(|| {
+                let message =
+                    format!("all {} slots of its domain in clique {} are taken", entry.slots, host.clique());
+                Obstacle::new("NoSlot", message)
+            })?;
+        let address = host.fabric.as_ref().map(|status| status.address.clone()).unwrap_or_default();
+        entry.members.push(LedgerMember { node: host.name.clone(), slot, address, direct, leaving: None });
+        Ok(())
+    }
+
+    /// Asks the nodes that the group no longer needs, and those of an earlier domain of its name, to let go.
+    pub fn give_up_unused_nodes(&mut self, group: &Group<'a>) {
+        let hosts = &self.cluster.hosts;
+        for ledger in self.cluster.ledgers_of(&group.key) {
+            let entries = self.draft(ledger).domains.iter_mut();
+            let named = entries
+                .filter(|entry| entry.name == group.key.name && entry.namespace == group.key.namespace);
+            let mut departed = Vec::new();
+            for entry in named {
+                let is_current = entry.uid == group.uid();
+                for member in &mut entry.members {
+                    // A node whose plugin is silent stays while a Pod is on it.
+                    let is_kept = hosts.get(&member.node).is_some_and(|host| {
+                        let is_anchored =
+                            || group.anchors.iter().any(|it| it.node == host.name && !it.pod.is_gated());
+                        group.kept.contains(&host.id) || (host.clique().is_empty() && is_anchored())
+                    });
+                    if !(is_current && is_kept) {
+                        // Every write raises the version, so no token is ever used twice.
+                        member.leaving.get_or_insert_with(|| ledger.meta.version.to_string());
+                    }
+                }
+                departed.extend((!is_current).then(|| entry.uid.clone()));
+            }
+            self.unsettled.retain(|uid| !departed.contains(uid));
+        }
+    }
+
+    pub fn write_ledgers(&mut self) {
+        let drafts =
+            self.ledgers.iter().filter_map(|(clique, draft)| Some((self.cluster.ledger(clique)?, draft)));
+        let changed = drafts.filter(|(ledger, draft)| ledger.spec != **draft);
+        self.plan.writes.extend(changed.map(|(ledger, draft)| writes::update_ledger(ledger, draft)));
+    }
+}

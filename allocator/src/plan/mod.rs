@@ -1,0 +1,131 @@
+//! The planner. It has no client and no clock: a snapshot and a time go in, and writes come out.
+
+mod anchors;
+mod explain;
+mod fit;
+mod group;
+mod ledgers;
+mod lifecycle;
+mod neighbours;
+mod nodes;
+mod notices;
+mod place;
+mod preempt;
+mod round;
+mod search;
+mod sizing;
+mod status;
+mod timers;
+mod writes;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+pub use notices::{Notice, Topic};
+pub use writes::{Action, Write};
+
+use self::group::{Group, Memory};
+use self::round::Round;
+use crate::cluster::{Changes, Cluster};
+use crate::model::Key;
+
+/// How the planner is set up.
+#[derive(Clone, Debug, clap::Parser)]
+pub struct Settings {
+    /// Whether a waiting group may evict Pods of lower priority
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+    pub preemption: bool,
+    /// How long smaller groups may overtake a waiting one, before a clique is drained for it
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
+    pub backfill_patience: Duration,
+    /// How long nodes stay reserved for Pods that do not come
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    pub reservation_timeout: Duration,
+    /// How long a released Pod may be unschedulable before it is evicted, for its controller to replace
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = duration)]
+    pub bind_deadline: Duration,
+    /// The length of a domain's IMEX node list, unless its clique has more nodes
+    #[arg(long, value_name = "COUNT", default_value_t = 18, value_parser = clap::value_parser!(u32).range(1..=1024))]
+    pub nodes_per_clique: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        clap::Parser::parse_from([""])
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse::<SignedDuration>().ok().filter(|time| time.as_hours() <= 24 * 365);
+    parsed
+        .and_then(|time| time.try_into().ok())
+        .ok_or("it must be a time of up to a year, such as 90s, 10m or 2h")
+}
+
+/// What to do next.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// To be made in any order, or at once.
+    pub writes: Vec<Write>,
+    /// To be shown as Events.
+    pub notices: Vec<Notice>,
+    /// When to plan again if nothing changes.
+    pub wake_at: Option<Timestamp>,
+}
+
+/// What it remembers between plans is only timers and hints, so a new leader can start without it.
+#[derive(Debug, Default)]
+pub struct Planner {
+    settings: Settings,
+    memories: BTreeMap<Key, Memory>,
+    /// The uids of domains that hold nodes only for Pods that are terminating or not yet released.
+    unsettled: HashSet<String>,
+    /// The nodes that had our taint, or should have had it, after the last plan.
+    tainted: BTreeSet<String>,
+}
+
+impl Planner {
+    /// A planner that remembers nothing.
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, ..Self::default() }
+    }
+
+    /// Notes that the API server refuses a write, or no longer does, so that the Pods that wait for it are told.
+    pub fn note_refusal(&mut self, write: &Write, refusal: Option<&str>) {
+        let memory = write.domain.as_ref().and_then(|domain| self.memories.get_mut(domain));
+        if let Some(memory) = memory {
+            memory.note_refusal(write, refusal);
+        }
+    }
+
+    /// Plans for what has changed, for every waiting group, and for the timers that are due.
+    pub fn plan(&mut self, cluster: &Cluster, changes: Changes, now: Timestamp) -> Plan {
+        let Changes { mut domains, hosts, cliques } = changes;
+        domains.extend(
+            self.memories.iter().filter(|(_, memory)| memory.is_due(now)).map(|(key, _)| key.clone()),
+        );
+        let mut round = Round::new(cluster, &self.settings, now, std::mem::take(&mut self.unsettled));
+        cliques.iter().for_each(|clique| round.tidy_ledger(clique));
+
+        let mut groups = Vec::new();
+        for key in domains {
+            let mut group = Group::new(key.clone(), self.memories.remove(&key).unwrap_or_default(), now);
+            round.keep_domain(&mut group);
+            round.seat_anchors(&mut group);
+            groups.push(group);
+        }
+        groups.sort_by_cached_key(Group::turn);
+        for mut group in groups {
+            round.place(&mut group);
+            round.give_up_unused_nodes(&group);
+            round.keep_status(&mut group);
+            self.memories.extend(round.conclude(group));
+        }
+
+        round.write_ledgers();
+        self.tainted = round.keep_nodes(hosts.iter().chain(&self.tainted), &self.memories);
+        self.unsettled = round.unsettled;
+        Plan { wake_at: self.memories.values().filter_map(Memory::wake_at).min(), ..round.plan }
+    }
+}

@@ -1,0 +1,72 @@
+//! What users are told.
+
+use crate::model::{Key, Kind, Meta};
+
+/// An object has one Event per topic, which is kept current.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Topic {
+    /// Why it waits, or that it no longer does.
+    Waiting,
+    /// That it was placed without a known size.
+    Size,
+    /// Why it was evicted.
+    Eviction,
+}
+
+/// The current text of one Event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    /// The kind of the object that it is about.
+    pub kind: Kind,
+    /// That object.
+    pub key: Key,
+    /// Its uid, without which `kubectl describe` does not show the Event.
+    pub uid: String,
+    /// The topic.
+    pub topic: Topic,
+    /// One word for machines.
+    pub reason: &'static str,
+    /// A sentence for people.
+    pub message: String,
+    /// Good news is worth a write only to correct an earlier warning.
+    pub is_warning: bool,
+}
+
+/// Why a Pod waits.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Obstacle {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Obstacle {
+    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+
+    pub fn about(&self, kind: Kind, meta: &Meta, topic: Topic) -> Notice {
+        let (key, uid) = (meta.key.clone(), meta.uid.clone());
+        Notice { kind, key, uid, topic, reason: self.reason, message: self.message.clone(), is_warning: true }
+    }
+}
+
+pub(super) fn placed(kind: Kind, meta: &Meta, message: String) -> Notice {
+    Notice { is_warning: false, ..Obstacle::new("Placed", message).about(kind, meta, Topic::Waiting) }
+}
+
+/// As in "1 node" and "2 nodes".
+pub(super) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or_default();
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first few names, and how many more there are.
+pub(super) fn listed(names: impl IntoIterator<Item = impl ToString>) -> String {
+    const SHOWN: usize = 4;
+    let mut names = names.into_iter();
+    let shown = names.by_ref().take(SHOWN).map(|name| name.to_string()).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

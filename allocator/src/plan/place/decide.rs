@@ -1,0 +1,217 @@
+//! The decision itself, which changes nothing: seats now, room soon, preemption, or waiting.
+
+use std::sync::Arc;
+
+use crate::cluster::Host;
+use crate::model::{Pod, Shape};
+use crate::plan::fit::{Need, Outlook, Packing, Victims};
+use crate::plan::group::{Chooser, Group, Member};
+use crate::plan::notices::{Obstacle, counted, listed};
+use crate::plan::preempt::{Preemption, Unit};
+use crate::plan::round::Round;
+use crate::plan::search::{Search, Taste, hosts_in_order};
+
+/// A node that can be had now. Without a member it is kept for a Pod to come.
+pub(super) struct Seat<'a> {
+    pub host: &'a Host,
+    pub shape: Arc<Shape>,
+    pub member: Option<Member<'a>>,
+    pub is_direct: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Decision<'a> {
+    pub seats: Vec<Seat<'a>>,
+    /// Nodes to keep from later groups until they can be had.
+    pub awaited: Vec<&'a Host>,
+    /// Whether those are only being saved up, with no end in sight.
+    pub is_draining: bool,
+    pub victims: Vec<Unit<'a>>,
+    pub held_up: Vec<(&'a Pod, Obstacle)>,
+}
+
+impl<'a> Decision<'a> {
+    fn seat(&mut self, seats: &[(&Need<'a>, &'a Host)]) {
+        let seat = |(need, host): &(&Need<'a>, _)| Seat {
+            host: *host,
+            shape: need.shape.clone(),
+            member: need.member,
+            is_direct: need.is_direct,
+        };
+        self.seats.extend(seats.iter().map(seat));
+    }
+
+    fn hold_up(&mut self, needs: &[&Need<'a>], obstacle: &Obstacle) {
+        self.held_up
+            .extend(needs.iter().filter_map(|need| need.member).map(|member| (member.pod, obstacle.clone())));
+    }
+}
+
+impl<'a> Round<'a> {
+    pub(super) fn decide(
+        &self,
+        group: &Group<'a>,
+        needs: &[Need<'a>],
+        is_known: bool,
+        is_due: bool,
+        is_starving: bool,
+    ) -> Decision<'a> {
+        let mut decision = Decision::default();
+        let mut search = Search {
+            cluster: self.cluster,
+            uid: group.uid(),
+            base: Packing::new(self, group.uid(), group.is_placed),
+            needs: needs.iter().collect(),
+            confined_to: group.home.filter(|home| group.is_placed || self.is_leaving(group, home)),
+            favourite: group.home.filter(|home| self.is_committed(group, home)),
+            taste: if is_known { Taste::Tightest } else { Taste::Emptiest },
+        };
+        if group.is_placed || group.waiting.is_empty() {
+            self.fill_home(group, &mut search, &mut decision);
+        } else if !is_due {
+            // Until it is known what comes, the group keeps what it has.
+            let own = group.home.into_iter().flat_map(|home| self.cluster.hosts.in_clique(home));
+            decision.awaited.extend(own.filter(|host| {
+                host.is_held_by(search.uid) && search.base.check_host(host, Outlook::Now).is_ok()
+            }));
+            return decision;
+        } else if let Some(packing) = search.best(Outlook::Now) {
+            decision.seat(&packing.seats);
+            return decision;
+        }
+        if !search.needs.is_empty() {
+            let obstacle = self.make_room(group, &search, is_starving, &mut decision);
+            decision.hold_up(&search.needs, &obstacle);
+        }
+        decision
+    }
+
+    /// Whether terminating Pods still run in that clique. One on a dead node may never end, and does not count.
+    fn is_leaving(&self, group: &Group, clique: &str) -> bool {
+        let ours = group.anchors.iter().filter(|anchor| anchor.chooser == Chooser::Allocator);
+        let mut hosts = ours.filter_map(|anchor| self.cluster.hosts.get(anchor.node));
+        hosts.any(|host| host.clique() == clique && host.node.as_ref().is_some_and(|node| node.is_ready))
+    }
+
+    /// Whether a first placement in that clique is under way.
+    fn is_committed(&self, group: &Group, clique: &str) -> bool {
+        let chosen = group.domain.and_then(|domain| domain.choice.as_ref()).map(|(_, version)| *version);
+        let ledger = self.cluster.ledger(clique);
+        ledger.is_some_and(|ledger| {
+            Some(ledger.meta.version) == chosen || ledger.spec.domain(group.uid()).is_some()
+        })
+    }
+
+    /// Seats what fits in the group's clique, Pod by Pod. It leaves in the search the Pods that do not.
+    fn fill_home<'r>(&self, group: &Group<'a>, search: &mut Search<'r, 'a>, decision: &mut Decision<'a>) {
+        let all = hosts_in_order(self.cluster, group.home.unwrap_or_default(), search.uid);
+        let own: Vec<_> = all.iter().copied().filter(|host| host.is_held_by(search.uid)).collect();
+        let seat_at_home = |packing: &mut Packing<'r, 'a>, need: &'r Need<'a>| {
+            let before = need.member.and_then(|member| group.memory.seats.get(&member.pod.meta.key.name));
+            let before: Vec<_> = own.iter().copied().filter(|host| Some(&host.name) == before).collect();
+            packing.seat(need, &before, Outlook::Now) || packing.seat(need, &own, Outlook::Now)
+        };
+        // As at first placement, so that a small Pod that comes early does not take a large one's node.
+        let mut whole = search.base.clone();
+        if search.needs.iter().all(|need| seat_at_home(&mut whole, need)) {
+            search.needs.clear();
+            return decision.seat(&whole.seats);
+        }
+
+        let (mut waiting, missing): (Vec<_>, Vec<_>) =
+            search.needs.iter().copied().partition(|need| need.member.is_some());
+        let (packing, nobody) = (&mut search.base, Victims::new());
+        waiting.retain(|need| !seat_at_home(packing, need));
+        decision.seat(&packing.seats);
+        // A replacement waits for its forerunner's node, where IMEX keeps running.
+        waiting.retain(|need| {
+            let is_seated = packing.seat(need, &own, Outlook::After(&nobody));
+            if let Some((_, host)) = packing.seats.last().filter(|_| is_seated) {
+                let message = format!("waits for a terminating Pod to leave its node {}", host.name);
+                decision.hold_up(&[need], &Obstacle::new("RoomComing", message));
+                decision.awaited.push(host);
+            }
+            !is_seated
+        });
+        let given = packing.seats.len();
+        waiting.retain(|need| !packing.seat(need, &all, Outlook::Now));
+        // Nodes are kept for missing Pods, but after first placement never taken for them.
+        for alike in missing.chunk_by(|one, other| Arc::ptr_eq(&one.shape, &other.shape)) {
+            let _ = alike.iter().all(|need| packing.seat(need, &own, Outlook::Now));
+        }
+        decision.seat(&packing.seats[given..]);
+        search.needs = waiting;
+    }
+
+    /// For Pods that do not fit now. It returns what to tell them.
+    fn make_room(
+        &self,
+        group: &Group<'a>,
+        search: &Search<'_, 'a>,
+        is_starving: bool,
+        decision: &mut Decision<'a>,
+    ) -> Obstacle {
+        let mut await_room = |packing: &Packing<'_, 'a>| {
+            let hosts: Vec<_> =
+                packing.seats[search.base.seats.len()..].iter().map(|(_, host)| *host).collect();
+            decision.awaited.extend(&hosts);
+            hosts.first().map_or("", |host| host.clique())
+        };
+        let evicting =
+            group.memory.eviction.iter().flat_map(|it| it.pods.iter().map(|(_, uid)| uid).chain(&it.domains));
+        if let Some(packing) = search.best(Outlook::After(&evicting.map(String::as_str).collect())) {
+            let message = format!(
+                "has room in clique {} as soon as the Pods that are ending there are gone",
+                await_room(&packing)
+            );
+            return Obstacle::new("RoomComing", message);
+        }
+        let (mut obstacle, priority) = (search.explain(group.is_placed), group.priority());
+        if obstacle.reason == "TooLarge" {
+            return obstacle;
+        }
+        if self.cluster.lowest_priority().is_some_and(|lowest| lowest < priority)
+            && group.memory.eviction.is_none()
+        {
+            let may_preempt =
+                self.settings.preemption && group.waiting.iter().all(|member| member.pod.may_preempt);
+            obstacle.message += match may_preempt.then(|| search.preempt(priority)) {
+                Some(Preemption::Evict(units, packing)) => {
+                    let pods = counted(units.iter().map(|unit| unit.pods.len()).sum::<usize>(), "Pod");
+                    let names = listed(units.iter().map(|unit| unit.name));
+                    let message = format!(
+                        "preempts {pods} of lower priority in clique {}: {names}",
+                        await_room(&packing)
+                    );
+                    decision.victims = units;
+                    return Obstacle::new("Preempting", message);
+                }
+                Some(Preemption::Protected) => "; preempting would break a PodDisruptionBudget",
+                Some(Preemption::Useless) => "; preempting Pods of lower priority would not make room",
+                None if self.settings.preemption => "; its preemptionPolicy is Never",
+                None => "; preemption is turned off",
+            };
+        }
+        if is_starving && !self.is_draining {
+            obstacle.message.extend(
+                drain(search, decision)
+                    .map(|clique| format!("; nodes that come free in {clique} are saved for it")),
+            );
+        }
+        obstacle
+    }
+}
+
+/// Keeps later groups out of the clique that is closest to fitting. It stays the closest, as it can only empty.
+fn drain<'a>(search: &Search<'_, 'a>, decision: &mut Decision<'a>) -> Option<&'a str> {
+    let mut cliques: Vec<_> = search.cliques().collect();
+    cliques.sort_by_cached_key(|clique| std::cmp::Reverse(search.room(clique, Outlook::Now)));
+    let clique = cliques.into_iter().find(|clique| search.whole(clique, Outlook::Drained).is_some())?;
+    let is_useful = |host: &&'a Host| {
+        search.base.check_host(host, Outlook::Now).is_ok()
+            && search.needs.iter().any(|need| search.base.check(need, host, Outlook::Drained).is_ok())
+    };
+    decision.awaited.extend(search.cluster.hosts.in_clique(clique).filter(is_useful));
+    decision.is_draining = true;
+    Some(clique)
+}

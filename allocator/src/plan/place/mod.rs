@@ -1,0 +1,219 @@
+//! Choosing nodes for a group's waiting Pods.
+
+mod decide;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cliquet_api::names::annotation;
+
+use self::decide::{Decision, Seat};
+use super::fit::Need;
+use super::group::{Chooser, Group};
+use super::notices::{Obstacle, counted};
+use super::preempt::Eviction;
+use super::round::{Mark, Round};
+use super::sizing::{Size, size};
+use super::{Topic, writes};
+use crate::model::{ClaimSource, Domain, Kind};
+
+/// The owners of one group are created one after another, and Helm takes longer over it than kubectl.
+const SETTLE: Duration = Duration::from_millis(100);
+const SETTLE_FOR_HELM: Duration = Duration::from_secs(1);
+/// A group of unknown size is taken to be whole when no Pod has come for this long, or at the limit.
+const QUIET: Duration = Duration::from_secs(2);
+const QUIET_LIMIT: Duration = Duration::from_secs(10);
+/// Evictions that have not happened by now are decided afresh.
+const EVICTION_LIMIT: Duration = Duration::from_secs(30);
+
+impl<'a> Round<'a> {
+    pub fn place(&mut self, group: &mut Group<'a>) {
+        let Some(domain) = group.domain else { return };
+        self.see_eviction_through(group);
+        let has_own = group.anchors.iter().any(|anchor| anchor.chooser == Chooser::Allocator);
+        if group.waiting.is_empty() && !(has_own && self.has_vacancies(group)) {
+            return;
+        }
+        if !group.is_placed && group.anchors.iter().any(|anchor| anchor.chooser == Chooser::Scheduler) {
+            let message = "other Pods of its domain were placed by the scheduler, and a domain has one kind of placement";
+            return self.hold_up_all(group, &Obstacle::new("MixedPlacement", message));
+        }
+        let size = size(self.cluster, &group.counted);
+        let is_due = group.is_placed || is_complete(group, &size);
+        let needs = self.needs(group, &size);
+        let is_starving = group.waiting_since().is_some_and(|since| {
+            !group.is_placed && group.memory.timers.has_passed(since + self.settings.backfill_patience)
+        });
+        let decision = self.decide(group, &needs, size.is_known, is_due, is_starving);
+        self.carry_out(group, domain, decision, &size);
+    }
+
+    /// Whether it holds a node that no Pod is on.
+    fn has_vacancies(&self, group: &Group) -> bool {
+        let mut hosts = group.home.into_iter().flat_map(|home| self.cluster.hosts.in_clique(home));
+        hosts.any(|host| host.is_held_by(group.uid()) && !group.kept.contains(&host.id))
+    }
+
+    /// The waiting Pods, and stand-ins for those that are held back or do not exist yet.
+    fn needs(&self, group: &mut Group<'a>, size: &Size) -> Vec<Need<'a>> {
+        let is_direct =
+            |member: &super::group::Member| matches!(member.enrolment.claim, ClaimSource::Named(_));
+        let need = |shape, member, is_direct| Need::new(self.cluster, shape, member, is_direct);
+        let mut needs: Vec<_> =
+            group.waiting.iter().map(|it| need(it.pod.shape.clone(), Some(*it), is_direct(it))).collect();
+        if !self.has_lapsed(group) {
+            let decided = group.waiting.iter().map(|it| it.pod).chain(group.anchors.iter().map(|it| it.pod));
+            let decided: std::collections::HashSet<_> = decided.map(|pod| &pod.meta.uid).collect();
+            let held_back =
+                group.counted.iter().filter(|it| it.pod.is_gated() && !decided.contains(&it.pod.meta.uid));
+            needs.extend(held_back.map(|it| need(Arc::new(it.pod.shape.sibling(None)), None, is_direct(it))));
+            for alike in size.missing.chunk_by(Arc::ptr_eq) {
+                let one = need(alike[0].clone(), None, group.counted.iter().all(is_direct));
+                needs.extend(std::iter::repeat_n(one, alike.len()));
+            }
+        }
+        needs.sort_by_cached_key(Need::ease);
+        needs
+    }
+
+    /// A size annotation must not hoard a rack for Pods that never come.
+    fn has_lapsed(&self, group: &mut Group) -> bool {
+        let is_starting =
+            group.anchors.iter().any(|anchor| !anchor.pod.is_ready && !anchor.pod.meta.is_deleting);
+        let newest = group.counted.iter().map(|member| member.pod.created).max().unwrap_or_default();
+        let unchanged = format!("{} Pods, the newest from {newest}", group.counted.len());
+        (group.is_placed || group.waiting.is_empty())
+            && !is_starting
+            && group.memory.timers.has_held(&unchanged, self.settings.reservation_timeout)
+    }
+
+    fn see_eviction_through(&mut self, group: &mut Group<'a>) {
+        let Some(eviction) = group.memory.eviction.take() else { return };
+        let pods = eviction
+            .pods
+            .iter()
+            .filter_map(|(key, uid)| self.cluster.pod(key).filter(|pod| pod.meta.uid == *uid));
+        let evictions: Vec<_> = pods.filter(|pod| !pod.meta.is_deleting).map(writes::evict).collect();
+        if !evictions.is_empty() && !group.memory.timers.has_passed(eviction.decided + EVICTION_LIMIT) {
+            group.writes.extend(evictions);
+            (group.memory.eviction, group.memory.is_waiting) = (Some(eviction), true);
+        }
+    }
+
+    fn hold_up_all(&mut self, group: &mut Group<'a>, obstacle: &Obstacle) {
+        group.waiting.clone().iter().for_each(|member| self.hold_up(group, member.pod, obstacle));
+    }
+
+    fn carry_out(&mut self, group: &mut Group<'a>, domain: &'a Domain, decision: Decision<'a>, size: &Size) {
+        let Decision { seats, awaited, is_draining, victims, held_up } = decision;
+        let uid = group.uid();
+        self.is_draining |= is_draining;
+        let hosts = seats
+            .iter()
+            .map(|seat| (seat.host, true))
+            .chain(awaited.iter().map(|host| (*host, !is_draining)));
+        for (host, is_firm) in hosts {
+            self.marks.insert(host.id, Mark { uid, is_firm });
+            if !group.anchors.iter().any(|anchor| anchor.node == host.name) {
+                group.guarded.insert(host.id);
+            }
+            group.kept.extend(host.is_held_by(uid).then_some(host.id));
+        }
+        self.arriving.extend(seats.iter().map(|seat| (seat.host.id, seat.shape.clone())));
+        if let Err(obstacle) = self.take_seats(group, domain, &seats, size) {
+            self.hold_up_all(group, &obstacle);
+        }
+        for (pod, obstacle) in &held_up {
+            // Nodes that are on their way out of another domain mostly come free before an Event would be read.
+            let is_passing =
+                obstacle.reason == "RoomComing" && !group.memory.timers.has_held("room coming", QUIET / 2);
+            if !is_passing {
+                self.hold_up(group, pod, obstacle);
+            }
+        }
+
+        let pods: Vec<_> = victims.iter().flat_map(|unit| &unit.pods).collect();
+        let message =
+            format!("preempted by the NVLink group {} with priority {}", group.key, group.priority());
+        for pod in &pods {
+            self.plan.notices.push(Obstacle::new("Preempted", &message).about(
+                Kind::Pod,
+                &pod.meta,
+                Topic::Eviction,
+            ));
+            group.writes.push(writes::evict(pod));
+        }
+        if !pods.is_empty() {
+            group.memory.eviction = Some(Eviction {
+                pods: pods.iter().map(|pod| (pod.meta.key.clone(), pod.meta.uid.clone())).collect(),
+                domains: victims.iter().filter_map(|unit| unit.domain).map(str::to_owned).collect(),
+                decided: self.now,
+            });
+        }
+    }
+
+    fn take_seats(
+        &mut self,
+        group: &mut Group<'a>,
+        domain: &Domain,
+        seats: &[Seat<'a>],
+        size: &Size,
+    ) -> Result<(), Obstacle> {
+        let Some(clique) = seats.iter().find(|seat| seat.member.is_some()).map(|seat| seat.host.clique())
+        else {
+            return Ok(());
+        };
+        let hosts: Vec<_> = seats.iter().map(|seat| (seat.host, seat.is_direct)).collect();
+        self.acquire(group, domain, clique, &hosts, !group.is_placed)?;
+        group.kept.extend(seats.iter().map(|seat| seat.host.id).filter(|id| self.is_drafted(domain, *id)));
+        if !group.is_placed {
+            let is_chosen = domain.choice.as_ref().is_some_and(|(chosen, _)| chosen == clique);
+            let has_claims =
+                seats.iter().all(|seat| !seat.is_direct || seat.member.is_none_or(|it| it.claim.is_some()));
+            if !is_chosen || !has_claims || !seats.iter().all(|seat| seat.host.is_held_by(&domain.meta.uid)) {
+                return Ok(());
+            }
+            if !size.is_known {
+                self.warn_of_unknown_size(group, domain, clique);
+            }
+        }
+        for seat in seats {
+            seat.member.iter().for_each(|member| self.send_to(group, domain, *member, seat.host));
+        }
+        Ok(())
+    }
+
+    fn is_drafted(&self, domain: &Domain, host: crate::cluster::HostId) -> bool {
+        let host = &self.cluster.hosts[host];
+        let entry = self.ledgers.get(host.clique()).and_then(|draft| draft.domain(&domain.meta.uid));
+        entry.is_some_and(|entry| entry.active().any(|member| member.node == host.name))
+    }
+
+    fn warn_of_unknown_size(&mut self, group: &Group, domain: &Domain, clique: &str) {
+        let message = format!(
+            "the group's size is unknown, so the placement was not all-or-nothing: {} went to the emptiest clique, {clique}, \
+             and later ones may not fit; {} states the size",
+            counted(group.waiting.len(), "Pod"),
+            annotation::SIZE
+        );
+        let warning = Obstacle::new("SizeUnknown", message);
+        let pods = group.waiting.iter().map(|member| (Kind::Pod, &member.pod.meta));
+        let told = pods.chain([(Kind::ComputeDomain, &domain.meta)]);
+        self.plan.notices.extend(told.map(|(kind, meta)| warning.about(kind, meta, Topic::Size)));
+    }
+}
+
+/// Whether enough time has passed for all that makes up a new group to have shown itself.
+fn is_complete(group: &mut Group, size: &Size) -> bool {
+    let (count, timers) = (group.counted.len(), &mut group.memory.timers);
+    let since = timers.since("new");
+    match size {
+        Size { is_known: false, .. } => {
+            timers.has_held(&format!("{count} Pods"), QUIET) | timers.has_passed(since + QUIET_LIMIT)
+        }
+        Size { may_grow: false, .. } => true,
+        Size { is_from_helm, .. } => {
+            timers.has_passed(since + if *is_from_helm { SETTLE_FOR_HELM } else { SETTLE })
+        }
+    }
+}

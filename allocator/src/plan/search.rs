@@ -1,0 +1,112 @@
+//! Finding the clique for a set of Pods.
+
+use std::cmp::Reverse;
+
+use super::fit::{Need, Outlook, Packing};
+use crate::cluster::{Cluster, Host};
+
+/// Which of the cliques that fit to take.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Taste {
+    /// It leaves the large gaps for large groups.
+    Tightest,
+    /// It leaves room for Pods that nothing announced.
+    Emptiest,
+}
+
+/// Some Pods that must all go into one clique.
+pub(super) struct Search<'r, 'a> {
+    pub cluster: &'a Cluster,
+    pub uid: &'a str,
+    /// The seats that are given already.
+    pub base: Packing<'r, 'a>,
+    /// From the hardest to the easiest, and never empty.
+    pub needs: Vec<&'r Need<'a>>,
+    /// The only clique allowed, if there is one.
+    pub confined_to: Option<&'a str>,
+    /// The clique to stay with if it fits.
+    pub favourite: Option<&'a str>,
+    pub taste: Taste,
+}
+
+impl<'r, 'a> Search<'r, 'a> {
+    pub fn cliques(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let only = self.confined_to;
+        self.cluster
+            .hosts
+            .cliques
+            .keys()
+            .map(String::as_str)
+            .filter(move |clique| only.is_none_or(|it| it == *clique))
+    }
+
+    /// How many of a clique's nodes would take the hardest Pod.
+    pub fn room(&self, clique: &str, outlook: Outlook) -> usize {
+        self.cluster
+            .hosts
+            .in_clique(clique)
+            .filter(|host| self.base.check(self.needs[0], host, outlook).is_ok())
+            .count()
+    }
+
+    /// The best clique that takes them all, and their seats in it.
+    pub fn best(&self, outlook: Outlook) -> Option<Packing<'r, 'a>> {
+        let gpus = self.needs.iter().fold(0i64, |sum, need| sum.saturating_add(need.shape.request.gpus()));
+        let mut candidates: Vec<_> =
+            self.cliques().map(|clique| (clique, self.room(clique, outlook))).collect();
+        candidates.retain(|(_, room)| *room > 0);
+        candidates.sort_by_key(|(clique, room)| {
+            (
+                Some(*clique) != self.favourite,
+                if self.taste == Taste::Tightest { *room } else { usize::MAX - room },
+            )
+        });
+        let could_fit = |clique: &&str| {
+            let open = self
+                .cluster
+                .hosts
+                .in_clique(clique)
+                .filter(|host| self.base.check_host(host, outlook).is_ok());
+            let spare =
+                |host: &Host| if matches!(outlook, Outlook::Now) { free_gpus(host) } else { all_gpus(host) };
+            open.map(spare).fold(0, i64::saturating_add) >= gpus
+        };
+        candidates
+            .into_iter()
+            .map(|(clique, _)| clique)
+            .filter(could_fit)
+            .find_map(|clique| self.whole(clique, outlook))
+    }
+
+    pub fn whole(&self, clique: &str, outlook: Outlook) -> Option<Packing<'r, 'a>> {
+        Some(self.pack(clique, outlook))
+            .filter(|packing| packing.seats.len() == self.base.seats.len() + self.needs.len())
+    }
+
+    /// Seats Pods until one does not fit: first fit, largest first.
+    pub fn pack(&self, clique: &str, outlook: Outlook) -> Packing<'r, 'a> {
+        let (mut packing, hosts) = (self.base.clone(), hosts_in_order(self.cluster, clique, self.uid));
+        let _ = self.needs.iter().all(|need| packing.seat(need, &hosts, outlook));
+        packing
+    }
+}
+
+/// The group's own nodes, those with Pods first. Then the freest of the others, so that it takes as few as it can.
+pub(super) fn hosts_in_order<'a>(cluster: &'a Cluster, clique: &str, uid: &str) -> Vec<&'a Host> {
+    let mut hosts: Vec<_> = cluster.hosts.in_clique(clique).collect();
+    hosts.sort_by_cached_key(|host| {
+        let is_own = host.is_held_by(uid);
+        let is_occupied = is_own && host.residents.iter().any(|pod| pod.enrolment.is_some());
+        let is_anothers = host.holders.iter().any(|holder| holder.uid != uid);
+        (!is_own, !is_occupied, is_anothers, Reverse(free_gpus(host)), host.holders.is_empty())
+    });
+    hosts
+}
+
+fn all_gpus(host: &Host) -> i64 {
+    host.node.as_ref().map_or(0, |node| node.allocatable.gpus())
+}
+
+fn free_gpus(host: &Host) -> i64 {
+    all_gpus(host).saturating_sub(host.used.gpus()).max(0)
+}

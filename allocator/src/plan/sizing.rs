@@ -1,0 +1,160 @@
+//! How large a group is going to be, and what its missing Pods will look like.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cliquet_api::domain::segment;
+use cliquet_api::intent::{Intent, MAX_GROUP_SIZE, Scope};
+use cliquet_api::workloads::WorkloadId;
+
+use super::group::Member;
+use crate::cluster::Cluster;
+use crate::model::{Owner, OwnerRole, Shape};
+
+#[derive(Default)]
+pub(super) struct Size {
+    /// The shapes of the Pods that do not exist yet.
+    pub missing: Vec<Arc<Shape>>,
+    pub is_known: bool,
+    /// Whether an owner that has yet to be created could add to it, and whether Helm is creating them.
+    pub may_grow: bool,
+    pub is_from_helm: bool,
+}
+
+/// Where the number of some of a group's Pods comes from.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Source<'a> {
+    /// An owner's unit and role.
+    Role(&'a WorkloadId, &'a str, &'a str),
+    /// The Pods of one unit and replica themselves.
+    Stated(&'a WorkloadId, &'a str, &'a str),
+    Controller(&'a WorkloadId),
+}
+
+struct Share<'a> {
+    expected: u32,
+    template: Option<&'a Arc<Shape>>,
+    seen: Vec<Member<'a>>,
+}
+
+/// The part of its workload that a Pod's domain takes in.
+#[derive(Clone, Copy)]
+struct Extent<'a> {
+    intent: &'a Intent,
+    segment: Option<u32>,
+}
+
+impl<'a> Extent<'a> {
+    fn of(member: Member<'a>) -> Self {
+        let enrolment = member.enrolment;
+        Self {
+            intent: &enrolment.intent,
+            segment: segment(&enrolment.intent, &enrolment.member).unwrap_or_default(),
+        }
+    }
+
+    fn is_one_replica(self) -> bool {
+        self.intent.scope == Scope::Replica || self.segment.is_some()
+    }
+
+    fn is_namespace(self) -> bool {
+        self.intent.scope == Scope::Namespace && self.segment.is_none()
+    }
+
+    fn takes(self, role: &OwnerRole) -> bool {
+        let (own, other) = (self.intent, &role.intent);
+        own.index == other.index
+            && own.segment_size == other.segment_size
+            && (own.scope == other.scope || self.segment.is_some())
+    }
+
+    /// How many of these ordinals are in the domain.
+    fn count(self, first: u32, pods: u32) -> u32 {
+        let Some((segment, size)) = self.segment.zip(self.intent.segment_size) else { return pods };
+        let start = segment.saturating_mul(size);
+        first.saturating_add(pods).min(start.saturating_add(size)).saturating_sub(first.max(start))
+    }
+}
+
+pub(super) fn size<'a>(cluster: &'a Cluster, members: &[Member<'a>]) -> Size {
+    let Some(first) = members.first() else { return Size::default() };
+    let (namespace, extent) = (&first.pod.meta.key.namespace, Extent::of(*first));
+    let mut size = Size { is_known: true, may_grow: extent.is_namespace(), ..Size::default() };
+    let mut shares = BTreeMap::new();
+    let workload = &first.enrolment.member.workload;
+    let owners = match extent.is_namespace() {
+        true => cluster.owners_in(namespace),
+        false => cluster.owner(namespace, &workload.kind, &workload.name).into_iter().collect(),
+    };
+    for owner in owners {
+        let before = shares.len();
+        shares.extend(roles(owner, extent, &first.enrolment.member.unit));
+        size.is_from_helm |= owner.is_from_helm && shares.len() > before;
+    }
+    for member in members {
+        let own = &member.enrolment.member;
+        let by_role = Source::Role(&own.workload, &own.unit, &own.role);
+        let share = match shares.contains_key(&by_role) {
+            true => shares.get_mut(&by_role),
+            false => fallback(cluster, *member).map(|(source, expected)| {
+                shares.entry(source).or_insert(Share { expected, template: None, seen: Vec::new() })
+            }),
+        };
+        match share {
+            Some(share) => share.seen.push(*member),
+            None => size.is_known = false,
+        }
+    }
+
+    // A Pod that exists has been through admission, and so shows more than its template.
+    let sibling = |member: &Member| Arc::new(member.pod.shape.sibling(member.pod.pinned_to()));
+    for share in shares.values().filter(|share| share.expected as usize > share.seen.len()) {
+        let newest = share.seen.iter().max_by_key(|member| member.pod.created);
+        let room = (MAX_GROUP_SIZE as usize).saturating_sub(size.missing.len());
+        let count = (share.expected as usize - share.seen.len()).min(room);
+        let shape = newest.map(sibling).or(share.template.cloned());
+        size.missing.extend(shape.into_iter().flat_map(|shape| std::iter::repeat_n(shape, count)));
+    }
+    if let Some(declared) = members.iter().filter_map(|member| member.enrolment.intent.size).max() {
+        let largest = members.iter().max_by_key(|member| member.pod.shape.request.bulk()).unwrap_or(first);
+        size.missing
+            .resize((extent.count(0, declared) as usize).saturating_sub(members.len()), sibling(largest));
+        (size.is_known, size.may_grow) = (true, false);
+    }
+    size
+}
+
+fn roles<'a>(
+    owner: &'a Owner,
+    extent: Extent<'a>,
+    unit: &'a str,
+) -> impl Iterator<Item = (Source<'a>, Share<'a>)> {
+    let taken = owner.roles.iter().filter(move |role| !role.is_nested && extent.takes(role));
+    taken.filter(move |role| !extent.is_one_replica() || role.unit == unit).map(move |role| {
+        let replicas = if extent.is_one_replica() { 1 } else { role.replicas };
+        let expected = extent.count(role.first_ordinal, role.pods).saturating_mul(replicas);
+        (
+            Source::Role(&owner.id, &role.unit, &role.name),
+            Share { expected, template: Some(&role.shape), seen: Vec::new() },
+        )
+    })
+}
+
+/// For a Pod whose top-level owner cannot be read: what it states, its controller's size, or a full segment.
+fn fallback<'a>(cluster: &'a Cluster, member: Member<'a>) -> Option<(Source<'a>, u32)> {
+    let (own, extent) = (&member.enrolment.member, Extent::of(member));
+    let stated = Source::Stated(&own.workload, &own.unit, &own.replica);
+    if let Some(size) = own.stated_size {
+        return Some((stated, extent.count(0, size)));
+    }
+    let by_controller = member.pod.controller.as_ref().and_then(|controller| {
+        let role = cluster
+            .owner(&member.pod.meta.key.namespace, &controller.kind, &controller.name)?
+            .roles
+            .first()?;
+        // An owner of the same kind whose role is not ours has moved on to another index.
+        let pods = if extent.takes(role) { extent.count(role.first_ordinal, role.pods) } else { 0 };
+        Some((Source::Controller(controller), pods))
+    });
+    by_controller.or(extent.intent.segment_size.map(|size| (stated, size)))
+}

@@ -1,0 +1,223 @@
+//! Every write that the planner can ask for. Those that change a decision carry the version that they rest on.
+
+use cliquet_api::claims::{claim_spec, direct_allocation, node_pin};
+use cliquet_api::names::{
+    CLAIM_FINALIZER, DIRECT_CLASS, DOMAIN_FINALIZER, MANAGER, RESERVED_TAINT, TEMPLATE_CLASS, annotation,
+    label,
+};
+use cliquet_api::resources::{AllocationMode, CliqueSpec, ComputeDomainStatus};
+use serde_json::{Value, json};
+
+use crate::model::{Claim, Domain, Enrolment, Key, Kind, Ledger, Meta, Node, Pod};
+
+/// One call to the API server.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    /// What it is for, as in "cannot ...".
+    pub purpose: &'static str,
+    /// The object's kind.
+    pub kind: Kind,
+    /// The object.
+    pub key: Key,
+    /// The call.
+    pub action: Action,
+    /// The domain whose Pods wait for it.
+    pub domain: Option<Key>,
+}
+
+/// A call and its body.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Creates this object.
+    Create(Value),
+    /// A JSON merge patch.
+    Merge(Value),
+    /// A JSON merge patch of the status.
+    MergeStatus(Value),
+    /// A JSON patch.
+    Edit(Value),
+    /// Deletes the object if it has this resourceVersion.
+    Delete(u64),
+    /// Evicts the Pod if it has this uid.
+    Evict(String),
+}
+
+fn write(purpose: &'static str, kind: Kind, key: &Key, action: Action) -> Write {
+    Write { purpose, kind, key: key.clone(), action, domain: None }
+}
+
+fn create(purpose: &'static str, kind: Kind, key: &Key, mut metadata: Value, spec: Value) -> Write {
+    metadata["name"] = json!(key.name);
+    let resource = kind.resource();
+    let object = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec});
+    write(purpose, kind, key, Action::Create(object))
+}
+
+fn unchanged_since(meta: &Meta, mut patch: Value) -> Value {
+    patch["metadata"]["resourceVersion"] = json!(meta.version.to_string());
+    patch
+}
+
+/// A JSON patch leaves list items that we do not understand alone, where a merge patch would rewrite them.
+fn edit(purpose: &'static str, kind: Kind, meta: &Meta, mut operations: Vec<Value>) -> Write {
+    operations.push(
+        json!({"op": "replace", "path": "/metadata/resourceVersion", "value": meta.version.to_string()}),
+    );
+    write(purpose, kind, &meta.key, Action::Edit(operations.into()))
+}
+
+fn add(path: &str, value: Value) -> Value {
+    json!({"op": "add", "path": path, "value": value})
+}
+
+fn append(path: &str, is_empty: bool, item: Value) -> Value {
+    if is_empty { add(path, json!([item])) } else { add(&format!("{path}/-"), item) }
+}
+
+fn remove(path: &str, position: usize) -> Value {
+    json!({"op": "remove", "path": format!("{path}/{position}")})
+}
+
+fn annotate(pod: &Pod, key: &str, value: &str) -> Value {
+    match pod.has_annotations {
+        true => add(&format!("/metadata/annotations/{}", key.replace('/', "~1")), json!(value)),
+        false => add("/metadata/annotations", json!({key: value})),
+    }
+}
+
+fn owned_by(kind: Kind, owner: &Meta) -> Value {
+    let resource = kind.resource();
+    json!([{"apiVersion": resource.api_version, "kind": resource.kind, "name": owner.key.name, "uid": owner.uid, "controller": true}])
+}
+
+pub(super) fn delete(purpose: &'static str, kind: Kind, meta: &Meta) -> Write {
+    write(purpose, kind, &meta.key, Action::Delete(meta.version))
+}
+
+pub(super) fn create_domain(key: &Key) -> Write {
+    let metadata = json!({"labels": {label::MANAGED_BY: MANAGER}, "finalizers": [DOMAIN_FINALIZER]});
+    let spec = json!({"numNodes": 0, "channel": {"resourceClaimTemplate": {"name": key.name}}});
+    create("create the ComputeDomain", Kind::ComputeDomain, key, metadata, spec)
+}
+
+pub(super) fn set_finalizer(domain: &Domain, is_wanted: bool) -> Write {
+    let others = domain.finalizers.iter().map(String::as_str).filter(|name| *name != DOMAIN_FINALIZER);
+    let finalizers: Vec<_> = others.chain(is_wanted.then_some(DOMAIN_FINALIZER)).collect();
+    let patch = unchanged_since(&domain.meta, json!({"metadata": {"finalizers": finalizers}}));
+    write("update the finalizer", Kind::ComputeDomain, &domain.meta.key, Action::Merge(patch))
+}
+
+pub(super) fn choose_clique(domain: &Domain, ledger: &Ledger) -> Write {
+    let annotations = json!({annotation::CLIQUE: ledger.meta.key.name, annotation::LEDGER_VERSION: ledger.meta.version.to_string()});
+    let patch = unchanged_since(&domain.meta, json!({"metadata": {"annotations": annotations}}));
+    write("record the clique", Kind::ComputeDomain, &domain.meta.key, Action::Merge(patch))
+}
+
+pub(super) fn set_status(domain: &Domain, status: &ComputeDomainStatus) -> Write {
+    let nodes = (!status.nodes.is_empty()).then_some(&status.nodes);
+    let patch = json!({"status": {"status": status.status, "nodes": nodes, "conditions": status.conditions}});
+    write(
+        "update the status",
+        Kind::ComputeDomain,
+        &domain.meta.key,
+        Action::MergeStatus(unchanged_since(&domain.meta, patch)),
+    )
+}
+
+pub(super) fn create_template(domain: &Domain, key: &Key) -> Write {
+    let labels = json!({label::DOMAIN_UID: domain.meta.uid, label::TEMPLATE_TARGET: "Workload"});
+    let metadata = json!({"labels": labels, "ownerReferences": owned_by(Kind::ComputeDomain, &domain.meta)});
+    let spec =
+        json!({"spec": claim_spec(TEMPLATE_CLASS, &domain.meta.uid, domain.spec.channel.allocation_mode)});
+    create("create the claim template", Kind::ResourceClaimTemplate, key, metadata, spec)
+}
+
+pub(super) fn create_ledger(clique: &str) -> Write {
+    create("create the ledger", Kind::Clique, &Key::new("", clique), json!({}), json!(CliqueSpec::default()))
+}
+
+pub(super) fn update_ledger(ledger: &Ledger, spec: &CliqueSpec) -> Write {
+    let patch = unchanged_since(&ledger.meta, json!({"spec": spec}));
+    write("update the ledger", Kind::Clique, &ledger.meta.key, Action::Merge(patch))
+}
+
+/// With this owner and finalizer, Kubernetes itself deallocates and deletes the claim when the Pod ends.
+pub(super) fn create_claim(domain: &Domain, pod: &Pod, name: &str) -> Write {
+    let metadata = json!({
+        "labels": {label::DOMAIN: domain.meta.key.name},
+        "ownerReferences": owned_by(Kind::Pod, &pod.meta),
+        "finalizers": [CLAIM_FINALIZER],
+    });
+    let spec = claim_spec(DIRECT_CLASS, &domain.meta.uid, AllocationMode::Single);
+    create("create the claim", Kind::ResourceClaim, &Key::new(&pod.meta.key.namespace, name), metadata, spec)
+}
+
+pub(super) fn allocate_claim(claim: &Claim, domain: &Domain, pod: &Pod, node: &str) -> Write {
+    let consumer = json!({"resource": "pods", "name": pod.meta.key.name, "uid": pod.meta.uid});
+    let patch = json!({"status": {"allocation": direct_allocation(&domain.meta.uid, node), "reservedFor": [consumer]}});
+    write(
+        "allocate the claim",
+        Kind::ResourceClaim,
+        &claim.meta.key,
+        Action::MergeStatus(unchanged_since(&claim.meta, patch)),
+    )
+}
+
+pub(super) fn deallocate_claim(claim: &Claim) -> Write {
+    let patch = unchanged_since(&claim.meta, json!({"status": {"allocation": null, "reservedFor": null}}));
+    write("deallocate the claim", Kind::ResourceClaim, &claim.meta.key, Action::MergeStatus(patch))
+}
+
+/// Pins and ungates in one step. On a Pod that is bound already, the annotation alone makes kubelet retry it.
+pub(super) fn release_pod(pod: &Pod, enrolment: &Enrolment, domain: &Domain, node: &str) -> Write {
+    let mut operations = vec![annotate(pod, annotation::NODE, node)];
+    if let Some(gate) = enrolment.gate {
+        let toleration = json!({"key": RESERVED_TAINT, "value": domain.meta.uid, "effect": "NoSchedule"});
+        operations.push(append("/spec/tolerations", pod.shape.tolerations.is_empty(), toleration));
+        operations.extend(pin(pod, enrolment, node));
+        operations.push(remove("/spec/schedulingGates", gate));
+    }
+    edit("release the Pod", Kind::Pod, &pod.meta, operations)
+}
+
+/// Terms are ORed, so the pin goes into each. An empty term matches no node, and must stay that way.
+fn pin(pod: &Pod, enrolment: &Enrolment, node: &str) -> Vec<Value> {
+    const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+    let Some(selector) = &pod.shape.node_affinity else {
+        let selector = json!({"nodeSelectorTerms": [{"matchFields": [node_pin(node)]}]});
+        return vec![match (enrolment.has_affinity, enrolment.has_node_affinity) {
+            (_, true) => add(&format!("/spec/affinity/nodeAffinity/{REQUIRED}"), selector),
+            (true, _) => add("/spec/affinity/nodeAffinity", json!({REQUIRED: selector})),
+            _ => add("/spec/affinity", json!({"nodeAffinity": {REQUIRED: selector}})),
+        }];
+    };
+    let terms = selector.node_selector_terms.iter().enumerate();
+    let operations = terms.filter_map(|(position, term)| {
+        let [no_fields, no_labels] =
+            [&term.match_fields, &term.match_expressions].map(|it| it.iter().all(Vec::is_empty));
+        let path = format!("/spec/affinity/nodeAffinity/{REQUIRED}/nodeSelectorTerms/{position}/matchFields");
+        (!no_fields || !no_labels).then(|| append(&path, no_fields, node_pin(node)))
+    });
+    operations.collect()
+}
+
+pub(super) fn wake_pod(pod: &Pod, cause: &str) -> Write {
+    edit("wake the Pod", Kind::Pod, &pod.meta, vec![annotate(pod, annotation::WOKEN, cause)])
+}
+
+pub(super) fn evict(pod: &Pod) -> Write {
+    write("evict the Pod", Kind::Pod, &pod.meta.key, Action::Evict(pod.meta.uid.clone()))
+}
+
+pub(super) fn label_node(node: &Node, clique: &str) -> Write {
+    let patch = unchanged_since(&node.meta, json!({"metadata": {"labels": {label::CLIQUE: clique}}}));
+    write("label the node", Kind::Node, &node.meta.key, Action::Merge(patch))
+}
+
+pub(super) fn reserve_node(node: &Node, domain_uid: Option<&str>) -> Write {
+    let old = node.taints.iter().position(|taint| taint.key == RESERVED_TAINT);
+    let taint = domain_uid.map(|uid| json!({"key": RESERVED_TAINT, "value": uid, "effect": "NoSchedule"}));
+    let removal = old.map(|position| remove("/spec/taints", position));
+    let addition = taint.map(|taint| append("/spec/taints", node.taints.is_empty(), taint));
+    edit("update the node's taint", Kind::Node, &node.meta, removal.into_iter().chain(addition).collect())
+}

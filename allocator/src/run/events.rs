@@ -1,0 +1,191 @@
+//! Turns notices into Events in the background, so that explaining never slows placing.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use cliquet_api::domain::{short_hash, with_suffix};
+use cliquet_api::names::MANAGER;
+use cliquet_service::cluster::Limiter;
+use cliquet_service::process::lock;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client};
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+use tracing::warn;
+
+use crate::plan::{Notice, Topic};
+
+const EVENTS_PER_SECOND: u32 = 50;
+/// A waiting group's numbers may change with every plan.
+const UPDATE_AFTER: Duration = Duration::from_secs(2);
+/// The API server forgets Events after an hour by default.
+const RENEW_AFTER: Duration = Duration::from_secs(20 * 60);
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+type Id = (String, Topic);
+
+struct Entry {
+    notice: Notice,
+    first: Timestamp,
+    count: u32,
+    written: Option<Instant>,
+    is_queued: bool,
+}
+
+/// Which Events to write, and when.
+#[derive(Default)]
+struct Outbox {
+    entries: HashMap<Id, Entry>,
+    queue: BTreeSet<(Instant, Id)>,
+}
+
+impl Outbox {
+    fn tell(&mut self, notice: Notice, now: Instant) {
+        let id = (notice.uid.clone(), notice.topic);
+        if !notice.is_warning && !self.entries.contains_key(&id) {
+            return;
+        }
+        let new = || Entry {
+            notice: notice.clone(),
+            first: Timestamp::now(),
+            count: 0,
+            written: None,
+            is_queued: false,
+        };
+        let entry = self.entries.entry(id.clone()).or_insert_with(new);
+        let is_news = entry.notice != notice || entry.written.is_none_or(|at| now >= at + RENEW_AFTER);
+        if is_news && !entry.is_queued {
+            self.queue.insert((entry.written.map_or(now, |at| now.max(at + UPDATE_AFTER)), id));
+        }
+        (entry.notice, entry.is_queued) = (notice, entry.is_queued || is_news);
+    }
+
+    /// The next Event if one is due, or else when to ask again.
+    fn take(&mut self, now: Instant) -> Result<&Entry, Instant> {
+        let due = self.queue.first().map(|(due, _)| *due);
+        let next = due.filter(|due| *due <= now).and_then(|_| self.queue.pop_first());
+        let entry =
+            next.and_then(|(_, id)| self.entries.get_mut(&id)).ok_or(due.unwrap_or(now + RENEW_AFTER))?;
+        (entry.count, entry.written, entry.is_queued) = (entry.count + 1, Some(now), false);
+        Ok(entry)
+    }
+
+    fn forget_old(&mut self, now: Instant) {
+        self.entries
+            .retain(|_, entry| entry.is_queued || entry.written.is_some_and(|at| now < at + RENEW_AFTER * 2));
+    }
+}
+
+pub(super) struct Reporter {
+    shared: Arc<(Mutex<Outbox>, Notify)>,
+    _task: JoinSet<()>,
+}
+
+impl Reporter {
+    pub fn start(client: Client) -> Self {
+        let shared = Arc::<(Mutex<Outbox>, Notify)>::default();
+        Self { _task: JoinSet::from_iter([deliver(client, shared.clone())]), shared }
+    }
+
+    pub fn tell(&self, notices: Vec<Notice>) {
+        let (mut outbox, now) = (lock(&self.shared.0), Instant::now());
+        notices.into_iter().for_each(|notice| outbox.tell(notice, now));
+        if !outbox.queue.is_empty() {
+            self.shared.1.notify_one();
+        }
+    }
+}
+
+async fn deliver(client: Client, shared: Arc<(Mutex<Outbox>, Notify)>) {
+    let ((outbox, news), limiter) = (&*shared, Limiter::new(EVENTS_PER_SECOND, 1));
+    let mut forget_at = Instant::now() + RENEW_AFTER;
+    loop {
+        let now = Instant::now();
+        if now >= forget_at {
+            lock(outbox).forget_old(now);
+            forget_at = now + RENEW_AFTER;
+        }
+        let next = lock(outbox).take(now).map(|entry| (entry.notice.clone(), event(entry)));
+        let (notice, (name, event)) = match next {
+            Ok(next) => next,
+            Err(later) => {
+                let _ = timeout_at(later, news.notified()).await;
+                continue;
+            }
+        };
+        let api = Api::<Event>::namespaced(client.clone(), &notice.key.namespace);
+        if let Err(error) =
+            limiter.call(api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(event))).await
+        {
+            warn!(object = %notice.key, notice.message, %error, "cannot write an Event");
+            // Without a record of it, the next plan that says the same queues it again.
+            lock(outbox).entries.remove(&(notice.uid, notice.topic));
+        }
+    }
+}
+
+/// Its name follows from the object and the topic, so that a new leader updates the same Event.
+fn event(Entry { notice, first, count, .. }: &Entry) -> (String, serde_json::Value) {
+    let name = with_suffix(&notice.key.name, &short_hash([&*notice.uid, &format!("{:?}", notice.topic)]));
+    let resource = notice.kind.resource();
+    let event = json!({
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"name": name},
+        "involvedObject": {
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "namespace": notice.key.namespace,
+            "name": notice.key.name,
+            "uid": notice.uid,
+        },
+        "type": if notice.is_warning { "Warning" } else { "Normal" },
+        "reason": notice.reason,
+        "message": notice.message[..notice.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
+        "source": {"component": "cliquet-allocator"},
+        "firstTimestamp": Time(*first),
+        "lastTimestamp": Time(Timestamp::now()),
+        "count": count,
+    });
+    (name, event)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Key, Kind};
+
+    fn notice(message: &str, is_warning: bool) -> Notice {
+        let (key, uid) = (Key::default(), String::new());
+        Notice {
+            kind: Kind::Pod,
+            key,
+            uid,
+            topic: Topic::Waiting,
+            reason: "",
+            message: message.into(),
+            is_warning,
+        }
+    }
+
+    #[test]
+    fn only_news_is_written_and_the_latest_wins() {
+        let (mut outbox, start) = (Outbox::default(), Instant::now());
+        let mut step = |message, is_warning, after| {
+            outbox.tell(notice(message, is_warning), start + after);
+            outbox.take(start + after).ok().map(|entry| entry.notice.message.clone())
+        };
+        assert_eq!(step("placed", false, Duration::ZERO), None);
+        assert_eq!(step("has 3", true, Duration::ZERO).as_deref(), Some("has 3"));
+        assert_eq!(step("has 2", true, Duration::ZERO), None);
+        assert_eq!(step("has 1", true, UPDATE_AFTER).as_deref(), Some("has 1"));
+        assert_eq!(step("has 1", true, UPDATE_AFTER * 5), None);
+        assert_eq!(step("has 1", true, UPDATE_AFTER + RENEW_AFTER).as_deref(), Some("has 1"));
+    }
+}

@@ -1,0 +1,95 @@
+//! The loop around the planner: watch, plan, write.
+
+mod events;
+mod executor;
+mod watches;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use cliquet_service::cluster::{Change, Limiter};
+use futures::future::join_all;
+use jiff::Timestamp;
+use kube::Client;
+use tokio::time::{Instant, sleep, sleep_until};
+use tracing::{debug, info};
+
+use self::events::Reporter;
+use self::executor::{Attempts, send};
+use crate::cluster::Cluster;
+use crate::model::{Key, Kind, Object};
+use crate::plan::{Planner, Settings, Write};
+
+/// Plans for everything this often, which also renews the Events of Pods that still wait.
+const REVIEW_EVERY: Duration = Duration::from_secs(60);
+const CALLS_IN_FLIGHT: usize = 32;
+
+/// Allocates until it is dropped. `writes_per_second` bounds the load on the API server.
+pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32) {
+    let (mut cluster, mut planner) = (Cluster::default(), Planner::new(settings));
+    let (_watches, mut changes) = watches::start(&client);
+    let mut unread: BTreeSet<_> = Kind::all().collect();
+    while !unread.is_empty() {
+        let Some((kind, change)) = changes.recv().await else { return };
+        unread.remove(&kind);
+        take_in(&mut cluster, kind, change);
+    }
+    info!("read the cluster");
+
+    let reporter = Reporter::start(client.clone());
+    let (limiter, mut attempts) = (Limiter::new(writes_per_second, CALLS_IN_FLIGHT), Attempts::default());
+    // Timers must not jump with the wall clock.
+    let (started, epoch) = (Instant::now(), Timestamp::now());
+    let (mut review_at, mut retries) = (started, BTreeMap::<(Kind, Key), (Instant, Write)>::new());
+    loop {
+        let now = Instant::now();
+        if now >= review_at {
+            cluster.touch_all();
+            review_at = now + REVIEW_EVERY;
+        }
+        retries.extract_if(.., |_, (at, _)| *at <= now).for_each(|(_, (_, write))| cluster.touch(&write));
+        let changed = cluster.take_changes();
+        let plan = planner.plan(&cluster, changed, epoch + (now - started));
+        let planning = now.elapsed();
+        reporter.tell(plan.notices);
+
+        let mut writes = plan.writes;
+        let mut later = attempts.hold_back(&mut writes, now);
+        debug!(writes = writes.len(), ?planning, "planned");
+        let answers = join_all(writes.iter().map(|write| send(&client, &limiter, write))).await;
+        for (write, answer) in writes.iter().zip(answers) {
+            planner.note_refusal(write, answer.refusal.as_deref());
+            match answer.object {
+                Some(object) => cluster.apply(object),
+                // Nothing new may come of it through a watch, so look again unasked.
+                None => later.push((now + executor::FIRST_RETRY, write.clone())),
+            }
+        }
+        retries.extend(later.into_iter().map(|(at, write)| ((write.kind, write.key.clone()), (at, write))));
+
+        if writes.is_empty() {
+            // With a long queue in a busy cluster, this leaves most of the processor to the watches.
+            if planning > Duration::from_millis(2) {
+                sleep(planning * 3).await;
+            }
+            let timer = plan.wake_at.map(|time| started + time.duration_since(epoch).unsigned_abs());
+            let wake_at = retries.values().map(|(at, _)| *at).chain(timer).fold(review_at, Instant::min);
+            tokio::select! {
+                Some((kind, change)) = changes.recv() => take_in(&mut cluster, kind, change),
+                () = sleep_until(wake_at) => {}
+            }
+        }
+        while let Ok((kind, change)) = changes.try_recv() {
+            take_in(&mut cluster, kind, change);
+        }
+    }
+}
+
+fn take_in(cluster: &mut Cluster, kind: Kind, change: Change<Option<Object>>) {
+    match change {
+        Change::Reset(all) => cluster.reset(kind, all.into_iter().flatten().collect()),
+        Change::Apply(Some(object)) => cluster.apply(object),
+        Change::Delete(Some(object)) => cluster.apply(object.deleted()),
+        Change::Apply(None) | Change::Delete(None) => {}
+    }
+}

@@ -1,0 +1,44 @@
+use cliquet_service::cluster::{Change, watch};
+use futures::StreamExt;
+use kube::api::DynamicObject;
+use kube::runtime::watcher::Config;
+use kube::{Api, Client};
+use serde_json::json;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::task::JoinSet;
+use tracing::warn;
+
+use crate::model::{GPU_DRIVER, Kind, Object};
+
+/// Watches every kind until the set of tasks is dropped. Each kind's first change is its full list.
+pub(super) fn start(client: &Client) -> (JoinSet<()>, UnboundedReceiver<(Kind, Change<Option<Object>>)>) {
+    let (sender, receiver) = unbounded_channel();
+    let tasks = Kind::all().map(|kind| {
+        let config = match kind {
+            Kind::Pod => Config::default().fields("status.phase!=Succeeded,status.phase!=Failed"),
+            Kind::ResourceSlice => Config::default().fields(&format!("spec.driver={GPU_DRIVER}")),
+            _ => Config::default(),
+        };
+        let api = Api::all_with(client.clone(), &kind.resource());
+        let (mut changes, sender) = (watch(api, config, move |object| read(kind, object)), sender.clone());
+        async move {
+            while let Some(change) = changes.next().await
+                && sender.send((kind, change)).is_ok()
+            {}
+        }
+    });
+    (tasks.collect(), receiver)
+}
+
+pub(super) fn read(
+    kind: Kind,
+    DynamicObject { mut metadata, mut data, .. }: DynamicObject,
+) -> Option<Object> {
+    metadata.managed_fields = None;
+    data["metadata"] = json!(metadata);
+    let read = Object::read(kind, &data);
+    read.inspect_err(
+        |error| warn!(?kind, metadata.namespace, metadata.name, %error, "ignoring an unreadable object"),
+    )
+    .ok()
+}
