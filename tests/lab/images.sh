@@ -38,8 +38,7 @@ pack_cliquet() {
   # The host driver's NVML and IMEX link against these parts of glibc too.
   libc=$(ldd "$BINARIES/cliquet-daemon" | grep -oP '/\S+(?=/libc\.so)')
   install -t "$rootfs$libc" "$libc"/lib{dl.so.2,pthread.so.0,rt.so.1,m.so.6,resolv.so.2}
-  # IMEX must look for its peers in the hosts file alone, never in DNS.
-  install -D -m 644 /dev/stdin "$rootfs/etc/nsswitch.conf" <<<'hosts: files'
+  install -D -m 644 /dev/stdin "$rootfs/etc/nsswitch.conf" <<<'hosts: files dns'
   pack_image lab.test/cliquet:dev "$rootfs"
   rm -rf "$rootfs"
 }

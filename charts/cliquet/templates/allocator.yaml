@@ -1,0 +1,68 @@
+{{- $this := list . "allocator" }}
+{{- include "cliquet.account" (append $this (list "Role" "ClusterRole")) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "cliquet.metadata" $this | nindent 2 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cliquet-allocator], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "cliquet.clusterMetadata" $this | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [list, watch, create, delete]}
+  # Kubernetes 1.36 and later ask for `binding` as well.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
+  - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [resource.nvidia.com], resources: [computedomains/status], verbs: [patch]}
+  - {apiGroups: [cliquet.dev], resources: [cliques], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [cliquet.dev], resources: [fabricnodes], verbs: [list, watch]}
+  # The workloads whose sizes are read: one for each entry of api/src/workloads/table.rs.
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [grove.io], resources: [podcliquesets], verbs: [list, watch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
+  - {apiGroups: [kubeflow.org], resources: [mpijobs, pytorchjobs], verbs: [list, watch]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
+  - {apiGroups: [ray.io], resources: [rayclusters], verbs: [list, watch]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "cliquet.metadata" $this | nindent 2 }}
+spec:
+  replicas: {{ .Values.allocator.replicas }}
+  selector:
+    matchLabels:
+      {{- include "cliquet.selector" $this | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "cliquet.selector" $this | nindent 8 }}
+    spec:
+      {{- include "cliquet.controlPod" $this | nindent 6 }}
+      containers:
+        - {{ include "cliquet.container" $this | indent 10 | trim }}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          args:
+            - --probes=[::]:8080
+            {{- with .Values.allocator }}
+            - --preemption={{ .preemption }}
+            - --backfill-patience={{ .backfillPatience }}
+            - --reservation-timeout={{ .reservationTimeout }}
+            - --bind-deadline={{ .bindDeadline }}
+            - --nodes-per-clique={{ .nodesPerClique }}
+            - --writes-per-second={{ .writesPerSecond }}
+            {{- end }}
+          {{- include "cliquet.probes" $this | nindent 10 }}
+          {{- include "cliquet.unprivileged" $this | nindent 10 }}

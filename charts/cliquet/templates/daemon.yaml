@@ -1,0 +1,32 @@
+{{- $this := list . "daemon" -}}
+# The end of a daemon is the end of its node's jobs. So neither an upgrade nor an uninstall stops one,
+# and it has no liveness probe.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "cliquet.metadata" $this | nindent 2 }}
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  updateStrategy: {type: OnDelete}
+  selector:
+    matchLabels:
+      {{- include "cliquet.selector" $this | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "cliquet.selector" $this | nindent 8 }}
+    spec:
+      automountServiceAccountToken: false
+      # The names of unused slots resolve to nothing, and must not be asked of the cluster's DNS.
+      dnsPolicy: None
+      dnsConfig: {nameservers: [127.0.0.1]}
+      {{- include "cliquet.nodePod" $this | nindent 6 }}
+      containers:
+        - {{ include "cliquet.container" $this | indent 10 | trim }}
+          args: [run]
+          ports:
+            - {name: imex, containerPort: 50000}
+            - {name: imex-control, containerPort: 50005}
+          readinessProbe: {exec: {command: [/usr/local/bin/cliquet-daemon, check]}, timeoutSeconds: 5}
+          {{- include "cliquet.nodeMounts" $this | nindent 10 }}

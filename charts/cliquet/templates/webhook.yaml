@@ -1,0 +1,88 @@
+{{- $this := list . "webhook" }}
+{{- $secret := .Values.webhook.tls.existingSecret }}
+{{- include "cliquet.account" (append $this (empty $secret | ternary (list "Role" "ClusterRole") list)) }}
+{{- if not $secret }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "cliquet.metadata" $this | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [cliquet-webhook], verbs: [list, watch, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "cliquet.clusterMetadata" $this | nindent 2 }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [cliquet-webhook]
+    verbs: [list, watch, patch]
+---
+# The webhook fills it, so that every render of the chart is the same.
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "cliquet.metadata" $this | nindent 2 }}
+{{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "cliquet.metadata" $this | nindent 2 }}
+spec:
+  selector:
+    {{- include "cliquet.selector" $this | nindent 4 }}
+  ports:
+    - {name: https, port: 443, targetPort: 8443}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "cliquet.metadata" $this | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "cliquet.selector" $this | nindent 6 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "cliquet.metadata" $this | nindent 2 }}
+spec:
+  replicas: {{ .Values.webhook.replicas }}
+  selector:
+    matchLabels:
+      {{- include "cliquet.selector" $this | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "cliquet.selector" $this | nindent 8 }}
+    spec:
+      {{- include "cliquet.controlPod" $this | nindent 6 }}
+      containers:
+        - {{ include "cliquet.container" $this | indent 10 | trim }}
+          args:
+            - --listen=[::]:8443
+            - --probes=[::]:8080
+            - --schedulers={{ join "," .Values.webhook.schedulers }}
+            - --log-labels={{ join "," .Values.webhook.logLabels }}
+            {{- if $secret }}
+            - --tls-cert=/tls/tls.crt
+            - --tls-key=/tls/tls.key
+            {{- else }}
+            - --manage-certificates=cliquet-webhook
+            {{- end }}
+          # API servers go on calling for a moment after the Pod has left the Service.
+          lifecycle: {preStop: {sleep: {seconds: 3}}}
+          {{- include "cliquet.probes" $this | nindent 10 }}
+          {{- include "cliquet.unprivileged" $this | nindent 10 }}
+      {{- if $secret }}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+      volumes:
+        - {name: tls, secret: {secretName: {{ quote $secret }}}}
+      {{- end }}
