@@ -1,11 +1,11 @@
 //! `cliquet-webhook`
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
@@ -53,9 +53,7 @@ async fn main() -> Result<()> {
         tokio::spawn(Keeper::new(cluster::connect().await?, name, certificate.clone()).run());
     }
 
-    let listener = TcpListener::bind(arguments.listen)
-        .with_context(|| format!("cannot listen on {}", arguments.listen))?;
-    listener.set_nonblocking(true)?;
+    let listener = probes::listen(arguments.listen)?;
     info!(address = %listener.local_addr()?, "listening");
     let tls = RustlsConfig::from_config(certificate.clone().server_config()?.into());
     if let Some(address) = arguments.probes {

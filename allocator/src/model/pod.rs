@@ -39,6 +39,8 @@ pub(crate) struct Enrolment {
     pub claim: ClaimSource,
     pub intent: Intent,
     pub member: Member,
+    /// What its replacement will have in common with it. Pods without an ordinal are all alike.
+    pub identity: Option<String>,
     /// The position of our gate.
     pub gate: Option<usize>,
     pub has_other_gates: bool,
@@ -131,6 +133,12 @@ impl Enrolment {
         let affinity = spec.affinity.as_ref();
         Some(Self {
             fixed_to: fixed_node(spec, shape, &member).filter(|_| matches!(claim, ClaimSource::Named(_))),
+            identity: member.ordinal.map(|ordinal| {
+                format!(
+                    "{}/{}/{}/{}/{ordinal}",
+                    member.workload.name, member.unit, member.replica, member.role
+                )
+            }),
             has_other_gates: gates.len() > usize::from(gate.is_some()),
             has_affinity: affinity.is_some(),
             has_node_affinity: affinity.is_some_and(|affinity| affinity.node_affinity.is_some()),

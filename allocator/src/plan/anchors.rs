@@ -37,6 +37,9 @@ impl<'a> Round<'a> {
             }
         }
         self.find_home(group, domain);
+        let is_held =
+            |node: &str| self.cluster.hosts.get(node).is_some_and(|host| host.is_held_by(&domain.meta.uid));
+        group.memory.seats.retain(|_, node| is_held(node));
         for anchor in group.anchors.clone() {
             match self.seat(group, domain, anchor) {
                 Ok(host) => self.see_through(group, domain, anchor, host),
@@ -200,10 +203,8 @@ impl<'a> Round<'a> {
             group.memory.is_waiting = true;
         }
         group.kept.insert(host.id);
-        group.memory.seats.retain(|name, node| {
-            *node != host.name || group.anchors.iter().any(|it| it.pod.meta.key.name == *name)
-        });
-        group.memory.seats.insert(anchor.pod.meta.key.name.clone(), host.name.clone());
+        let identity = anchor.pod.enrolment.as_ref().and_then(|enrolment| enrolment.identity.clone());
+        group.memory.seats.extend(identity.map(|identity| (identity, host.name.clone())));
         Ok(host)
     }
 

@@ -17,7 +17,7 @@ pub(super) struct Memory {
     pub timers: Timers,
     /// Whether any change in the cluster may help it, so that every plan must look.
     pub is_waiting: bool,
-    /// Where each Pod last was, by name, so that its replacement goes back there.
+    /// Where each Pod last was, by identity, so that its replacement goes back there.
     pub seats: BTreeMap<String, String>,
     /// The nodes that should bear its taint, and its uid.
     pub reserved: BTreeMap<String, String>,
@@ -87,6 +87,8 @@ pub(super) struct Group<'a> {
     pub home: Option<&'a str>,
     /// Whether a live Pod has its node in that clique, after which the group can no longer move.
     pub is_placed: bool,
+    /// The nodes whose Pod has just gone, and which only its replacement may have.
+    pub saved: BTreeSet<String>,
     /// The nodes that it goes on holding.
     pub kept: BTreeSet<HostId>,
     /// The nodes to keep other Pods off.
@@ -109,6 +111,7 @@ impl<'a> Group<'a> {
             counted: Vec::new(),
             home: None,
             is_placed: false,
+            saved: BTreeSet::new(),
             kept: BTreeSet::new(),
             guarded: BTreeSet::new(),
             obstacle: None,

@@ -106,14 +106,16 @@ impl<'a> Round<'a> {
     fn fill_home<'r>(&self, group: &Group<'a>, search: &mut Search<'r, 'a>, decision: &mut Decision<'a>) {
         let all = hosts_in_order(self.cluster, group.home.unwrap_or_default(), search.uid);
         let own: Vec<_> = all.iter().copied().filter(|host| host.is_held_by(search.uid)).collect();
-        let seat_at_home = |packing: &mut Packing<'r, 'a>, need: &'r Need<'a>| {
-            let before = need.member.and_then(|member| group.memory.seats.get(&member.pod.meta.key.name));
-            let before: Vec<_> = own.iter().copied().filter(|host| Some(&host.name) == before).collect();
-            packing.seat(need, &before, Outlook::Now) || packing.seat(need, &own, Outlook::Now)
+        let last_node = |need: &Need<'a>| {
+            let node = group.memory.seats.get(need.member?.enrolment.identity.as_ref()?)?;
+            own.iter().copied().find(|host| host.name == *node)
+        };
+        let go_back = |packing: &mut Packing<'r, 'a>, need| {
+            packing.seat(need, last_node(need).as_slice(), Outlook::Now)
         };
         // As at first placement, so that a small Pod that comes early does not take a large one's node.
         let mut whole = search.base.clone();
-        if search.needs.iter().all(|need| seat_at_home(&mut whole, need)) {
+        if search.needs.iter().all(|need| go_back(&mut whole, need) || whole.seat(need, &own, Outlook::Now)) {
             search.needs.clear();
             return decision.seat(&whole.seats);
         }
@@ -121,11 +123,16 @@ impl<'a> Round<'a> {
         let (mut waiting, missing): (Vec<_>, Vec<_>) =
             search.needs.iter().copied().partition(|need| need.member.is_some());
         let (packing, nobody) = (&mut search.base, Victims::new());
-        waiting.retain(|need| !seat_at_home(packing, need));
+        let unsaved = |hosts: &[&'a Host]| {
+            hosts.iter().copied().filter(|host| !group.saved.contains(&host.name)).collect::<Vec<_>>()
+        };
+        let (open, all) = (unsaved(&own), unsaved(&all));
+        waiting.retain(|need| !go_back(packing, need));
+        waiting.retain(|need| !packing.seat(need, &open, Outlook::Now));
         decision.seat(&packing.seats);
         // A replacement waits for its forerunner's node, where IMEX keeps running.
         waiting.retain(|need| {
-            let is_seated = packing.seat(need, &own, Outlook::After(&nobody));
+            let is_seated = packing.seat(need, &open, Outlook::After(&nobody));
             if let Some((_, host)) = packing.seats.last().filter(|_| is_seated) {
                 let message = format!("waits for a terminating Pod to leave its node {}", host.name);
                 decision.hold_up(&[need], &Obstacle::new("RoomComing", message));

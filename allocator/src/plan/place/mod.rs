@@ -2,6 +2,7 @@
 
 mod decide;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ const SETTLE_FOR_HELM: Duration = Duration::from_secs(1);
 /// A group of unknown size is taken to be whole when no Pod has come for this long, or at the limit.
 const QUIET: Duration = Duration::from_secs(2);
 const QUIET_LIMIT: Duration = Duration::from_secs(10);
+/// How long a controller gets to replace a Pod, before one that has waited longer may have its node.
+const REPLACEMENT_GRACE: Duration = Duration::from_secs(30);
 /// Evictions that have not happened by now are decided afresh.
 const EVICTION_LIMIT: Duration = Duration::from_secs(30);
 
@@ -41,6 +44,9 @@ impl<'a> Round<'a> {
         let size = size(self.cluster, &group.counted);
         let is_due = group.is_placed || is_complete(group, &size);
         let needs = self.needs(group, &size);
+        if !size.missing.is_empty() && !group.waiting.is_empty() {
+            save_vacated_nodes(group);
+        }
         let is_starving = group.waiting_since().is_some_and(|since| {
             !group.is_placed && group.memory.timers.has_passed(since + self.settings.backfill_patience)
         });
@@ -63,7 +69,7 @@ impl<'a> Round<'a> {
             group.waiting.iter().map(|it| need(it.pod.shape.clone(), Some(*it), is_direct(it))).collect();
         if !self.has_lapsed(group) {
             let decided = group.waiting.iter().map(|it| it.pod).chain(group.anchors.iter().map(|it| it.pod));
-            let decided: std::collections::HashSet<_> = decided.map(|pod| &pod.meta.uid).collect();
+            let decided: HashSet<_> = decided.map(|pod| &pod.meta.uid).collect();
             let held_back =
                 group.counted.iter().filter(|it| it.pod.is_gated() && !decided.contains(&it.pod.meta.uid));
             needs.extend(held_back.map(|it| need(Arc::new(it.pod.shape.sibling(None)), None, is_direct(it))));
@@ -200,6 +206,20 @@ impl<'a> Round<'a> {
         let pods = group.waiting.iter().map(|member| (Kind::Pod, &member.pod.meta));
         let told = pods.chain([(Kind::ComputeDomain, &domain.meta)]);
         self.plan.notices.extend(told.map(|(kind, meta)| warning.about(kind, meta, Topic::Size)));
+    }
+}
+
+fn save_vacated_nodes(group: &mut Group) {
+    let present: HashSet<_> =
+        group.counted.iter().filter_map(|member| member.enrolment.identity.as_ref()).collect();
+    for (identity, node) in group.memory.seats.iter().filter(|(identity, _)| !present.contains(identity)) {
+        let is_there = group
+            .anchors
+            .iter()
+            .any(|it| it.pod.enrolment.as_ref().is_some_and(|it| it.identity.as_ref() == Some(identity)));
+        if is_there || !group.memory.timers.has_held(&format!("{identity} gone"), REPLACEMENT_GRACE) {
+            group.saved.insert(node.clone());
+        }
     }
 }
 

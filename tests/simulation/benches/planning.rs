@@ -1,0 +1,59 @@
+//! How long the planner takes over one new group, among 280 racks of 18 nodes.
+
+use std::time::{Duration, Instant};
+
+use cliquet_allocator::model::Kind;
+use cliquet_api::names::annotation;
+use cliquet_simulation::build::*;
+use cliquet_simulation::controllers::pods_of;
+use cliquet_simulation::world::World;
+use serde_json::Value;
+
+const RACKS: usize = 280;
+const SAMPLES: usize = 500;
+
+fn group(name: &str, pods: usize, gpus: u32) -> Value {
+    stateful_set(name, pods, &indexed(0, gpus).annotated(annotation::SCOPE, "workload"))
+}
+
+/// Times the plan that searches for the group's clique, by making it again and again without its writes.
+fn measure(world: &mut World, cluster: &str, pods: usize, gpus: u32) {
+    let workload = group(&format!("probe-{cluster}-{pods}"), pods, gpus);
+    world.submit(workload.clone());
+    let mut leader = std::mem::take(&mut world.leader);
+    Kind::all().for_each(|kind| leader.watch(world, kind));
+    leader.plan(world.now).iter().for_each(|write| _ = leader.send(world, write));
+    let fits = leader.plan(world.now).iter().any(|write| write.purpose == "record the clique");
+    let outcome = if fits {
+        "placed"
+    } else {
+        leader.why(pods_of(&workload)[0].name()).split(':').next().unwrap_or_default()
+    };
+    let outcome = outcome.to_owned();
+    // Writing the claims and the template is no part of the search.
+    let others = leader.plan(world.now).into_iter().filter(|write| write.purpose != "record the clique");
+    others.for_each(|write| _ = leader.send(world, &write));
+    let mut times: Vec<_> =
+        (0..SAMPLES).map(|_| (Instant::now(), leader.plan(world.now)).0.elapsed()).collect();
+    times.sort();
+    let millis = |time: Duration| time.as_secs_f64() * 1000.0;
+    let (median, tail) = (millis(times[SAMPLES / 2]), millis(times[SAMPLES * 99 / 100]));
+    println!("| {cluster} | {pods} x {gpus} GPUs | {outcome} | {median:.2} ms | {tail:.2} ms |");
+    world.leader = leader;
+    pods_of(&workload).iter().for_each(|pod| world.delete(Kind::Pod, pod.name()));
+    world.wait(Duration::from_secs(30));
+}
+
+fn main() {
+    let mut world = World::new(&[18; RACKS]);
+    println!("| Cluster | Group | Outcome | Median | 99th percentile |\n|---|---|---|---|---|");
+    for (pods, gpus) in [(4, 4), (18, 4), (72, 1)] {
+        measure(&mut world, "empty", pods, gpus);
+    }
+    let mut rng = fastrand::Rng::with_seed(1);
+    (0..RACKS).for_each(|rack| world.submit(group(&format!("filler-{rack}"), rng.usize(10..=17), 4)));
+    world.wait(Duration::from_secs(1));
+    for pods in [4, 18] {
+        measure(&mut world, "busy", pods, 4);
+    }
+}

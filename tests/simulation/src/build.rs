@@ -1,0 +1,135 @@
+//! API objects as JSON.
+
+use std::path::Path;
+
+use cliquet_api::names::annotation;
+use serde_json::{Value, json};
+
+/// Reads and edits JSON with less noise.
+pub trait Json {
+    /// With a merge patch applied.
+    fn with(self, patch: Value) -> Value;
+    /// With an annotation set.
+    fn annotated(self, key: &str, value: impl ToString) -> Value;
+    /// The string, or an empty one.
+    fn text(&self) -> &str;
+    /// The array's items, or none.
+    fn items(&self) -> &[Value];
+    /// The number as a count, or 0.
+    fn count(&self) -> usize;
+    /// The object's name.
+    fn name(&self) -> &str;
+}
+
+impl Json for Value {
+    fn with(mut self, patch: Value) -> Value {
+        json_patch::merge(&mut self, &patch);
+        self
+    }
+
+    fn annotated(self, key: &str, value: impl ToString) -> Value {
+        self.with(json!({"metadata": {"annotations": {key: value.to_string()}}}))
+    }
+
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn items(&self) -> &[Value] {
+        self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn count(&self) -> usize {
+        self.as_u64().unwrap_or_default() as usize
+    }
+
+    fn name(&self) -> &str {
+        self["metadata"]["name"].text()
+    }
+}
+
+/// A Pod template without the index.
+pub fn plain(gpus: u32) -> Value {
+    let resources = json!({"limits": {"nvidia.com/gpu": gpus.to_string()}});
+    let container = json!({"name": "main", "image": "lab.test/busybox:1", "command": ["sleep", "infinity"], "resources": resources});
+    json!({"metadata": {}, "spec": {"terminationGracePeriodSeconds": 1, "containers": [container]}})
+}
+
+/// A Pod template with the index.
+pub fn indexed(index: impl ToString, gpus: u32) -> Value {
+    plain(gpus).annotated(annotation::INDEX, index)
+}
+
+/// An object with nothing but a name.
+pub fn object(api_version: &str, kind: &str, name: &str) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})
+}
+
+/// A Pod from a template.
+pub fn pod(name: &str, template: &Value) -> Value {
+    object("v1", "Pod", name).with(template.clone())
+}
+
+/// A Deployment.
+pub fn deployment(name: &str, replicas: usize, template: &Value) -> Value {
+    let template = template.clone().with(json!({"metadata": {"labels": {"app": name}}}));
+    let spec =
+        json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
+    object("apps/v1", "Deployment", name).with(json!({"spec": spec}))
+}
+
+/// A StatefulSet that creates its Pods at once.
+pub fn stateful_set(name: &str, replicas: usize, template: &Value) -> Value {
+    deployment(name, replicas, template)
+        .with(json!({"kind": "StatefulSet", "spec": {"podManagementPolicy": "Parallel"}}))
+}
+
+/// An indexed Job that runs all its Pods at once.
+pub fn job(name: &str, pods: usize, template: &Value) -> Value {
+    let template = template.clone().with(json!({"spec": {"restartPolicy": "Never"}}));
+    let spec =
+        json!({"parallelism": pods, "completions": pods, "completionMode": "Indexed", "template": template});
+    object("batch/v1", "Job", name).with(json!({"spec": spec}))
+}
+
+/// Required node affinity, as a patch for a Pod or its template.
+pub fn node_affinity(terms: Value) -> Value {
+    let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+    json!({"spec": {"affinity": {"nodeAffinity": required}}})
+}
+
+/// One required term of `podAffinity` or `podAntiAffinity`, as a patch for a Pod or its template.
+pub fn pod_affinity(kind: &str, topology_key: &str, selector: Value) -> Value {
+    let term = json!({"topologyKey": topology_key, "labelSelector": selector});
+    json!({"spec": {"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}})
+}
+
+/// The name of a node of the lab. Both numbers start at 1.
+pub fn node_name(rack: usize, number: usize) -> String {
+    format!("rack{rack}-node{number}")
+}
+
+/// The rack in a node's name.
+pub fn rack_of(node: &str) -> usize {
+    node.trim_start_matches("rack").split('-').next().and_then(|rack| rack.parse().ok()).unwrap_or_default()
+}
+
+/// The id of a rack's clique. Only the cluster uuid tells two apart.
+pub fn clique_id(rack: usize) -> String {
+    format!("00000000-0000-0000-0000-{rack:012x}.1")
+}
+
+/// A ready node with four GPUs.
+pub fn node(name: &str) -> Value {
+    let resources = json!({"cpu": "144", "memory": "900Gi", "pods": "110", "nvidia.com/gpu": "4"});
+    let status = json!({"capacity": resources, "allocatable": resources, "conditions": [{"type": "Ready", "status": "True"}]});
+    object("v1", "Node", name)
+        .with(json!({"metadata": {"labels": {"kubernetes.io/hostname": name}}, "spec": {}, "status": status}))
+}
+
+/// The objects in a file of `examples/workloads`.
+pub fn example(name: &str) -> Vec<Value> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../examples/workloads/{name}.yaml"));
+    serde_saphyr::from_multiple(&std::fs::read_to_string(path).expect("the example exists"))
+        .expect("it is YAML")
+}

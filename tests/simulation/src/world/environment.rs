@@ -1,0 +1,102 @@
+//! The scheduler, the kubelets and the garbage collector, one reaction at a time.
+
+use cliquet_allocator::model::{Key, Kind};
+use cliquet_api::claims::allocated_channel;
+use cliquet_api::names::{POD_CLAIM, annotation};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{LINGER, UNSCHEDULABLE, World};
+use crate::build::{Json, rack_of};
+
+impl World {
+    /// Does what the rest of Kubernetes does when an object has changed.
+    pub fn react(&mut self, kind: Kind, key: &Key) {
+        match (kind, self.get(kind, &key.name).cloned()) {
+            (Kind::Pod, Some(pod)) => self.run_pod(key, &pod),
+            (Kind::Clique, _) => {
+                let (ledger, rack) =
+                    (self.ledger(&key.name), usize::from_str_radix(&key.name[24..36], 16).unwrap_or(0));
+                let in_rack = self
+                    .nodes
+                    .range_mut(format!("rack{rack}-")..)
+                    .take_while(|(name, _)| rack_of(name) == rack);
+                let names: Vec<_> =
+                    in_rack.map(|(name, node)| (node.read(name, &ledger), name.clone()).1).collect();
+                names.iter().for_each(|name| self.report(name));
+                self.todo
+                    .extend(std::mem::take(&mut self.unprepared).into_iter().map(|pod| (Kind::Pod, pod)));
+            }
+            (Kind::ResourceClaim, Some(claim)) => {
+                let owner = &claim["metadata"]["ownerReferences"][0];
+                let is_orphan = self
+                    .get(Kind::Pod, owner["name"].text())
+                    .is_none_or(|pod| pod["metadata"]["uid"] != owner["uid"]);
+                let is_deleted = claim["metadata"]["deletionTimestamp"].is_string()
+                    && claim["status"]["reservedFor"].is_null();
+                if (owner.is_object() && is_orphan) || is_deleted {
+                    self.remove(kind, &key.name);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn run_pod(&mut self, key: &Key, pod: &Value) {
+        let (name, uid, annotations) =
+            (pod.name(), pod["metadata"]["uid"].text(), &pod["metadata"]["annotations"]);
+        let Some(node) = pod["spec"]["nodeName"].as_str() else {
+            let (pin, is_gated) =
+                (&annotations[annotation::NODE], !pod["spec"]["schedulingGates"].items().is_empty());
+            let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no"});
+            return match annotations[UNSCHEDULABLE].is_string() {
+                _ if is_gated || pin.is_null() => {}
+                true => self.patch(Kind::Pod, name, json!({"status": {"conditions": [refusal]}})),
+                false => self.patch(Kind::Pod, name, json!({"spec": {"nodeName": pin}})),
+            };
+        };
+        if pod["metadata"]["deletionTimestamp"].is_string() {
+            if annotations[LINGER].is_null() {
+                self.nodes.get_mut(node).and_then(|light| light.prepared.remove(uid));
+                self.report(node);
+                self.remove(Kind::Pod, name);
+            }
+        } else if pod["status"]["phase"].is_null() {
+            if !self.prepare(pod, node) {
+                self.unprepared.insert(key.clone());
+                return;
+            }
+            self.patch(
+                Kind::Pod,
+                name,
+                json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}),
+            );
+            self.started.push(name.to_owned());
+        }
+    }
+
+    /// Returns whether the Pod may start.
+    fn prepare(&mut self, pod: &Value, node: &str) -> bool {
+        let Some(entry) = pod["spec"]["resourceClaims"].items().iter().find(|it| it["name"] == POD_CLAIM)
+        else {
+            return true;
+        };
+        let claim = self.get(Kind::ResourceClaim, entry["resourceClaimName"].as_str().unwrap_or(pod.name()));
+        let allocation =
+            claim.and_then(|claim| Deserialize::deserialize(&claim["status"]["allocation"]).ok());
+        let channel =
+            allocation.and_then(|it| allocated_channel(&it).ok()).filter(|channel| channel.node == node);
+        let Some((channel, light)) = channel.zip(self.nodes.get_mut(node)) else { return false };
+        let is_admitted = light.admits(&channel.domain_uid);
+        if is_admitted {
+            light.prepared.insert(pod["metadata"]["uid"].text().to_owned(), channel.domain_uid);
+        }
+        is_admitted
+    }
+
+    fn report(&mut self, node: &str) {
+        if let Some(status) = self.nodes.get_mut(node).map(|light| json!(light.status())) {
+            self.patch(Kind::FabricNode, node, json!({"status": status}));
+        }
+    }
+}

@@ -1,0 +1,79 @@
+use std::collections::{BTreeMap, HashMap};
+
+use cliquet_allocator::cluster::Cluster;
+use cliquet_allocator::model::{Kind, Object};
+use cliquet_allocator::plan::{Planner, Settings, Topic, Write};
+use jiff::Timestamp;
+
+use super::World;
+
+/// One allocator, with watches that lag for as long as a test lets them.
+#[derive(Default)]
+pub struct Leader {
+    /// Its snapshot.
+    pub cluster: Cluster,
+    planner: Planner,
+    seen: HashMap<Kind, usize>,
+    /// When it asked to plan again.
+    pub wake_at: Option<Timestamp>,
+    /// The reason and message of each Event, by the name of its object and its topic.
+    pub events: BTreeMap<(String, Topic), String>,
+    /// The writes that changed something. Readers may drain it.
+    pub written: Vec<(&'static str, String)>,
+}
+
+impl Leader {
+    /// A leader that has seen nothing.
+    pub fn new(settings: Settings) -> Self {
+        Self { planner: Planner::new(settings), ..Self::default() }
+    }
+
+    /// A leader that has just listed everything.
+    pub fn elected(world: &World) -> Self {
+        let mut leader = Self::default();
+        for kind in Kind::all() {
+            leader
+                .cluster
+                .reset(kind, world.all(kind).filter_map(|object| Object::read(kind, object).ok()).collect());
+            leader.seen.insert(kind, world.forgotten + world.history.len());
+        }
+        leader
+    }
+
+    /// Catches up with one kind.
+    pub fn watch(&mut self, world: &World, kind: Kind) {
+        let seen = self.seen.insert(kind, world.forgotten + world.history.len()).unwrap_or_default();
+        let changes = world.history[seen - world.forgotten..].iter().filter(|(changed, _)| *changed == kind);
+        changes.for_each(|(_, object)| self.cluster.apply(object.clone()));
+    }
+
+    /// Plans once.
+    pub fn plan(&mut self, now: Timestamp) -> Vec<Write> {
+        let changes = self.cluster.take_changes();
+        let plan = self.planner.plan(&self.cluster, changes, now);
+        for notice in plan.notices {
+            self.events
+                .insert((notice.key.name, notice.topic), format!("{}: {}", notice.reason, notice.message));
+        }
+        self.wake_at = plan.wake_at;
+        plan.writes
+    }
+
+    /// Makes a write and takes in the answer, as the executor does. It says whether anything changed.
+    pub fn send(&mut self, world: &mut World, write: &Write) -> bool {
+        let has_changed = world.execute(write);
+        match world.get(write.kind, &write.key.name).filter(|_| has_changed) {
+            Some(object) => {
+                self.cluster.apply(Object::read(write.kind, object).expect("it was readable when stored"))
+            }
+            None => self.cluster.touch(write),
+        }
+        self.written.extend(has_changed.then(|| (write.purpose, write.key.name.clone())));
+        has_changed
+    }
+
+    /// Why a Pod or a domain waits.
+    pub fn why(&self, name: &str) -> &str {
+        self.events.get(&(name.to_owned(), Topic::Waiting)).map_or("", String::as_str)
+    }
+}

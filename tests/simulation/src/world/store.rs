@@ -1,0 +1,127 @@
+//! The API server: versions, conflicts, finalizers and admission.
+
+use cliquet_allocator::model::{Key, Kind, Object};
+use cliquet_allocator::plan::{Action, Write};
+use cliquet_webhook::mutate::mutate;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{World, key};
+use crate::build::Json;
+
+impl World {
+    /// An object.
+    pub fn get(&self, kind: Kind, name: &str) -> Option<&Value> {
+        self.objects.get(&(kind, key(kind, name)))
+    }
+
+    /// All objects of a kind.
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
+        self.objects
+            .range((kind, Key::default())..)
+            .take_while(move |((other, _), _)| *other == kind)
+            .map(|(_, it)| it)
+    }
+
+    /// Creates an object. A Pod goes through the webhook.
+    pub fn create(&mut self, mut object: Value) {
+        let kind = Kind::all()
+            .find(|kind| object["kind"] == kind.resource().kind)
+            .expect("the allocator reads this kind");
+        assert!(self.get(kind, object.name()).is_none(), "{} exists", object.name());
+        let (key, uid) = (key(kind, object.name()), format!("00000000-0000-4000-8000-{:012x}", self.version));
+        if kind == Kind::Pod {
+            let pod = Deserialize::deserialize(&object).expect("it is a Pod");
+            let mutation = mutate(&pod, object.clone(), &uid, &["default-scheduler".to_owned()])
+                .expect("it is admitted");
+            json_patch::patch(&mut object, &mutation.patch).expect("the patch applies");
+        }
+        let created = jiff::Timestamp::from_second(self.now.as_second()).expect("it is in range").to_string();
+        self.put(
+            kind,
+            object.with(
+                json!({"metadata": {"namespace": key.namespace, "uid": uid, "creationTimestamp": created}}),
+            ),
+        );
+    }
+
+    /// Applies a merge patch to an object, if it exists.
+    pub fn patch(&mut self, kind: Kind, name: &str, patch: Value) {
+        if let Some(old) = self.get(kind, name) {
+            self.put(kind, old.clone().with(patch));
+        }
+    }
+
+    /// Deletes an object, if it exists. One with a finalizer, and a bound Pod, only starts to go.
+    pub fn delete(&mut self, kind: Kind, name: &str) {
+        self.patch(kind, name, json!({"metadata": {"deletionTimestamp": self.now.to_string()}}));
+    }
+
+    /// Removes an object at once.
+    pub fn remove(&mut self, kind: Kind, name: &str) {
+        let Some(mut object) = self.objects.remove(&(kind, key(kind, name))) else { return };
+        self.record(kind, &mut object, true);
+        let claims = object["spec"]["resourceClaims"].items().iter().filter(|_| kind == Kind::Pod);
+        self.todo
+            .extend(claims.map(|claim| (Kind::ResourceClaim, key(kind, claim["resourceClaimName"].text()))));
+    }
+
+    fn put(&mut self, kind: Kind, mut object: Value) {
+        let id = (kind, key(kind, object.name()));
+        let is_held = !object["metadata"]["finalizers"].items().is_empty()
+            || (kind == Kind::Pod && object["spec"]["nodeName"].is_string());
+        if object["metadata"]["deletionTimestamp"].is_string() && !is_held {
+            self.remove(kind, object.name());
+        } else if self.objects.get(&id) != Some(&object) {
+            self.record(kind, &mut object, false);
+            self.objects.insert(id, object);
+        }
+    }
+
+    fn record(&mut self, kind: Kind, object: &mut Value, is_deleted: bool) {
+        self.version += 1;
+        object["metadata"]["resourceVersion"] = json!(self.version.to_string());
+        let read = Object::read(kind, object).expect("the allocator can read it");
+        self.history.push((kind, if is_deleted { read.deleted() } else { read }));
+        if matches!(kind, Kind::Pod | Kind::Clique | Kind::ResourceClaim) {
+            self.todo.insert((kind, key(kind, object.name())));
+        }
+    }
+
+    /// Makes one of the planner's writes, and says whether it changed anything.
+    pub(super) fn execute(&mut self, write: &Write) -> bool {
+        let (kind, name, before) = (write.kind, write.key.name.as_str(), self.version);
+        let stored = self.get(kind, name).cloned();
+        let version = stored.as_ref().map(|object| object["metadata"]["resourceVersion"].clone());
+        let edited = match (&write.action, stored) {
+            (Action::Create(object), None) => {
+                self.create(object.clone());
+                None
+            }
+            (Action::Merge(patch) | Action::MergeStatus(patch), Some(object)) => {
+                Some(object.with(patch.clone()))
+            }
+            (Action::Edit(patch), Some(mut object)) => {
+                let patch = json_patch::Patch::deserialize(patch).expect("it is a JSON patch");
+                json_patch::patch(&mut object, &patch).ok().map(|()| object)
+            }
+            (Action::Delete(seen), Some(object))
+                if object["metadata"]["resourceVersion"] == seen.to_string().as_str() =>
+            {
+                self.delete(kind, name);
+                None
+            }
+            (Action::Evict(uid), Some(object)) if object["metadata"]["uid"] == *uid => {
+                self.delete(kind, name);
+                None
+            }
+            _ => None,
+        };
+        if let Some(object) =
+            edited.filter(|object| Some(&object["metadata"]["resourceVersion"]) == version.as_ref())
+        {
+            self.put(kind, object);
+        }
+        self.version != before
+    }
+}

@@ -1,0 +1,62 @@
+//! Invariant 10: a Pod that waits because of us is told why, in numbers and names.
+
+use crate::*;
+
+#[test]
+fn invariant_10_a_waiting_group_is_told_what_it_needs_and_what_there_is() {
+    let mut world = World::new(&[18, 2]);
+    start(&mut world, group("busy", 14));
+    world.patch(Kind::Node, "rack1-node9", json!({"spec": {"unschedulable": true}}));
+    start(&mut world, group("g", 4));
+    let told = |state: &str| {
+        format!("NoRoom: needs 4 nodes with 4 GPUs in one clique; the best, {}, has {state}", clique_id(1))
+    };
+    assert_eq!(world.leader.why("g-0"), told("3 (1 cordoned, 14 in use)"));
+    world.patch(
+        Kind::Node,
+        "rack1-node8",
+        json!({"spec": {"taints": [{"key": "repair", "effect": "NoSchedule"}]}}),
+    );
+    world.settle();
+    assert_eq!(world.leader.why("g-3"), told("2 (1 cordoned, 14 in use, 1 tainted repair)"));
+}
+
+#[test]
+fn a_group_larger_than_any_clique_is_told_at_once_about_segments() {
+    for (pods, gpus, nodes) in [(19, 4, 19), (100, 1, 25)] {
+        let mut world = World::new(&[18, 18]);
+        let set = stateful_set("g", pods, &indexed(0, gpus).annotated(annotation::SCOPE, "workload"));
+        world.create(pods_of(&set).remove(0));
+        world.create(set);
+        world.settle();
+        let start = format!(
+            "TooLarge: its {pods} Pods need {nodes} nodes with 4 GPUs in one clique, but the largest offers 18;"
+        );
+        assert!(world.leader.why("g-0").starts_with(&start), "{}", world.leader.why("g-0"));
+        assert!(world.leader.why("g-0").contains(annotation::SEGMENT_SIZE));
+    }
+}
+
+#[test]
+fn each_obstacle_is_named() {
+    let volume = json!([{"name": "v", "persistentVolumeClaim": {"claimName": "weights"}}]);
+    let large = json!([{"name": "main", "resources": {"limits": {"nvidia.com/gpu": "8"}}}]);
+    for (spec, why) in [
+        (json!({"nodeSelector": {"pool": "none"}}), "has 0 (2 outside its node selector or affinity)"),
+        (json!({"containers": large}), "has 0 (2 short of nvidia.com/gpu)"),
+        (json!({"volumes": volume}), "its PersistentVolumeClaim weights does not exist"),
+        (
+            json!({"resourceClaims": [{"name": "nic", "resourceClaimTemplateName": "rails"}]}),
+            "its claim nic needs rails",
+        ),
+        (json!({"nodeName": "cpu-node"}), "its node cpu-node is in no clique"),
+    ] {
+        let mut world = World::new(&[2]);
+        start(&mut world, with_template(group("g", 1), json!({"spec": spec})));
+        assert!(
+            world.running("g").is_empty() && world.leader.why("g-0").contains(why),
+            "{}",
+            world.leader.why("g-0")
+        );
+    }
+}

@@ -1,0 +1,54 @@
+//! The pure planner, in a cluster in memory.
+
+mod changes;
+mod explanations;
+mod invariants;
+mod queue;
+mod sizes;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use cliquet_allocator::model::Kind;
+use cliquet_api::names::annotation;
+use cliquet_simulation::build::*;
+use cliquet_simulation::controllers::pods_of;
+use cliquet_simulation::world::{LINGER, Leader, World};
+use serde_json::{Value, json};
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// A StatefulSet of whole nodes that is a group by itself.
+fn group(name: &str, pods: usize) -> Value {
+    stateful_set(name, pods, &indexed(0, 4).annotated(annotation::SCOPE, "workload"))
+}
+
+fn with_template(workload: Value, patch: Value) -> Value {
+    workload.with(json!({"spec": {"template": patch}}))
+}
+
+fn racks(world: &World, prefix: &str) -> Vec<usize> {
+    world.running(prefix).values().map(|node| rack_of(node)).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn start(world: &mut World, workload: Value) {
+    world.submit(workload);
+    world.wait(SECOND);
+}
+
+/// Deletes a workload's Pods, and leaves its object.
+fn end(world: &mut World, prefix: &str) {
+    let pods: Vec<_> =
+        world.all(Kind::Pod).map(|pod| pod.name().to_owned()).filter(|it| it.starts_with(prefix)).collect();
+    pods.iter().for_each(|pod| world.delete(Kind::Pod, pod));
+    world.wait(SECOND);
+}
+
+fn occupy(world: &mut World, node: &str, gpus: u32) {
+    world.create(pod(&format!("plain-{node}"), &plain(gpus)).with(json!({"spec": {"nodeName": node}})));
+}
+
+fn stop_lingering(world: &mut World, pod: &str) {
+    world.patch(Kind::Pod, pod, json!({"metadata": {"annotations": {LINGER: null}}}));
+}
