@@ -32,28 +32,45 @@ fabric_is_ready() {
   ((ready == $(wc -l <"$STATE/nodes")))
 }
 
-# lab_up RACKS NODES_PER_RACK
+# Prints the kind of node that this host can run, and says so if that is only the simulated one.
+best_kind() {
+  local blocker
+  blocker=$(kubelet_blocker)
+  [[ -z $blocker ]] || step "Real kubelets cannot run here: $blocker. Using simulated nodes, which start no containers"
+  if [[ $blocker ]]; then echo simulated; else echo kubelet; fi
+}
+
+# lab_up (kubelet|simulated) RACKS NODES_PER_RACK
 lab_up() {
   is_down || die "the lab '$CLIQUET_LAB' is already running; stop it with ./dev down"
   lab_down
   mkdir -p "$STATE"/{pids,pki,logs,images}
   chmod 700 "$STATE"
-  list_nodes "$1" "$2"
-  start_kubelet_lab
-  await 120 fabric_is_ready
+  list_nodes "$2" "$3"
+  "start_$1_lab"
+  await 600 fabric_is_ready
   await 60 in_lab kubectl get serviceaccount default
   step "The lab is ready"
 }
 
+has_ended() { ! recorded_pid "$1"; }
+
 lab_down() {
-  local pid root
+  local pid root leader
   [[ -d $STATE ]] || return 0
-  if pid=$(recorded_pid control-plane); then
+  if [[ -e $STATE/simulated ]]; then
+    # Each leads a process group that holds all that it started.
+    for leader in simulated control-plane; do
+      pid=$(recorded_pid "$leader") || continue
+      kill -KILL -- "-$pid"
+      await 60 has_ended "$leader"
+    done
+  else
     # When a PID 1 ends, the kernel ends every process, mount and namespace below it.
-    kill -KILL "$pid"
+    ! pid=$(recorded_pid control-plane) || kill -KILL "$pid"
     await 60 is_down
+    remove_lab_cgroups
   fi
-  remove_lab_cgroups
   for root in "$STATE"/roots/*/var/log; do
     [[ ! -d $root ]] || mv "$root" "$STATE/logs/$(basename "${root%/var/log}")"
   done
@@ -71,8 +88,11 @@ remove_lab_on_exit() {
 
 finish_lab() {
   trap '' INT TERM HUP
-  # A signal can arrive between starting the control plane and its recording itself.
-  [[ ! -e $STATE/logs/control-plane.log ]] || (await 5 test -s "$STATE/pids/control-plane") || true
+  # A signal can arrive between starting a process and its recording itself.
+  local leader
+  for leader in control-plane simulated; do
+    [[ ! -e $STATE/logs/$leader.log ]] || (await 5 test -s "$STATE/pids/$leader") || true
+  done
   lab_down
   (($1 == 0)) || echo "dev: the lab is removed; its logs are in $STATE.logs" >&2
 }

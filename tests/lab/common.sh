@@ -70,13 +70,14 @@ in_lab() {
   pid=$(recorded_pid control-plane) || die "no lab is running; start one with ./dev up"
   [[ -e $STATE/simulated ]] || enter=(nsenter --target "$pid" --net --)
   "${enter[@]}" env -u http_proxy -u https_proxy -u all_proxy -u HTTP_PROXY -u HTTPS_PROXY -u ALL_PROXY \
-    KUBECONFIG="$STATE/pki/admin.conf" KUBECACHEDIR="$STATE/kubectl" \
+    LAB_STATE="$STATE" KUBECONFIG="$STATE/pki/admin.conf" KUBECACHEDIR="$STATE/kubectl" \
     HELM_CACHE_HOME="$STATE/helm" HELM_CONFIG_HOME="$STATE/helm" HELM_DATA_HOME="$STATE/helm" "$@"
 }
 
 # in_node NAME CMD...
 in_node() {
   local pid
+  [[ ! -e $STATE/simulated ]] || die "a simulated node has no inside; its files are in $STATE/roots"
   pid=$(recorded_pid "node-$1") || die "no node named '$1' is running"
   shift
   nsenter --target "$pid" --net --mount --uts --ipc --pid --cgroup -- \

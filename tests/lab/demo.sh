@@ -3,8 +3,13 @@
 
 demo_kubectl() { in_lab kubectl --namespace cliquet-demo "$@"; }
 
+# A simulated node has no container to look into, so its kubelet notes what the plugin's CDI file would create.
 channels_in() {
-  demo_kubectl exec "$1" -- sh -c 'ls /dev/nvidia-caps-imex-channels 2>/dev/null || echo none'
+  if [[ -e $STATE/simulated ]]; then
+    demo_kubectl get pod "$1" -o json | jq -r '.status.message // "none" | split("/")[-1]'
+  else
+    demo_kubectl exec "$1" -- sh -c 'ls /dev/nvidia-caps-imex-channels 2>/dev/null || echo none'
+  fi
 }
 
 show_pods() {

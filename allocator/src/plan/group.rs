@@ -21,6 +21,8 @@ pub(super) struct Memory {
     pub seats: BTreeMap<String, String>,
     /// The nodes that should bear its taint, and its uid.
     pub reserved: BTreeMap<String, String>,
+    /// The clique that is being drained for it.
+    pub draining: Option<String>,
     pub eviction: Option<preempt::Eviction>,
     /// The purpose of a write that the API server refuses, and why.
     pub refusal: Option<(&'static str, Obstacle)>,

@@ -1,6 +1,7 @@
 //! The planner. It has no client and no clock: a snapshot and a time go in, and writes come out.
 
 mod anchors;
+mod drain;
 mod explain;
 mod fit;
 mod group;

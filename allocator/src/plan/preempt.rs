@@ -27,6 +27,12 @@ pub(super) struct Unit<'a> {
     pub pods: Vec<&'a Pod>,
 }
 
+impl Unit<'_> {
+    pub fn gpus(&self) -> i64 {
+        cost([self]).1
+    }
+}
+
 pub(super) enum Preemption<'r, 'a> {
     Evict(Vec<Unit<'a>>, Packing<'r, 'a>),
     /// Only Pods that a disruption budget protects would make room.
@@ -42,7 +48,7 @@ fn cost<'u, 'a: 'u>(units: impl IntoIterator<Item = &'u Unit<'a>>) -> (i32, i64,
     })
 }
 
-fn victims<'u, 'a: 'u>(units: impl IntoIterator<Item = &'u Unit<'a>>) -> Victims<'a> {
+pub(super) fn victims<'u, 'a: 'u>(units: impl IntoIterator<Item = &'u Unit<'a>>) -> Victims<'a> {
     units
         .into_iter()
         .flat_map(|unit| unit.pods.iter().map(|pod| pod.meta.uid.as_str()).chain(unit.domain))
@@ -105,7 +111,7 @@ impl<'r, 'a> Search<'r, 'a> {
         }
     }
 
-    fn units_below(&self, clique: &str, priority: i32) -> Vec<Unit<'a>> {
+    pub fn units_below(&self, clique: &str, priority: i32) -> Vec<Unit<'a>> {
         let (cluster, mut units) = (self.cluster, BTreeMap::new());
         let is_running = |pod: &&Pod| pod.node().is_some() && !pod.meta.is_deleting;
         let residents = cluster.hosts.in_clique(clique).flat_map(|host| &host.residents).map(|pod| &**pod);

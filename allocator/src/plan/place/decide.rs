@@ -24,8 +24,8 @@ pub(super) struct Decision<'a> {
     pub seats: Vec<Seat<'a>>,
     /// Nodes to keep from later groups until they can be had.
     pub awaited: Vec<&'a Host>,
-    /// Whether those are only being saved up, with no end in sight.
-    pub is_draining: bool,
+    /// Their clique, if they are only being saved up, with no end in sight.
+    pub draining: Option<&'a str>,
     pub victims: Vec<Unit<'a>>,
     pub held_up: Vec<(&'a Pod, Obstacle)>,
 }
@@ -200,25 +200,12 @@ impl<'a> Round<'a> {
             };
         }
         if is_starving && !self.is_draining {
-            obstacle.message.extend(
-                drain(search, decision)
-                    .map(|clique| format!("; nodes that come free in {clique} are saved for it")),
-            );
+            decision.draining = search.clique_to_drain(group.memory.draining.as_deref());
+            if let Some(clique) = decision.draining {
+                decision.awaited.extend(search.nodes_to_save(clique));
+                obstacle.message += &format!("; nodes that come free in {clique} are saved for it");
+            }
         }
         obstacle
     }
-}
-
-/// Keeps later groups out of the clique that is closest to fitting. It stays the closest, as it can only empty.
-fn drain<'a>(search: &Search<'_, 'a>, decision: &mut Decision<'a>) -> Option<&'a str> {
-    let mut cliques: Vec<_> = search.cliques().collect();
-    cliques.sort_by_cached_key(|clique| std::cmp::Reverse(search.room(clique, Outlook::Now)));
-    let clique = cliques.into_iter().find(|clique| search.whole(clique, Outlook::Drained).is_some())?;
-    let is_useful = |host: &&'a Host| {
-        search.base.check_host(host, Outlook::Now).is_ok()
-            && search.needs.iter().any(|need| search.base.check(need, host, Outlook::Drained).is_ok())
-    };
-    decision.awaited.extend(search.cluster.hosts.in_clique(clique).filter(is_useful));
-    decision.is_draining = true;
-    Some(clique)
 }

@@ -111,13 +111,14 @@ impl<'a> Round<'a> {
     }
 
     fn carry_out(&mut self, group: &mut Group<'a>, domain: &'a Domain, decision: Decision<'a>, size: &Size) {
-        let Decision { seats, awaited, is_draining, victims, held_up } = decision;
+        let Decision { seats, awaited, draining, victims, held_up } = decision;
         let uid = group.uid();
-        self.is_draining |= is_draining;
+        self.is_draining |= draining.is_some();
+        group.memory.draining = draining.map(str::to_owned);
         let hosts = seats
             .iter()
             .map(|seat| (seat.host, true))
-            .chain(awaited.iter().map(|host| (*host, !is_draining)));
+            .chain(awaited.iter().map(|host| (*host, draining.is_none())));
         for (host, is_firm) in hosts {
             self.marks.insert(host.id, Mark { uid, is_firm });
             if !group.anchors.iter().any(|anchor| anchor.node == host.name) {

@@ -54,6 +54,18 @@ fn small_groups_backfill_until_a_large_one_has_waited_too_long() {
 }
 
 #[test]
+fn the_clique_drained_is_the_one_where_the_fewest_groups_must_end() {
+    let mut world = World::new(&[4, 4]);
+    for (name, pods) in [("whole", 4), ("first", 1), ("second", 1), ("large", 4)] {
+        start(&mut world, group(name, pods));
+    }
+    world.wait(Settings::default().backfill_patience);
+    start(&mut world, group("small", 2));
+    assert!(world.leader.why("large-0").contains(&format!("come free in {}", clique_id(1))));
+    assert_eq!(racks(&world, "small"), [2]);
+}
+
+#[test]
 fn a_group_that_can_never_fit_drains_nothing() {
     let mut world = World::new(&[4]);
     world.patch(Kind::Node, "rack1-node4", json!({"spec": {"unschedulable": true}}));

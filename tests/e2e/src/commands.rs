@@ -1,0 +1,73 @@
+//! Programs that tests run, and the lab's files.
+
+use std::path::Path;
+use std::process::Command;
+
+use cliquet_simulation::build::Json;
+
+use crate::Lab;
+
+impl Lab {
+    /// Runs a program in the repository, and gives its output, or if it fails its complaint.
+    pub fn try_run(&self, program: &str, arguments: &[&str]) -> Result<String, String> {
+        let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+        let program = if program == "dev" { repository.join(program) } else { program.into() };
+        let output = Command::new(program).args(arguments).current_dir(repository).output().unwrap();
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    }
+
+    /// Runs kubectl in Cliquet's namespace. The arguments are split at spaces.
+    #[track_caller]
+    pub fn in_system(&self, arguments: &str) -> String {
+        let arguments: Vec<_> =
+            ["--namespace", "cliquet-system"].into_iter().chain(arguments.split(' ')).collect();
+        self.try_run("kubectl", &arguments).unwrap()
+    }
+
+    /// Runs a shell command inside a real node.
+    #[track_caller]
+    pub fn in_node(&self, node: &str, script: &str) -> String {
+        self.try_run("dev", &["node", node, "sh", "-c", script]).unwrap()
+    }
+
+    /// The channels that a Pod's container sees.
+    pub fn channels(&self, pod: &str) -> Vec<String> {
+        let script = "ls /dev/nvidia-caps-imex-channels 2>/dev/null; true";
+        let listed =
+            self.try_run("kubectl", &["-n", &self.namespace, "exec", pod, "--", "sh", "-c", script]).unwrap();
+        listed.lines().map(str::to_owned).collect()
+    }
+
+    /// The name of one of Cliquet's Pods on a node.
+    pub fn component_on(&self, component: &str, node: &str) -> String {
+        let prefix = format!("cliquet-{component}");
+        let is_it = |pod: &serde_json::Value| pod.name().starts_with(&prefix) && crate::node_of(pod) == node;
+        self.until("the component is there", || self.list_in("cliquet-system", "Pod").into_iter().find(is_it))
+            .name()
+            .to_owned()
+    }
+
+    /// All that a node's daemon has logged.
+    pub fn daemon_log(&self, node: &str) -> String {
+        let simulated = std::fs::read_to_string(self.state.join(format!("logs/{node}-daemon.log")));
+        simulated.unwrap_or_else(|_| self.in_system(&format!("logs {}", self.component_on("daemon", node))))
+    }
+
+    /// How often IMEX has been started and stopped on a node.
+    pub fn imex_runs(&self, node: &str) -> (usize, usize) {
+        let log = self.daemon_log(node);
+        (log.matches("started IMEX").count(), log.matches("stopped IMEX").count())
+    }
+
+    /// Adds a setting to a node's stand-in for `nvml` or `imex`, and returns a way to take it back sooner than the test's end.
+    pub fn set_standin(&self, node: &str, standin: &str, setting: &str) -> impl Fn() + use<> {
+        let path = self.state.join(format!("drivers/{node}/etc/standin/{standin}.conf"));
+        let before = std::fs::read_to_string(&path).unwrap();
+        std::fs::write(&path, format!("{before}{setting}\n")).unwrap();
+        let restore = move || std::fs::write(&path, &before).unwrap();
+        let later = restore.clone();
+        self.defer(move |_| later());
+        restore
+    }
+}

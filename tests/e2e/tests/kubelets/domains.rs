@@ -1,0 +1,167 @@
+//! Who gets a claim, and which domain.
+
+use crate::*;
+
+#[test]
+fn a1_invariant_1_unannotated_gpu_pods_share_a_node_unmodified() {
+    let lab = Lab::enter();
+    let template =
+        plain(1).with(json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": "rack1-node1"}}}));
+    lab.create(&deployment("plain", 4, &template));
+    for pod in lab.running("plain", 4) {
+        let spec = &pod["spec"];
+        assert!(
+            spec["resourceClaims"].is_null() && spec["affinity"].is_null() && domain_of(&pod).is_empty(),
+            "{pod}"
+        );
+        assert_eq!((node_of(&pod), lab.channels(pod.name()).len()), ("rack1-node1", 0));
+    }
+    assert!(lab.list("ComputeDomain").is_empty());
+}
+
+#[test]
+fn a2_each_namespace_and_index_is_a_domain_with_peers_of_its_own() {
+    let (first, second) = (Lab::enter(), Lab::enter());
+    let groups = [(&first, "0", 2), (&first, "1", 1), (&second, "0", 1)];
+    let (mut nodes, mut peers) = (BTreeSet::new(), BTreeSet::new());
+    for (lab, index, size) in groups {
+        lab.create(&stateful_set(&format!("g{index}"), size, &indexed(index, 4)));
+        let pods = lab.running(&format!("g{index}"), size);
+        let domain = lab.ready_domain(&format!("nvlink-{index}"), size);
+        assert_eq!(racks_of(&pods).len(), 1);
+        for pod in &pods {
+            assert_eq!(lab.channels(pod.name()), ["channel0"]);
+            assert!(nodes.insert(node_of(pod).to_owned()));
+            assert!(domain["status"]["nodes"].items().iter().any(|node| node["name"] == node_of(pod)));
+        }
+        let list = lab
+            .in_node(node_of(&pods[0]), "cat /proc/$(pgrep -x nvidia-imex)/root/run/imex/domain/nodes.cfg");
+        assert!(
+            list.lines().count() == 18 && list.lines().all(|name| peers.insert(name.to_owned())),
+            "{list}"
+        );
+    }
+    assert_eq!((first.list("ComputeDomain").len(), second.list("ComputeDomain").len()), (2, 1));
+}
+
+#[test]
+fn a4_domains_keep_their_names_and_their_imex_over_an_upgrade() {
+    let lab = Lab::enter();
+    lab.create(&stateful_set("nine", 2, &indexed(9, 4)));
+    let before = lab.running("nine", 2);
+    lab.create(&stateful_set("five", 1, &indexed(5, 4)));
+    let domains = [lab.ready_domain("nvlink-5", 1), lab.ready_domain("nvlink-9", 2)];
+    let runs = lab.imex_runs(node_of(&before[1]));
+
+    // This changes the Pod template of all four components.
+    let upgrade = "upgrade cliquet charts/cliquet -n cliquet-system --reuse-values --wait=legacy \
+        --set-json nodes.tolerations=[{\"operator\":\"Exists\"},{\"key\":\"new\",\"operator\":\"Exists\"}] \
+        --set webhook.resources.requests.cpu=21m,allocator.resources.requests.cpu=51m";
+    lab.try_run("helm", &upgrade.split_whitespace().collect::<Vec<_>>()).unwrap();
+    lab.in_system("rollout status daemonset cliquet-plugin --timeout 3m");
+    lab.create(&stateful_set("one", 1, &indexed(1, 4)));
+    lab.ready_domain("nvlink-1", 1);
+
+    let replacement = lab.replace("nine-1");
+    assert_eq!((domain_of(&replacement), node_of(&replacement)), ("nvlink-9", node_of(&before[1])));
+    assert_eq!(
+        (lab.channels("nine-1"), lab.imex_runs(node_of(&replacement))),
+        (vec!["channel0".to_owned()], runs)
+    );
+    assert!(
+        domains.iter().all(|domain| uid(&lab.get("ComputeDomain", domain.name()).unwrap()) == uid(domain))
+    );
+}
+
+#[test]
+fn a5_a_domain_goes_after_its_last_annotated_pod() {
+    let lab = Lab::enter();
+    lab.create(&deployment("padded", 1, &indexed("01", 1)));
+    lab.create(&deployment("bare", 1, &indexed("1", 1)));
+    assert_eq!(lab.groups(2).keys().collect::<Vec<_>>(), ["nvlink-1"]);
+    for name in ["padded", "bare"] {
+        assert!(lab.get("ComputeDomain", "nvlink-1").is_some());
+        lab.patch("Deployment", name, json!({"spec": {"template": {"metadata": {"annotations": null}}}}));
+        lab.wait("it has rolled", || lab.pods(name).iter().all(|pod| domain_of(pod).is_empty()));
+    }
+    lab.wait("the domain is gone", || lab.list("ComputeDomain").is_empty());
+    assert!(lab.running("", 2).iter().all(|pod| lab.channels(pod.name()).is_empty()));
+}
+
+#[test]
+fn invariant_8_a_finished_job_leaves_nothing_in_the_api_or_on_its_nodes() {
+    let lab = Lab::enter();
+    let mut template = indexed(0, 4);
+    template["spec"]["containers"][0]["command"] =
+        json!(["test", "-c", "/dev/nvidia-caps-imex-channels/channel0"]);
+    lab.create(&job("train", 2, &template));
+    lab.wait("the Job has succeeded", || lab.get("Job", "train").unwrap()["status"]["succeeded"] == 2);
+    let kinds = ["ComputeDomain", "ResourceClaimTemplate", "ResourceClaim"];
+    lab.wait("its objects are gone", || kinds.iter().all(|kind| lab.list(kind).is_empty()));
+    assert_eq!((lab.held().len(), lab.pods("train").len()), (0, 2));
+    for pod in lab.pods("train") {
+        let leftovers = "pgrep -x nvidia-imex; find /run/cdi /var/lib/kubelet/plugins/*/cliquet-claims -type f; \
+            cd /proc/$(pgrep -of 'cliquet-daemon run$')/root && grep nvl- etc/hosts; ls run/imex";
+        assert_eq!(lab.in_node(node_of(&pod), leftovers), "");
+        assert!(lab.get("Node", node_of(&pod)).unwrap()["spec"]["taints"].items().is_empty());
+    }
+}
+
+#[test]
+fn a_hand_written_domain_works_through_its_template_across_cliques_and_outlives_its_pods() {
+    let lab = Lab::enter();
+    lab.create(&hand_written("mine", 3, "Single"));
+    lab.create(&stateful_set("user", 3, &claiming("mine-channel")));
+    let pods = lab.running("user", 3);
+    assert!(racks_of(&pods) == [1, 2] && pods.iter().all(|pod| lab.channels(pod.name()) == ["channel0"]));
+    let domain = lab.ready_domain("mine", 3);
+    let places: BTreeSet<_> = domain["status"]["nodes"]
+        .items()
+        .iter()
+        .map(|it| (it["cliqueID"].text(), it["index"].count()))
+        .collect();
+    assert_eq!(places.len(), 3);
+
+    lab.clear();
+    lab.wait("it is NotReady", || {
+        lab.get("ComputeDomain", "mine").unwrap()["status"]["status"] == "NotReady"
+    });
+    lab.delete("ComputeDomain", "mine");
+    lab.wait("it is gone", || {
+        lab.list("ComputeDomain").is_empty() && lab.list("ResourceClaimTemplate").is_empty()
+    });
+}
+
+#[test]
+fn a_hand_written_domain_can_ask_for_every_channel() {
+    let lab = Lab::enter();
+    lab.create(&hand_written("slurm", 0, "All"));
+    lab.create(&pod("slurmd", &claiming("slurm-channel")));
+    lab.running("slurmd", 1);
+    assert_eq!(lab.channels("slurmd").len(), 2048);
+}
+
+#[test]
+fn invariant_7_a_claim_for_another_namespaces_domain_is_not_prepared() {
+    let (owner, stranger) = (Lab::enter(), Lab::enter());
+    owner.create(&hand_written("mine", 0, "Single"));
+    let template = owner.until("the template exists", || owner.get("ResourceClaimTemplate", "mine-channel"));
+    stranger.create(
+        &object("resource.k8s.io/v1", "ResourceClaimTemplate", "copy")
+            .with(json!({"spec": template["spec"]})),
+    );
+    stranger.create(&pod("intruder", &claiming("copy")));
+    stranger.told("Pod", "intruder", &format!("namespace {} has no ComputeDomain", stranger.namespace));
+    assert!(stranger.pods("intruder")[0]["status"]["phase"] == "Pending" && owner.held().is_empty());
+}
+
+#[test]
+fn pods_with_a_node_name_and_daemon_set_pods_get_their_channel_where_they_are() {
+    let lab = Lab::enter();
+    lab.create(&pod("bound", &indexed(0, 1).with(json!({"spec": {"nodeName": "rack2-node2"}}))));
+    let everywhere =
+        deployment("agent", 0, &indexed(0, 1)).with(json!({"kind": "DaemonSet", "spec": {"replicas": null}}));
+    lab.create(&everywhere);
+    assert!(lab.running("", 5).iter().all(|pod| lab.channels(pod.name()) == ["channel0"]));
+    lab.ready_domain("nvlink-0", 4);
+}

@@ -1,0 +1,47 @@
+//! Cliquet as installed by its chart, on 2 racks of 2 real kubelets.
+
+mod admission;
+mod domains;
+mod faults;
+
+use std::collections::BTreeSet;
+
+use cliquet_api::names::{POD_CLAIM, annotation};
+use cliquet_e2e::*;
+use cliquet_simulation::build::*;
+use serde_json::{Value, json};
+
+fn uid(object: &Value) -> &str {
+    object["metadata"]["uid"].text()
+}
+
+fn hand_written(name: &str, nodes: usize, mode: &str) -> Value {
+    let channel =
+        json!({"resourceClaimTemplate": {"name": format!("{name}-channel")}, "allocationMode": mode});
+    object("resource.nvidia.com/v1beta1", "ComputeDomain", name)
+        .with(json!({"spec": {"numNodes": nodes, "channel": channel}}))
+}
+
+/// A Pod template that claims a channel as NVIDIA's users write it.
+fn claiming(template: &str) -> Value {
+    let mut pod = plain(4)
+        .with(json!({"spec": {"resourceClaims": [{"name": "imex", "resourceClaimTemplateName": template}]}}));
+    pod["spec"]["containers"][0]["resources"]["claims"] = json!([{"name": "imex"}]);
+    pod
+}
+
+/// Stops one of Cliquet's Deployments until [`start`] or the test's end.
+fn stop(lab: &Lab, component: &'static str) {
+    lab.defer(move |lab| start(lab, component));
+    lab.in_system(&format!("scale deployment cliquet-{component} --replicas 0"));
+    let is_it = |pod: &Value| pod.name().starts_with(&format!("cliquet-{component}"));
+    lab.wait("it has stopped", || !lab.list_in("cliquet-system", "Pod").iter().any(is_it));
+}
+
+fn start(lab: &Lab, component: &str) {
+    lab.in_system(&format!("scale deployment cliquet-{component} --replicas 2"));
+    lab.in_system(&format!("rollout status deployment cliquet-{component} --timeout 2m"));
+    if component == "webhook" {
+        lab.wait("the webhook answers", || lab.try_create(&pod("probe", &indexed(0, 1)), true).is_ok());
+    }
+}

@@ -1,0 +1,30 @@
+//! The real control plane and allocator, with 280 racks of 18 light nodes.
+
+use cliquet_api::names::annotation;
+use cliquet_e2e::*;
+use cliquet_simulation::build::*;
+
+#[test]
+fn groups_are_placed_whole_among_5040_nodes_and_give_their_nodes_back() {
+    let lab = Lab::enter();
+    assert_eq!(
+        lab.until("every ledger exists", || Some(lab.list("Clique").len()).filter(|count| *count >= 280)),
+        280
+    );
+    let sizes = [18, 18, 18, 18, 12, 12, 9, 9, 6, 6, 1, 1];
+    for (index, size) in sizes.into_iter().enumerate() {
+        lab.create(&stateful_set(
+            &format!("g{index}"),
+            size,
+            &indexed(index, 4).annotated(annotation::SCOPE, "workload"),
+        ));
+    }
+    let groups = lab.groups(sizes.iter().sum());
+    assert_eq!(groups.len(), sizes.len());
+    for (domain, pods) in &groups {
+        assert_eq!(racks_of(pods).len(), 1, "{domain}");
+        lab.ready_domain(domain, pods.len());
+    }
+    lab.clear();
+    assert!(lab.held().is_empty());
+}

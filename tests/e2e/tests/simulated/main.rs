@@ -1,0 +1,127 @@
+//! Placement, on the real control plane with 2 racks of 18 simulated nodes that run the real plugin and daemon.
+
+mod changes;
+mod differential;
+mod neighbours;
+mod queue;
+mod workloads;
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use cliquet_api::names::{POD_CLAIM, annotation, label};
+use cliquet_api::workloads::CONTROLLERS;
+use cliquet_e2e::*;
+use cliquet_simulation::build::*;
+use cliquet_simulation::controllers::{jobs_of, pods_of};
+use serde_json::{Value, json};
+
+/// A StatefulSet of whole nodes that is a group by itself.
+fn group(name: &str, pods: usize) -> Value {
+    stateful_set(name, pods, &indexed(0, 4).annotated(annotation::SCOPE, "workload"))
+}
+
+fn with_spec(workload: Value, spec: Value) -> Value {
+    workload.with(json!({"spec": {"template": {"spec": spec}}}))
+}
+
+fn nodes_of(pods: &[Value]) -> BTreeSet<String> {
+    pods.iter().map(|pod| node_of(pod).to_owned()).collect()
+}
+
+/// Fills nodes with Pods that have no index.
+fn occupy(lab: &Lab, rack: usize, numbers: RangeInclusive<usize>) {
+    for node in numbers.map(|number| node_name(rack, number)) {
+        lab.create(&pod(&format!("filler-{node}"), &plain(4)).with(json!({"spec": {"nodeName": node}})));
+    }
+}
+
+/// Gives the cluster the kinds of the other controllers, with no schema and no controller.
+fn install_kinds(lab: &Lab) {
+    let mut has_created = false;
+    for kind in CONTROLLERS.iter().filter(|controller| controller.group.contains('.')) {
+        let schema =
+            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let spec = json!({
+            "group": kind.group,
+            "scope": "Namespaced",
+            "names": {"kind": kind.kind, "plural": kind.plural},
+            "versions": [{"name": kind.version, "served": true, "storage": true, "schema": schema}],
+        });
+        let definition = object(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            &format!("{}.{}", kind.plural, kind.group),
+        );
+        has_created |= lab.try_create(&definition.with(json!({"spec": spec})), false).is_ok();
+    }
+    if has_created {
+        // The allocator looks for a missing kind every 10 s.
+        std::thread::sleep(Duration::from_secs(15));
+    }
+}
+
+/// Creates a workload of a controller that the lab does not run, and returns the Pods that are left to create.
+fn declare(lab: &Lab, workload: &Value) -> Vec<Value> {
+    install_kinds(lab);
+    lab.create(workload);
+    // Their owners' uids are made up, and the garbage collector would remove them for it.
+    pods_of(workload)
+        .into_iter()
+        .map(|pod| pod.with(json!({"metadata": {"ownerReferences": null}})))
+        .collect()
+}
+
+fn create_all(lab: &Lab, objects: &[Value]) {
+    objects.iter().for_each(|object| drop(lab.create(object)));
+}
+
+/// Runs a second real kube-scheduler under this name until the test ends.
+fn start_scheduler(lab: &Lab, name: &str) {
+    let config = json!({
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": lab.state.join("pki/scheduler.conf")},
+        "leaderElection": {"leaderElect": false},
+        "profiles": [{"schedulerName": name}],
+    });
+    let path = lab.state.join("second-scheduler.json");
+    std::fs::write(&path, config.to_string()).unwrap();
+    let mut command = Command::new("kube-scheduler");
+    let mut scheduler =
+        command.arg("--secure-port=0").arg("--config").arg(path).stderr(Stdio::null()).spawn().unwrap();
+    lab.defer(move |_| drop(scheduler.kill().and_then(|()| scheduler.wait())));
+}
+
+/// Publishes four GPUs through DRA on these nodes, and a template `gpus-N` for one, two and four of them.
+fn offer_dra_gpus(lab: &Lab, nodes: &[String]) {
+    let selector = json!({"cel": {"expression": "device.driver == 'gpu.nvidia.com'"}});
+    lab.create(
+        &object("resource.k8s.io/v1", "DeviceClass", "gpu.nvidia.com")
+            .with(json!({"spec": {"selectors": [selector]}})),
+    );
+    for node in nodes {
+        let devices: Vec<_> = (0..4)
+            .map(|n| json!({"name": format!("gpu-{n}"), "attributes": {"type": {"string": "gpu"}}}))
+            .collect();
+        let pool = json!({"name": node, "generation": 1, "resourceSliceCount": 1});
+        let spec = json!({"driver": "gpu.nvidia.com", "nodeName": node, "pool": pool, "devices": devices});
+        lab.create(
+            &object("resource.k8s.io/v1", "ResourceSlice", &format!("{node}-gpus"))
+                .with(json!({"spec": spec})),
+        );
+    }
+    for count in [1, 2, 4] {
+        let request =
+            json!({"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": count}});
+        let template = object("resource.k8s.io/v1", "ResourceClaimTemplate", &format!("gpus-{count}"));
+        lab.create(&template.with(json!({"spec": {"spec": {"devices": {"requests": [request]}}}})));
+    }
+}
+
+fn claiming(mut template: Value, entry: &str, from: &str) -> Value {
+    template["spec"]["containers"][0]["resources"]["claims"] = json!([{"name": entry}]);
+    template.with(json!({"spec": {"resourceClaims": [{"name": entry, "resourceClaimTemplateName": from}]}}))
+}

@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# A lab on loopback that needs no root: the real control plane, webhook and allocator, and simulated nodes.
+
+# Up to this many nodes, each runs the real plugin and daemon. Above it, none does.
+MAX_REAL_NODES=72
+
+# Each lab takes a 127.N.0.0/16 of its own, so that several can run at once.
+choose_api_address() {
+  local address
+  while address=127.$((2 + RANDOM % 250)).0.1 && (: <"/dev/tcp/$address/6443") 2>/dev/null; do :; done
+  echo "$address"
+}
+
+# The chart gives the CRDs, RBAC and webhook configuration. Its Pods are replaced by processes of the host.
+install_chart_without_pods() {
+  local url hook
+  url=https://$(<"$STATE/api-address"):8443
+  install_chart --set webhook.replicas=0,allocator.replicas=0,webhook.tls.existingSecret=unused \
+    --set-file webhook.tls.caBundle="$STATE/pki/ca.crt"
+  for hook in 0/mutate 1/prefer; do
+    in_lab kubectl patch mutatingwebhookconfiguration cliquet-webhook --type json --patch "[
+      {op: remove, path: /webhooks/${hook%/*}/clientConfig/service},
+      {op: add, path: /webhooks/${hook%/*}/clientConfig/url, value: '$url/${hook#*/}'}]" >/dev/null
+  done
+  write_kubeconfig allocator "$(in_lab kubectl -n cliquet-system create token cliquet-allocator --duration 720h | jq -R '{token: .}')"
+  kubectl --kubeconfig "$STATE/pki/allocator.conf" config set-context lab --namespace cliquet-system >/dev/null
+}
+
+start_simulated_lab() {
+  local name number rack count address
+  touch "$STATE/simulated"
+  count=$(wc -l <"$STATE/nodes")
+  address=$(choose_api_address | tee "$STATE/api-address")
+  create_pki
+  issue webhook /CN=cliquet-webhook "IP:$address"
+  step "Starting the control plane and $count simulated nodes"
+  detach control-plane "$LAB_SOURCE/control-plane-init"
+  mkdir "$STATE/roots"
+  if ((count <= MAX_REAL_NODES)); then
+    while read -r name number rack; do create_driver_root "$name" "$number" "$rack"; done <"$STATE/nodes"
+  fi
+  await 120 test -e "$STATE/api-ready"
+  install_chart_without_pods
+  detach simulated "$LAB_SOURCE/simulated-init" "$BINARIES"
+  await 30 recorded_pid simulated
+}
