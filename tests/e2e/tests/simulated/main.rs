@@ -3,6 +3,7 @@
 mod changes;
 mod differential;
 mod neighbours;
+mod node;
 mod queue;
 mod workloads;
 
