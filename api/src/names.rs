@@ -61,6 +61,8 @@ pub mod label {
     pub const PREFERS_CLIQUE: &str = "cliquet.dev/prefers-clique";
     /// On a node: its clique, as a topology key.
     pub const CLIQUE: &str = "nvidia.com/gpu.clique";
+    /// On a node while it serves a domain. It keeps the plugin and the daemon there.
+    pub const IN_USE: &str = "cliquet.dev/in-use";
     /// On a node: its host name, as a topology key.
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
     /// On a claim template: the uid of its ComputeDomain.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
 
+use cliquet_api::names::RESERVED_TAINT;
 use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState};
 
 use crate::model::{Key, Node, Pod, Resources};
@@ -49,6 +50,12 @@ impl Host {
 
     pub fn label(&self, key: &str) -> Option<&str> {
         self.node.as_ref()?.labels.get(key).map(String::as_str)
+    }
+
+    /// The uid in our taint, if it has that.
+    pub fn reserved_for(&self) -> Option<&str> {
+        let taint = self.node.as_ref()?.taints.iter().find(|taint| taint.key == RESERVED_TAINT)?;
+        Some(taint.value.as_deref().unwrap_or_default())
     }
 
     /// Whether the stored ledger gives it to this domain.

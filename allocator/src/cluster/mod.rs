@@ -167,6 +167,7 @@ impl Cluster {
         for entry in &ledger.spec.domains {
             let domain = Key::new(&entry.namespace, &entry.name);
             for member in &entry.members {
+                self.changes.hosts.insert(member.node.clone());
                 self.hosts.edit(&member.node, |host| {
                     host.holders.retain(|holder| holder.clique != *clique);
                     host.holders.extend(is_added.then(|| Holder {

@@ -50,7 +50,8 @@ impl Wants {
             let preferred = preferred.map(|it| (&it.device_class_name, &it.allocation_mode, it.count));
             let Some((class, mode, count)) = exact.or(preferred) else { continue };
             wants.has_channel |= class == TEMPLATE_CLASS || class == DIRECT_CLASS;
-            if class == GPU_DRIVER {
+            let only_monitors = request.exactly.as_ref().is_some_and(|it| it.admin_access == Some(true));
+            if class == GPU_DRIVER && !only_monitors {
                 let counted = wants.gpus.filter(|_| mode.as_deref() != Some("All"));
                 wants.gpus = counted.map(|sum| sum.saturating_add(count.unwrap_or(1)));
             }

@@ -117,6 +117,7 @@ pub(crate) struct OwnerRole {
     pub pods: u32,
     pub replicas: u32,
     pub first_ordinal: u32,
+    pub ordinals: u32,
     pub is_nested: bool,
 }
 
@@ -140,6 +141,7 @@ impl Owner {
                 pods,
                 replicas,
                 first_ordinal,
+                ordinals: role.ordinals,
                 is_nested,
             })
         });

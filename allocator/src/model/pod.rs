@@ -23,7 +23,10 @@ pub(crate) struct Pod {
     /// The node on which the scheduler is making room for it.
     pub nominated_to: Option<String>,
     pub is_pending: bool,
-    pub is_ready: bool,
+    /// Not ready yet, and not failing over and over either.
+    pub is_starting: bool,
+    /// When its grace period ends, once it is terminating.
+    pub ends_by: Option<Timestamp>,
     /// The scheduler's words, once it has tried and failed.
     pub unschedulable: Option<String>,
     pub has_annotations: bool,
@@ -60,8 +63,8 @@ impl Pod {
         }
         let condition =
             |kind: &str| status?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind);
-        let unschedulable =
-            condition("PodScheduled").filter(|it| it.reason.as_deref() == Some("Unschedulable"));
+        let unschedulable = condition("PodScheduled")
+            .filter(|it| matches!(it.reason.as_deref(), Some("Unschedulable" | "SchedulerError")));
         let shape = Shape::read(pod, spec, &meta.key.namespace);
         Some(Self {
             created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
@@ -73,7 +76,9 @@ impl Pod {
                 .and_then(|status| status.nominated_node_name.clone())
                 .filter(|it| !it.is_empty()),
             is_pending: phase == "Pending",
-            is_ready: condition("Ready").is_some_and(|ready| ready.status == "True"),
+            is_starting: condition("Ready").is_none_or(|ready| ready.status != "True")
+                && !status.is_some_and(is_failing),
+            ends_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             unschedulable: unschedulable.map(|it| it.message.clone().unwrap_or_default()),
             has_annotations: pod.metadata.annotations.as_ref().is_some_and(|all| !all.is_empty()),
             woken_for: annotation_of(pod, annotation::WOKEN),
@@ -105,6 +110,16 @@ impl Pod {
     pub fn claims(&self) -> impl Iterator<Item = &ClaimSource> {
         self.shape.claims.iter().map(|(_, source)| source).chain(self.enrolment.iter().map(|it| &it.claim))
     }
+}
+
+fn is_failing(status: &core::PodStatus) -> bool {
+    let mut containers =
+        [&status.init_container_statuses, &status.container_statuses].into_iter().flatten().flatten();
+    containers.any(|container| {
+        let waits_for = container.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref());
+        container.restart_count >= 3
+            || waits_for.is_some_and(|it| !["ContainerCreating", "PodInitializing"].contains(&it))
+    })
 }
 
 fn annotation_of(pod: &core::Pod, key: &str) -> Option<String> {

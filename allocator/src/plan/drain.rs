@@ -25,9 +25,10 @@ impl<'a> Search<'_, 'a> {
     }
 
     fn endings_needed(&self, clique: &str) -> Option<usize> {
-        self.whole(clique, Outlook::Drained)?;
         let mut units = self.units_below(clique, i32::MAX);
         units.sort_by_cached_key(|unit| Reverse((unit.gpus(), unit.pods.len())));
+        // What is left when all have ended, such as a DaemonSet's domain, stays for good.
+        self.whole(clique, Outlook::After(&victims(&units)))?;
         let counts: Vec<_> = (0..=units.len()).collect();
         Some(counts.partition_point(|count| {
             self.whole(clique, Outlook::After(&victims(&units[..*count]))).is_none()

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use cliquet_api::names::RESERVED_TAINT;
 use k8s_openapi::api::core::v1::NodeSelector;
 
-use super::group::Member;
+use super::group::{Group, Member, Shunned};
 use super::neighbours::Neighbours;
 use super::round::Round;
-use crate::cluster::{Cluster, Host};
+use crate::cluster::{Cluster, Holder, Host, HostId};
 use crate::model::{ClaimSource, Node, Pod, Resources, Shape, node_matches, tolerates};
 
 /// One Pod to find a node for. It may not exist yet.
@@ -123,12 +123,24 @@ pub(super) struct Packing<'r, 'a> {
     round: &'r Round<'a>,
     uid: &'a str,
     is_placed: bool,
+    shunned: Vec<(HostId, Shunned)>,
     pub seats: Vec<(&'r Need<'a>, &'a Host)>,
 }
 
 impl<'r, 'a> Packing<'r, 'a> {
-    pub fn new(round: &'r Round<'a>, uid: &'a str, is_placed: bool) -> Self {
-        Self { round, uid, is_placed, seats: Vec::new() }
+    pub fn new(round: &'r Round<'a>, group: &Group<'a>) -> Self {
+        let shunned = group
+            .memory
+            .shunned
+            .iter()
+            .filter_map(|(node, (why, _))| Some((round.cluster.hosts.get(node)?.id, *why)));
+        Self {
+            round,
+            uid: group.uid(),
+            is_placed: group.is_placed,
+            shunned: shunned.collect(),
+            seats: Vec::new(),
+        }
     }
 
     /// Seats a Pod on the first of these hosts that takes it.
@@ -140,7 +152,7 @@ impl<'r, 'a> Packing<'r, 'a> {
 
     /// Whether the group may have this host at all.
     pub fn check_host(&self, host: &Host, outlook: Outlook) -> Result<(), Misfit<'static>> {
-        let is_gone = |holder: &crate::cluster::Holder| match outlook {
+        let is_gone = |holder: &Holder| match outlook {
             Outlook::Now => false,
             Outlook::After(victims) => {
                 holder.is_leaving
@@ -153,6 +165,11 @@ impl<'r, 'a> Packing<'r, 'a> {
             return Ok(());
         }
         host.trouble.map_or(Ok(()), |trouble| Err(Misfit::Is(trouble)))?;
+        match self.shunned.iter().find(|(id, _)| *id == host.id) {
+            Some((_, Shunned::Refused)) => return Err(Misfit::Is("refused by the scheduler a moment ago")),
+            Some((_, Shunned::Stuck)) if !matches!(outlook, Outlook::Now) => return Err(IN_USE),
+            _ => {}
+        }
         if host.holders.iter().any(|holder| holder.uid != self.uid && !is_gone(holder)) {
             return Err(IN_USE);
         }
@@ -229,10 +246,16 @@ impl<'r, 'a> Packing<'r, 'a> {
         others: impl Iterator<Item = &'s Shape>,
     ) -> Result<(), Misfit<'static>> {
         let all: i64 = host.dra_gpus.values().sum();
-        let of = |other: &Shape| {
-            dra_gpus(self.round.cluster, &other.namespace, other.claims.iter().map(|(_, it)| it))
+        let mut shared = HashSet::new();
+        let of = |other: &'s Shape| {
+            let is_new = |source: &&'s ClaimSource| !matches!(source, ClaimSource::Named(name) if !shared.insert((&other.namespace, name)));
+            dra_gpus(
+                self.round.cluster,
+                &other.namespace,
+                other.claims.iter().map(|(_, it)| it).filter(is_new),
+            )
         };
-        let used = others.fold(0i64, |sum, other| sum.saturating_add(of(other).unwrap_or(all)));
+        let used = others.map(of).fold(0i64, |sum, gpus| sum.saturating_add(gpus.unwrap_or(all)));
         match need.dra_gpus.unwrap_or(all.max(1)) {
             wanted if wanted > all => Err(Misfit::Lacks("gpu.nvidia.com devices")),
             wanted if wanted > all - used => Err(IN_USE),

@@ -4,12 +4,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use std::time::Duration;
 
 use super::notices::Obstacle;
 use super::timers::Timers;
 use super::{Write, preempt};
-use crate::cluster::HostId;
+use crate::cluster::{Host, HostId};
 use crate::model::{Claim, Domain, Enrolment, Key, Pod};
+
+const SHUN_FOR: Duration = Duration::from_secs(10 * 60);
 
 /// What is kept of a domain from one plan to the next.
 #[derive(Debug, Default)]
@@ -23,12 +26,27 @@ pub(super) struct Memory {
     pub reserved: BTreeMap<String, String>,
     /// The clique that is being drained for it.
     pub draining: Option<String>,
+    /// Nodes that have let it down, and until when to pass them over.
+    pub shunned: BTreeMap<String, (Shunned, Timestamp)>,
     pub eviction: Option<preempt::Eviction>,
     /// The purpose of a write that the API server refuses, and why.
     pub refusal: Option<(&'static str, Obstacle)>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Shunned {
+    /// The scheduler would not bind a Pod there.
+    Refused,
+    /// It should have come free long ago. It will do if it does.
+    Stuck,
+}
+
 impl Memory {
+    pub fn shun(&mut self, host: &Host, why: Shunned, now: Timestamp) {
+        self.shunned.insert(host.name.clone(), (why, now + SHUN_FOR));
+        self.timers.has_passed(now + SHUN_FOR);
+    }
+
     pub fn wake_at(&self) -> Option<Timestamp> {
         self.timers.wake_at
     }
@@ -38,9 +56,8 @@ impl Memory {
     }
 
     pub fn note_refusal(&mut self, write: &Write, refusal: Option<&str>) {
-        if let Some(why) = refusal {
-            let message = format!("Cliquet cannot {} {}: {why}", write.purpose, write.key);
-            self.refusal = Some((write.purpose, Obstacle::new("WriteRefused", message)));
+        if let Some(obstacle) = refusal.map(|why| Obstacle::refused(write, why)) {
+            self.refusal = Some((write.purpose, obstacle));
             self.is_waiting = true;
         } else {
             self.refusal.take_if(|(purpose, _)| *purpose == write.purpose);
@@ -97,6 +114,8 @@ pub(super) struct Group<'a> {
     pub guarded: BTreeSet<HostId>,
     /// Why it waits, for its status.
     pub obstacle: Option<Obstacle>,
+    /// The uids of the Pods that this plan tells why they wait.
+    pub told: BTreeSet<String>,
     pub writes: Vec<Write>,
 }
 
@@ -104,6 +123,7 @@ impl<'a> Group<'a> {
     pub fn new(key: Key, mut memory: Memory, now: Timestamp) -> Self {
         memory.timers.begin_plan(now);
         memory.is_waiting = false;
+        memory.shunned.retain(|_, (_, until)| !memory.timers.has_passed(*until));
         Self {
             key,
             domain: None,
@@ -117,6 +137,7 @@ impl<'a> Group<'a> {
             kept: BTreeSet::new(),
             guarded: BTreeSet::new(),
             obstacle: None,
+            told: BTreeSet::new(),
             writes: Vec::new(),
         }
     }

@@ -7,11 +7,13 @@ mod fit;
 mod group;
 mod ledgers;
 mod lifecycle;
+mod members;
 mod neighbours;
 mod nodes;
 mod notices;
 mod place;
 mod preempt;
+mod release;
 mod round;
 mod search;
 mod sizing;
@@ -27,6 +29,7 @@ pub use notices::{Notice, Topic};
 pub use writes::{Action, Write};
 
 use self::group::{Group, Memory};
+use self::notices::Obstacle;
 use self::round::Round;
 use crate::cluster::{Changes, Cluster};
 use crate::model::Key;
@@ -84,6 +87,8 @@ pub struct Planner {
     unsettled: HashSet<String>,
     /// The nodes that had our taint, or should have had it, after the last plan.
     tainted: BTreeSet<String>,
+    /// A ledger or node that the API server will not let us write. It may hold up any group.
+    refusal: Option<(Key, Obstacle)>,
 }
 
 impl Planner {
@@ -97,6 +102,10 @@ impl Planner {
         let memory = write.domain.as_ref().and_then(|domain| self.memories.get_mut(domain));
         if let Some(memory) = memory {
             memory.note_refusal(write, refusal);
+        } else if let Some(why) = refusal {
+            self.refusal = Some((write.key.clone(), Obstacle::refused(write, why)));
+        } else {
+            self.refusal.take_if(|(key, _)| *key == write.key);
         }
     }
 
@@ -116,10 +125,12 @@ impl Planner {
             round.seat_anchors(&mut group);
             groups.push(group);
         }
+        groups.iter_mut().for_each(|group| round.see_eviction_through(group));
         groups.sort_by_cached_key(Group::turn);
         for mut group in groups {
             round.place(&mut group);
             round.give_up_unused_nodes(&group);
+            round.explain_stall(&mut group, self.refusal.as_ref().map(|(_, obstacle)| obstacle));
             round.keep_status(&mut group);
             self.memories.extend(round.conclude(group));
         }

@@ -1,12 +1,13 @@
-//! The clique label and the reservation taint on nodes.
+//! Our labels and our taint on nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cliquet_api::names::{RESERVED_TAINT, label};
+use cliquet_api::names::label;
 
 use super::group::Memory;
 use super::round::Round;
 use super::writes;
+use crate::cluster::Host;
 use crate::model::Key;
 
 impl Round<'_> {
@@ -28,15 +29,29 @@ impl Round<'_> {
             };
             // A group further up the queue has taken the node in this plan.
             let wanted = wanted.filter(|uid| self.marks.get(&host.id).is_none_or(|mark| mark.uid == *uid));
-            let taint = node.taints.iter().find(|taint| taint.key == RESERVED_TAINT);
-            let actual = taint.map(|taint| taint.value.as_deref().unwrap_or_default());
+            let actual = host.reserved_for();
             if actual != wanted {
                 self.plan.writes.push(writes::reserve_node(node, wanted));
-            } else if !host.clique().is_empty() && host.label(label::CLIQUE).is_none() {
-                self.plan.writes.push(writes::label_node(node, host.clique()));
+            } else if let Some((key, value)) = wrong_label(host) {
+                self.plan.writes.push(writes::label_node(node, key, value));
             }
             tainted.extend(actual.or(wanted).map(|_| name.clone()));
         }
         tainted
+    }
+}
+
+/// A label to set, or with `None` to remove.
+fn wrong_label(host: &Host) -> Option<(&'static str, Option<&str>)> {
+    // Waiting for IMEX to start keeps this write out of a new Pod's way.
+    let is_serving =
+        host.fabric.as_ref().is_some_and(|it| !it.imex.domain.is_empty() || !it.unlisted.is_empty());
+    match host.label(label::IN_USE) {
+        _ if !host.clique().is_empty() && host.label(label::CLIQUE).is_none() => {
+            Some((label::CLIQUE, Some(host.clique())))
+        }
+        None if is_serving => Some((label::IN_USE, Some("true"))),
+        Some(_) if !is_serving && host.holders.is_empty() => Some((label::IN_USE, None)),
+        _ => None,
     }
 }

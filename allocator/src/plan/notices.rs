@@ -1,5 +1,6 @@
 //! What users are told.
 
+use super::Write;
 use crate::model::{Key, Kind, Meta};
 
 /// An object has one Event per topic, which is kept current.
@@ -42,6 +43,10 @@ pub(super) struct Obstacle {
 impl Obstacle {
     pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
         Self { reason, message: message.into() }
+    }
+
+    pub fn refused(write: &Write, why: &str) -> Self {
+        Self::new("WriteRefused", format!("Cliquet cannot {} {}: {why}", write.purpose, write.key))
     }
 
     pub fn about(&self, kind: Kind, meta: &Meta, topic: Topic) -> Notice {

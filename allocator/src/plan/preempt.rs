@@ -16,7 +16,6 @@ use crate::model::{Key, Pod};
 pub(super) struct Eviction {
     /// The Pods and their uids.
     pub pods: Vec<(Key, String)>,
-    pub domains: Vec<String>,
     pub decided: Timestamp,
 }
 
@@ -79,11 +78,15 @@ fn budgets_spent<'u, 'a: 'u>(
 
 impl<'r, 'a> Search<'r, 'a> {
     /// The cheapest victims in any one clique after whose eviction all the Pods fit.
-    pub fn preempt(&self, priority: i32) -> Preemption<'r, 'a> {
+    ///
+    /// `doomed` are going anyway, and have spent their part of the budgets.
+    pub fn preempt(&self, priority: i32, doomed: &[Unit<'a>]) -> Preemption<'r, 'a> {
         let (mut options, mut is_protected) = (Vec::new(), false);
         for clique in self.cliques() {
-            let fits = |units: &[Unit<'a>]| self.whole(clique, Outlook::After(&victims(units)));
+            let fits =
+                |units: &[Unit<'a>]| self.whole(clique, Outlook::After(&victims(units.iter().chain(doomed))));
             let mut units = self.units_below(clique, priority);
+            units.retain(|unit| !doomed.iter().any(|other| other.name == unit.name));
             if units.is_empty() || fits(&units).is_none() {
                 continue;
             }
@@ -99,7 +102,7 @@ impl<'r, 'a> Search<'r, 'a> {
                     next += 1;
                 }
             }
-            match budgets_spent(self.cluster, &units).and(fits(&units)) {
+            match budgets_spent(self.cluster, units.iter().chain(doomed)).and(fits(&units)) {
                 Some(packing) => options.push((units, packing)),
                 None => is_protected = true,
             }

@@ -9,12 +9,15 @@ use jiff::Timestamp;
 
 use super::group::{Group, Memory};
 use super::notices::Obstacle;
+use super::preempt::Unit;
 use super::{Plan, Settings, Topic, Write};
 use crate::cluster::{Cluster, HostId};
 use crate::model::{Key, Kind, Pod, Shape};
 
 /// Most nodes get their Pod sooner, and are spared two writes.
 const TAINT_AFTER: Duration = Duration::from_millis(250);
+/// Longer than any wait that is planned.
+const STALLED_AFTER: Duration = Duration::from_secs(12);
 
 /// A group's claim on a node against the groups behind it in the queue.
 pub(super) struct Mark<'a> {
@@ -34,6 +37,8 @@ pub(super) struct Round<'a> {
     /// Pods that have a node in this plan, but are not yet residents in the snapshot.
     pub arriving: Vec<(HostId, Arc<Shape>)>,
     pub unsettled: HashSet<String>,
+    /// The victims of this plan and of evictions under way. Their room is as good as made.
+    pub doomed: Vec<Unit<'a>>,
     /// One group at a time may have a clique drained for it.
     pub is_draining: bool,
 }
@@ -46,34 +51,69 @@ impl<'a> Round<'a> {
         unsettled: HashSet<String>,
     ) -> Self {
         let (plan, ledgers, marks, arriving) = Default::default();
-        Self { cluster, settings, now, plan, ledgers, marks, arriving, unsettled, is_draining: false }
+        Self {
+            cluster,
+            settings,
+            now,
+            plan,
+            ledgers,
+            marks,
+            arriving,
+            unsettled,
+            doomed: Vec::new(),
+            is_draining: false,
+        }
     }
 
     /// Tells a Pod why it waits, and has every later plan look at its group.
     pub fn hold_up(&mut self, group: &mut Group, pod: &Pod, obstacle: &Obstacle) {
         self.plan.notices.push(obstacle.about(Kind::Pod, &pod.meta, Topic::Waiting));
+        group.told.insert(pod.meta.uid.clone());
         group.obstacle.get_or_insert_with(|| obstacle.clone());
         group.memory.is_waiting = true;
     }
 
+    /// Tells the Pods that are held up by a refused write, or by anything else that nothing has explained.
+    pub fn explain_stall(&mut self, group: &mut Group<'a>, shared_refusal: Option<&Obstacle>) {
+        let is_repeated =
+            |(purpose, _): &mut (&str, _)| group.writes.iter().any(|write| write.purpose == *purpose);
+        group.memory.refusal.take_if(|refusal| !is_repeated(refusal));
+        let is_ours_to_release = |pod: &&Pod| {
+            pod.enrolment
+                .as_ref()
+                .is_some_and(|it| !it.has_other_gates && (it.gate.is_some() || it.fixed_to.is_some()))
+        };
+        let unreleased =
+            self.cluster.members(&group.key).filter(|pod| pod.pinned_to().is_none() && !pod.meta.is_deleting);
+        for pod in unreleased.filter(|pod| pod.is_pending) {
+            if let Some((_, refusal)) = group.memory.refusal.clone() {
+                self.hold_up(group, pod, &refusal);
+            } else if is_ours_to_release(&pod)
+                && !group.told.contains(&pod.meta.uid)
+                && group.memory.timers.has_held(&format!("unexplained {}", pod.meta.uid), STALLED_AFTER)
+            {
+                let stalled = Obstacle::new(
+                    "Stalled",
+                    "its writes are not getting through; see cliquet-allocator's log",
+                );
+                self.hold_up(group, pod, shared_refusal.unwrap_or(&stalled));
+            }
+        }
+    }
+
     /// Moves a group's results into the plan, and gives back what is worth remembering.
     pub fn conclude(&mut self, mut group: Group<'a>) -> Option<(Key, Memory)> {
-        let is_refused =
-            |(purpose, _): &mut (&str, _)| group.writes.iter().any(|write| write.purpose == *purpose);
-        group.memory.refusal.take_if(|refusal| !is_refused(refusal));
-        if let Some((_, obstacle)) = group.memory.refusal.clone() {
-            let members = self.cluster.members(&group.key);
-            let held = members.filter(|pod| pod.is_pending && pod.pinned_to().is_none());
-            held.for_each(|pod| self.hold_up(&mut group, pod, &obstacle));
-        }
         if let Some((domain, obstacle)) = group.domain.zip(group.obstacle.as_ref()) {
             self.plan.notices.push(obstacle.about(Kind::ComputeDomain, &domain.meta, Topic::Waiting));
         }
         let (uid, memory) = (group.uid(), &mut group.memory);
-        let guarded = group.guarded.iter().map(|host| &self.cluster.hosts[*host].name);
-        let reserved =
-            guarded.filter(|node| memory.timers.has_held(&format!("guarding {node}"), TAINT_AFTER));
-        memory.reserved = reserved.map(|node| (node.clone(), uid.to_owned())).collect();
+        let reserved = group.guarded.iter().map(|host| &self.cluster.hosts[*host]).filter(|host| {
+            let is_vacated = memory.seats.values().any(|node| *node == host.name);
+            host.reserved_for() == Some(uid)
+                || is_vacated
+                || memory.timers.has_held(&format!("guarding {}", host.name), TAINT_AFTER)
+        });
+        memory.reserved = reserved.map(|host| (host.name.clone(), uid.to_owned())).collect();
 
         let exists = group.domain.is_some() || !group.writes.is_empty() || memory.is_waiting;
         let writes = group.writes.into_iter().map(|write| Write { domain: Some(group.key.clone()), ..write });

@@ -33,6 +33,7 @@ enum Source<'a> {
 
 struct Share<'a> {
     expected: u32,
+    is_one_replica: bool,
     template: Option<&'a Arc<Shape>>,
     seen: Vec<Member<'a>>,
 }
@@ -68,6 +69,10 @@ impl<'a> Extent<'a> {
             && (own.scope == other.scope || self.segment.is_some())
     }
 
+    fn pods_of(self, role: &OwnerRole) -> u32 {
+        self.count(role.first_ordinal, role.ordinals).min(role.pods)
+    }
+
     /// How many of these ordinals are in the domain.
     fn count(self, first: u32, pods: u32) -> u32 {
         let Some((segment, size)) = self.segment.zip(self.intent.segment_size) else { return pods };
@@ -97,28 +102,49 @@ pub(super) fn size<'a>(cluster: &'a Cluster, members: &[Member<'a>]) -> Size {
         let share = match shares.contains_key(&by_role) {
             true => shares.get_mut(&by_role),
             false => fallback(cluster, *member).map(|(source, expected)| {
-                shares.entry(source).or_insert(Share { expected, template: None, seen: Vec::new() })
+                shares.entry(source).or_insert(Share {
+                    expected,
+                    is_one_replica: true,
+                    template: None,
+                    seen: Vec::new(),
+                })
             }),
         };
         match share {
-            Some(share) => share.seen.push(*member),
+            Some(share) => {
+                // A JobSet does not know how many of a Job's Pods have succeeded, and the Job does.
+                let job =
+                    controller_role(cluster, *member).filter(|job| job.is_nested && share.is_one_replica);
+                let is_job =
+                    member.pod.controller.as_ref().is_some_and(|controller| controller.kind == "Job");
+                share.expected =
+                    job.filter(|_| is_job).map_or(share.expected, |job| share.expected.min(job.pods));
+                share.seen.push(*member);
+            }
             None => size.is_known = false,
         }
     }
 
     // A Pod that exists has been through admission, and so shows more than its template.
+    // What admission most often adds to a template is tolerations.
     let sibling = |member: &Member| Arc::new(member.pod.shape.sibling(member.pod.pinned_to()));
     for share in shares.values().filter(|share| share.expected as usize > share.seen.len()) {
         let newest = share.seen.iter().max_by_key(|member| member.pod.created);
         let room = (MAX_GROUP_SIZE as usize).saturating_sub(size.missing.len());
         let count = (share.expected as usize - share.seen.len()).min(room);
-        let shape = newest.map(sibling).or(share.template.cloned());
+        let shape = newest.map(sibling).or_else(|| {
+            let mut shape = Shape::clone(share.template?);
+            shape.tolerations.extend_from_slice(&first.pod.shape.tolerations);
+            Some(Arc::new(shape))
+        });
         size.missing.extend(shape.into_iter().flat_map(|shape| std::iter::repeat_n(shape, count)));
     }
     if let Some(declared) = members.iter().filter_map(|member| member.enrolment.intent.size).max() {
         let largest = members.iter().max_by_key(|member| member.pod.shape.request.bulk()).unwrap_or(first);
-        size.missing
-            .resize((extent.count(0, declared) as usize).saturating_sub(members.len()), sibling(largest));
+        // With segments, a size above theirs can only be that of the whole workload.
+        let is_whole = extent.intent.segment_size.is_some_and(|segment| declared > segment);
+        let pods = if is_whole { extent.count(0, declared) } else { declared };
+        size.missing.resize((pods as usize).saturating_sub(members.len()), sibling(largest));
         (size.is_known, size.may_grow) = (true, false);
     }
     size
@@ -132,12 +158,17 @@ fn roles<'a>(
     let taken = owner.roles.iter().filter(move |role| !role.is_nested && extent.takes(role));
     taken.filter(move |role| !extent.is_one_replica() || role.unit == unit).map(move |role| {
         let replicas = if extent.is_one_replica() { 1 } else { role.replicas };
-        let expected = extent.count(role.first_ordinal, role.pods).saturating_mul(replicas);
+        let expected = extent.pods_of(role).saturating_mul(replicas);
         (
             Source::Role(&owner.id, &role.unit, &role.name),
-            Share { expected, template: Some(&role.shape), seen: Vec::new() },
+            Share { expected, is_one_replica: replicas == 1, template: Some(&role.shape), seen: Vec::new() },
         )
     })
+}
+
+fn controller_role<'a>(cluster: &'a Cluster, member: Member) -> Option<&'a OwnerRole> {
+    let controller = member.pod.controller.as_ref()?;
+    cluster.owner(&member.pod.meta.key.namespace, &controller.kind, &controller.name)?.roles.first()
 }
 
 /// For a Pod whose top-level owner cannot be read: what it states, its controller's size, or a full segment.
@@ -148,12 +179,9 @@ fn fallback<'a>(cluster: &'a Cluster, member: Member<'a>) -> Option<(Source<'a>,
         return Some((stated, extent.count(0, size)));
     }
     let by_controller = member.pod.controller.as_ref().and_then(|controller| {
-        let role = cluster
-            .owner(&member.pod.meta.key.namespace, &controller.kind, &controller.name)?
-            .roles
-            .first()?;
+        let role = controller_role(cluster, member)?;
         // An owner of the same kind whose role is not ours has moved on to another index.
-        let pods = if extent.takes(role) { extent.count(role.first_ordinal, role.pods) } else { 0 };
+        let pods = if extent.takes(role) { extent.pods_of(role) } else { 0 };
         Some((Source::Controller(controller), pods))
     });
     by_controller.or(extent.intent.segment_size.map(|size| (stated, size)))

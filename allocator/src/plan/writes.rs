@@ -209,8 +209,8 @@ pub(super) fn evict(pod: &Pod) -> Write {
     write("evict the Pod", Kind::Pod, &pod.meta.key, Action::Evict(pod.meta.uid.clone()))
 }
 
-pub(super) fn label_node(node: &Node, clique: &str) -> Write {
-    let patch = unchanged_since(&node.meta, json!({"metadata": {"labels": {label::CLIQUE: clique}}}));
+pub(super) fn label_node(node: &Node, key: &str, value: Option<&str>) -> Write {
+    let patch = unchanged_since(&node.meta, json!({"metadata": {"labels": {key: value}}}));
     write("label the node", Kind::Node, &node.meta.key, Action::Merge(patch))
 }
 

@@ -10,8 +10,11 @@ use tracing::warn;
 
 use crate::model::{GPU_DRIVER, Kind, Object};
 
+/// An object that cannot be read is `None`.
+type Changes = UnboundedReceiver<(Kind, Change<Option<Object>>)>;
+
 /// Watches every kind until the set of tasks is dropped. Each kind's first change is its full list.
-pub(super) fn start(client: &Client) -> (JoinSet<()>, UnboundedReceiver<(Kind, Change<Option<Object>>)>) {
+pub(super) fn start(client: &Client) -> (JoinSet<()>, Changes) {
     let (sender, receiver) = unbounded_channel();
     let tasks = Kind::all().map(|kind| {
         let config = match kind {

@@ -51,7 +51,7 @@ pub enum FabricState {
     Unhealthy,
     /// The node has no multi-node NVLink.
     Absent,
-    /// NVML cannot be loaded or does not answer.
+    /// NVML cannot be loaded, does not answer or sees no GPU.
     #[default]
     Unknown,
 }

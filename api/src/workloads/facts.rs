@@ -62,7 +62,7 @@ pub(super) fn member_of(workload: &str) -> Member {
 /// A role with one replica. A template that cannot be read has no annotation, and so counts for nothing.
 pub(super) fn role(name: &str, template: &Value, pods: u32) -> Role {
     let template = Deserialize::deserialize(template).unwrap_or_default();
-    Role { name: name.to_owned(), template, pods, replicas: 1, ..Role::default() }
+    Role { name: name.to_owned(), template, pods, ordinals: pods, replicas: 1, ..Role::default() }
 }
 
 pub(super) fn count(value: &Value, default: u32) -> u32 {

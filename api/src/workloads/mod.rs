@@ -50,6 +50,8 @@ pub struct Role {
     pub replicas: u32,
     /// The ordinal of the first of them.
     pub first_ordinal: u32,
+    /// How many ordinals they take over time. A Job goes through more than it runs at once.
+    pub ordinals: u32,
 }
 
 /// One kind of workload.

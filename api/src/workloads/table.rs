@@ -54,9 +54,21 @@ pub static CONTROLLERS: &[Controller] = &[
             })
         },
         roles: |set| {
-            let jobs = items(&set["spec"]["replicatedJobs"]).map(|job| Role {
+            let succeeded = |name: &Value| {
+                let status =
+                    items(&set["status"]["replicatedJobsStatus"]).find(|status| status["name"] == *name);
+                status.map_or(0, |status| count(&status["succeeded"], 0))
+            };
+            let all = || items(&set["spec"]["replicatedJobs"]);
+            let unfinished = |job: &Value| count(&job["replicas"], 1).saturating_sub(succeeded(&job["name"]));
+            // A Job that starts only once another has completed never needs room beside it.
+            let is_later = |job: &Value| {
+                let mut awaited = items(&job["dependsOn"]).filter(|other| other["status"] == "Complete");
+                awaited.any(|other| all().any(|job| job["name"] == other["name"] && unfinished(job) > 0))
+            };
+            let jobs = all().filter(|job| !is_later(job)).map(|job| Role {
                 unit: text(&job["name"]).to_owned(),
-                replicas: count(&job["replicas"], 1),
+                replicas: unfinished(job),
                 ..job_role(&job["template"])
             });
             jobs.collect()
@@ -72,8 +84,8 @@ pub static CONTROLLERS: &[Controller] = &[
             let specs = &job["spec"]["mpiReplicaSpecs"];
             let first_ordinal = u32::from(job["spec"]["runLauncherAsWorker"] == true);
             // Any other launcher may be created only once the workers are ready, and needs no room with them.
-            let launcher = Role { pods: first_ordinal, ..kubeflow_role(specs, "Launcher") };
-            vec![launcher, Role { first_ordinal, ..kubeflow_role(specs, "Worker") }]
+            let launcher = Role { pods: first_ordinal, ..kubeflow_role(job, specs, "Launcher") };
+            vec![launcher, Role { first_ordinal, ..kubeflow_role(job, specs, "Worker") }]
         },
     },
     Controller {
@@ -90,7 +102,10 @@ pub static CONTROLLERS: &[Controller] = &[
         roles: |job| {
             let specs = &job["spec"]["pytorchReplicaSpecs"];
             let first_ordinal = u32::from(specs.get("Master").is_some());
-            vec![kubeflow_role(specs, "Master"), Role { first_ordinal, ..kubeflow_role(specs, "Worker") }]
+            vec![
+                kubeflow_role(job, specs, "Master"),
+                Role { first_ordinal, ..kubeflow_role(job, specs, "Worker") },
+            ]
         },
     },
     // RayJobs and RayServices run as RayClusters.
@@ -188,7 +203,9 @@ fn job_role(job: &Value) -> Role {
     let (spec, succeeded) = (&job["spec"], count(&job["status"]["succeeded"], 0));
     // Without `completions`, the first success ends the making of Pods.
     let remaining = count(&spec["completions"], if succeeded == 0 { u32::MAX } else { 0 });
-    role("", &spec["template"], count(&spec["parallelism"], 1).min(remaining.saturating_sub(succeeded)))
+    let parallelism = count(&spec["parallelism"], 1);
+    let pods = parallelism.min(remaining.saturating_sub(succeeded));
+    Role { ordinals: count(&spec["completions"], parallelism), ..role("", &spec["template"], pods) }
 }
 
 fn kubeflow_member(pod: &PodFacts, operator: &str, role_key: &str) -> Option<Member> {
@@ -200,8 +217,12 @@ fn kubeflow_member(pod: &PodFacts, operator: &str, role_key: &str) -> Option<Mem
     })
 }
 
-fn kubeflow_role(specs: &Value, name: &str) -> Role {
-    role(&name.to_lowercase(), &specs[name]["template"], count(&specs[name]["replicas"], 1))
+fn kubeflow_role(job: &Value, specs: &Value, name: &str) -> Role {
+    let all = role(&name.to_lowercase(), &specs[name]["template"], count(&specs[name]["replicas"], 1));
+    Role {
+        pods: all.pods.saturating_sub(count(&job["status"]["replicaStatuses"][name]["succeeded"], 0)),
+        ..all
+    }
 }
 
 /// Grove names its objects `<set>-<replica>[-<scaling group>-<replica>]-<clique>`.

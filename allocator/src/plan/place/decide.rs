@@ -1,5 +1,6 @@
 //! The decision itself, which changes nothing: seats now, room soon, preemption, or waiting.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::cluster::Host;
@@ -7,7 +8,7 @@ use crate::model::{Pod, Shape};
 use crate::plan::fit::{Need, Outlook, Packing, Victims};
 use crate::plan::group::{Chooser, Group, Member};
 use crate::plan::notices::{Obstacle, counted, listed};
-use crate::plan::preempt::{Preemption, Unit};
+use crate::plan::preempt::{Preemption, Unit, victims};
 use crate::plan::round::Round;
 use crate::plan::search::{Search, Taste, hosts_in_order};
 
@@ -32,8 +33,8 @@ pub(super) struct Decision<'a> {
 
 impl<'a> Decision<'a> {
     fn seat(&mut self, seats: &[(&Need<'a>, &'a Host)]) {
-        let seat = |(need, host): &(&Need<'a>, _)| Seat {
-            host: *host,
+        let seat = |(need, host): &(&Need<'a>, &'a Host)| Seat {
+            host,
             shape: need.shape.clone(),
             member: need.member,
             is_direct: need.is_direct,
@@ -60,7 +61,7 @@ impl<'a> Round<'a> {
         let mut search = Search {
             cluster: self.cluster,
             uid: group.uid(),
-            base: Packing::new(self, group.uid(), group.is_placed),
+            base: Packing::new(self, group),
             needs: needs.iter().collect(),
             confined_to: group.home.filter(|home| group.is_placed || self.is_leaving(group, home)),
             favourite: group.home.filter(|home| self.is_committed(group, home)),
@@ -164,13 +165,14 @@ impl<'a> Round<'a> {
             decision.awaited.extend(&hosts);
             hosts.first().map_or("", |host| host.clique())
         };
-        let evicting =
-            group.memory.eviction.iter().flat_map(|it| it.pods.iter().map(|(_, uid)| uid).chain(&it.domains));
-        if let Some(packing) = search.best(Outlook::After(&evicting.map(String::as_str).collect())) {
-            let message = format!(
-                "has room in clique {} as soon as the Pods that are ending there are gone",
-                await_room(&packing)
-            );
+        if let Some(packing) = search.best(Outlook::After(&victims(&self.doomed))) {
+            let is_busy =
+                |(need, host): &&(&Need<'a>, &'a Host)| search.base.check(need, host, Outlook::Now).is_err();
+            let busy: BTreeSet<_> =
+                packing.seats.iter().filter(is_busy).map(|(_, host)| &host.name).collect();
+            let clique = await_room(&packing);
+            let message =
+                format!("has room in clique {clique} once what is ending on {} is gone", listed(busy));
             return Obstacle::new("RoomComing", message);
         }
         let (mut obstacle, priority) = (search.explain(group.is_placed), group.priority());
@@ -182,7 +184,7 @@ impl<'a> Round<'a> {
         {
             let may_preempt =
                 self.settings.preemption && group.waiting.iter().all(|member| member.pod.may_preempt);
-            obstacle.message += match may_preempt.then(|| search.preempt(priority)) {
+            obstacle.message += match may_preempt.then(|| search.preempt(priority, &self.doomed)) {
                 Some(Preemption::Evict(units, packing)) => {
                     let pods = counted(units.iter().map(|unit| unit.pods.len()).sum::<usize>(), "Pod");
                     let names = listed(units.iter().map(|unit| unit.name));

@@ -10,12 +10,13 @@ use cliquet_api::names::annotation;
 
 use self::decide::{Decision, Seat};
 use super::fit::Need;
-use super::group::{Chooser, Group};
+use super::group::{Chooser, Group, Member, Shunned};
 use super::notices::{Obstacle, counted};
-use super::preempt::Eviction;
+use super::preempt::{Eviction, Unit};
 use super::round::{Mark, Round};
 use super::sizing::{Size, size};
 use super::{Topic, writes};
+use crate::cluster::{Host, HostId};
 use crate::model::{ClaimSource, Domain, Kind};
 
 /// The owners of one group are created one after another, and Helm takes longer over it than kubectl.
@@ -26,15 +27,22 @@ const QUIET: Duration = Duration::from_secs(2);
 const QUIET_LIMIT: Duration = Duration::from_secs(10);
 /// How long a controller gets to replace a Pod, before one that has waited longer may have its node.
 const REPLACEMENT_GRACE: Duration = Duration::from_secs(30);
+/// How long after a Pod should have ended, or a node have been let go, that is no longer expected.
+const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// Evictions that have not happened by now are decided afresh.
 const EVICTION_LIMIT: Duration = Duration::from_secs(30);
 
 impl<'a> Round<'a> {
     pub fn place(&mut self, group: &mut Group<'a>) {
         let Some(domain) = group.domain else { return };
-        self.see_eviction_through(group);
+        let is_still_stuck =
+            |host: &Host| host.has_terminating || host.holders.iter().any(|holder| holder.is_leaving);
+        group.memory.shunned.retain(|node, (why, _)| {
+            *why != Shunned::Stuck || self.cluster.hosts.get(node).is_some_and(is_still_stuck)
+        });
         let has_own = group.anchors.iter().any(|anchor| anchor.chooser == Chooser::Allocator);
-        if group.waiting.is_empty() && !(has_own && self.has_vacancies(group)) {
+        let emptying = self.emptying_hosts(group);
+        if group.waiting.is_empty() && emptying.is_empty() && !(has_own && self.has_vacancies(group)) {
             return;
         }
         if !group.is_placed && group.anchors.iter().any(|anchor| anchor.chooser == Chooser::Scheduler) {
@@ -44,6 +52,10 @@ impl<'a> Round<'a> {
         let size = size(self.cluster, &group.counted);
         let is_due = group.is_placed || is_complete(group, &size);
         let needs = self.needs(group, &size);
+        // The end of a Pod wakes every pending Pod in the cluster, so its node must be guarded before that.
+        if !needs.is_empty() {
+            group.guarded.extend(emptying);
+        }
         if !size.missing.is_empty() && !group.waiting.is_empty() {
             save_vacated_nodes(group);
         }
@@ -54,6 +66,17 @@ impl<'a> Round<'a> {
         self.carry_out(group, domain, decision, &size);
     }
 
+    /// Its nodes on which only terminating Pods are left.
+    fn emptying_hosts(&self, group: &Group) -> Vec<HostId> {
+        let has_live =
+            |node| group.anchors.iter().any(|anchor| anchor.node == node && !anchor.pod.meta.is_deleting);
+        let ending =
+            group.anchors.iter().filter(|it| it.chooser == Chooser::Allocator && it.pod.meta.is_deleting);
+        let hosts =
+            ending.filter(|anchor| !has_live(anchor.node)).filter_map(|it| self.cluster.hosts.get(it.node));
+        hosts.map(|host| host.id).filter(|host| group.kept.contains(host)).collect()
+    }
+
     /// Whether it holds a node that no Pod is on.
     fn has_vacancies(&self, group: &Group) -> bool {
         let mut hosts = group.home.into_iter().flat_map(|home| self.cluster.hosts.in_clique(home));
@@ -62,8 +85,7 @@ impl<'a> Round<'a> {
 
     /// The waiting Pods, and stand-ins for those that are held back or do not exist yet.
     fn needs(&self, group: &mut Group<'a>, size: &Size) -> Vec<Need<'a>> {
-        let is_direct =
-            |member: &super::group::Member| matches!(member.enrolment.claim, ClaimSource::Named(_));
+        let is_direct = |member: &Member| matches!(member.enrolment.claim, ClaimSource::Named(_));
         let need = |shape, member, is_direct| Need::new(self.cluster, shape, member, is_direct);
         let mut needs: Vec<_> =
             group.waiting.iter().map(|it| need(it.pod.shape.clone(), Some(*it), is_direct(it))).collect();
@@ -85,7 +107,7 @@ impl<'a> Round<'a> {
     /// A size annotation must not hoard a rack for Pods that never come.
     fn has_lapsed(&self, group: &mut Group) -> bool {
         let is_starting =
-            group.anchors.iter().any(|anchor| !anchor.pod.is_ready && !anchor.pod.meta.is_deleting);
+            group.anchors.iter().any(|anchor| anchor.pod.is_starting && !anchor.pod.meta.is_deleting);
         let newest = group.counted.iter().map(|member| member.pod.created).max().unwrap_or_default();
         let unchanged = format!("{} Pods, the newest from {newest}", group.counted.len());
         (group.is_placed || group.waiting.is_empty())
@@ -93,16 +115,40 @@ impl<'a> Round<'a> {
             && group.memory.timers.has_held(&unchanged, self.settings.reservation_timeout)
     }
 
-    fn see_eviction_through(&mut self, group: &mut Group<'a>) {
+    pub fn see_eviction_through(&mut self, group: &mut Group<'a>) {
         let Some(eviction) = group.memory.eviction.take() else { return };
-        let pods = eviction
-            .pods
-            .iter()
-            .filter_map(|(key, uid)| self.cluster.pod(key).filter(|pod| pod.meta.uid == *uid));
-        let evictions: Vec<_> = pods.filter(|pod| !pod.meta.is_deleting).map(writes::evict).collect();
-        if !evictions.is_empty() && !group.memory.timers.has_passed(eviction.decided + EVICTION_LIMIT) {
-            group.writes.extend(evictions);
+        let cluster = self.cluster;
+        let pods =
+            eviction.pods.iter().filter_map(|(key, uid)| cluster.pod(key).filter(|pod| pod.meta.uid == *uid));
+        let remaining: Vec<_> = pods.filter(|pod| !pod.meta.is_deleting).collect();
+        if !remaining.is_empty() && !group.memory.timers.has_passed(eviction.decided + EVICTION_LIMIT) {
+            group.writes.extend(remaining.iter().copied().map(writes::evict));
+            self.doomed.extend(remaining.into_iter().map(|pod| {
+                let domain =
+                    cluster.domain_key_of(pod).and_then(|key| cluster.domain(key)).map(|domain| &domain.meta);
+                Unit {
+                    name: &domain.unwrap_or(&pod.meta).key,
+                    domain: domain.map(|it| it.uid.as_str()),
+                    pods: vec![pod],
+                }
+            }));
             (group.memory.eviction, group.memory.is_waiting) = (Some(eviction), true);
+        }
+    }
+
+    /// A node that should have come free must not keep the others that wait with it idle for ever.
+    fn shun_if_stuck(&self, group: &mut Group, host: &Host) {
+        let mut deadlines = host.residents.iter().filter_map(|pod| pod.ends_by);
+        let is_anothers = host.holders.iter().any(|holder| holder.uid != group.uid());
+        let timers = &mut group.memory.timers;
+        let is_stuck = match host.has_terminating {
+            true => deadlines.any(|deadline| timers.has_passed(deadline + STUCK_AFTER)),
+            false => is_anothers && timers.has_held(&format!("awaiting {}", host.name), STUCK_AFTER),
+        };
+        if is_stuck {
+            group.memory.shun(host, Shunned::Stuck, self.now);
+            // Nothing in the cluster will change to bring the next plan about.
+            group.memory.timers.has_passed(self.now + SETTLE);
         }
     }
 
@@ -126,6 +172,7 @@ impl<'a> Round<'a> {
             }
             group.kept.extend(host.is_held_by(uid).then_some(host.id));
         }
+        awaited.iter().filter(|_| draining.is_none()).for_each(|host| self.shun_if_stuck(group, host));
         self.arriving.extend(seats.iter().map(|seat| (seat.host.id, seat.shape.clone())));
         if let Err(obstacle) = self.take_seats(group, domain, &seats, size) {
             self.hold_up_all(group, &obstacle);
@@ -153,10 +200,10 @@ impl<'a> Round<'a> {
         if !pods.is_empty() {
             group.memory.eviction = Some(Eviction {
                 pods: pods.iter().map(|pod| (pod.meta.key.clone(), pod.meta.uid.clone())).collect(),
-                domains: victims.iter().filter_map(|unit| unit.domain).map(str::to_owned).collect(),
                 decided: self.now,
             });
         }
+        self.doomed.extend(victims);
     }
 
     fn take_seats(
@@ -190,7 +237,7 @@ impl<'a> Round<'a> {
         Ok(())
     }
 
-    fn is_drafted(&self, domain: &Domain, host: crate::cluster::HostId) -> bool {
+    fn is_drafted(&self, domain: &Domain, host: HostId) -> bool {
         let host = &self.cluster.hosts[host];
         let entry = self.ledgers.get(host.clique()).and_then(|draft| draft.domain(&domain.meta.uid));
         entry.is_some_and(|entry| entry.active().any(|member| member.node == host.name))

@@ -50,7 +50,7 @@ impl World {
                 (&annotations[annotation::NODE], !pod["spec"]["schedulingGates"].items().is_empty());
             let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no"});
             return match annotations[UNSCHEDULABLE].is_string() {
-                _ if is_gated || pin.is_null() => {}
+                _ if is_gated || pin.is_null() || annotations[UNSCHEDULABLE] == "silently" => {}
                 true => self.patch(Kind::Pod, name, json!({"status": {"conditions": [refusal]}})),
                 false => self.patch(Kind::Pod, name, json!({"spec": {"nodeName": pin}})),
             };

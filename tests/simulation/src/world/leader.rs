@@ -61,7 +61,9 @@ impl Leader {
 
     /// Makes a write and takes in the answer, as the executor does. It says whether anything changed.
     pub fn send(&mut self, world: &mut World, write: &Write) -> bool {
-        let has_changed = world.execute(write);
+        let refusal = (world.refused == Some(write.kind)).then_some("forbidden by the test");
+        self.planner.note_refusal(write, refusal);
+        let has_changed = refusal.is_none() && world.execute(write);
         match world.get(write.kind, &write.key.name).filter(|_| has_changed) {
             Some(object) => {
                 self.cluster.apply(Object::read(write.kind, object).expect("it was readable when stored"))

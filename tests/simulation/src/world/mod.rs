@@ -24,7 +24,7 @@ use crate::light_node::LightNode;
 pub const NAMESPACE: &str = "test";
 /// On a Pod: it stays while terminating, until this annotation is removed.
 pub const LINGER: &str = "lab.test/linger";
-/// On a Pod: the scheduler refuses it.
+/// On a Pod: the scheduler refuses it, with the value `silently` without a word.
 pub const UNSCHEDULABLE: &str = "lab.test/unschedulable";
 
 /// The API objects, and the nodes, scheduler and garbage collector that react to them.
@@ -42,6 +42,8 @@ pub struct World {
     unprepared: BTreeSet<Key>,
     /// The Pods that have started, in order. Readers may drain it.
     pub started: Vec<String>,
+    /// A kind whose writes the API server refuses.
+    pub refused: Option<Kind>,
     /// The time.
     pub now: Timestamp,
     /// The allocator that [`World::settle`] runs.
@@ -76,6 +78,7 @@ impl World {
             nodes,
             unprepared,
             started,
+            refused: None,
             now,
             leader,
         };

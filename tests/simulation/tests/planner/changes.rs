@@ -147,3 +147,57 @@ fn a_lost_ledger_is_rebuilt_with_the_slots_that_imex_runs_in() {
     world.wait(SECOND);
     assert_eq!(slots(&world), before);
 }
+
+#[test]
+fn a_new_leader_leaves_reservations_as_they_are() {
+    let mut world = World::new(&[4]);
+    world.create(pod("first", &indexed(0, 4).annotated(annotation::SIZE, 4)));
+    world.wait(SECOND);
+    world.leader = Leader::elected(&world);
+    world.wait(SECOND);
+    assert_eq!(world.leader.written, []);
+}
+
+#[test]
+fn a_node_is_guarded_before_its_pod_has_gone_if_another_is_to_come() {
+    let mut world = World::new(&[2]);
+    start(&mut world, stateful_set("g", 2, &indexed(0, 4).annotated(LINGER, "")));
+    world.delete(Kind::Pod, "g-1");
+    world.wait(SECOND);
+    assert_eq!(world.tainted(), [&world.running("g")["g-1"]]);
+}
+
+#[test]
+fn a_node_that_the_scheduler_refused_is_not_chosen_again() {
+    let (mut world, pods) = (World::new(&[3]), pods_of(&group("g", 2)));
+    world.create(group("g", 2));
+    world.create(pods[0].clone());
+    world.create(pods[1].clone().annotated(UNSCHEDULABLE, ""));
+    world.wait(2 * MINUTE);
+    world.create(pods[1].clone());
+    world.wait(SECOND);
+    assert_eq!(world.running("g")["g-1"], "rack1-node3");
+}
+
+#[test]
+fn a_released_pod_that_no_scheduler_takes_up_is_told_and_in_the_end_evicted() {
+    let mut world = World::new(&[1]);
+    start(&mut world, stateful_set("g", 1, &indexed(0, 4).annotated(UNSCHEDULABLE, "silently")));
+    world.wait(2 * MINUTE);
+    assert!(world.leader.why("g-0").contains("has not bound it"), "{}", world.leader.why("g-0"));
+    world.wait(4 * MINUTE);
+    assert!(world.get(Kind::Pod, "g-0").is_none());
+}
+
+#[test]
+fn a_running_group_keeps_to_its_clique_while_its_nodes_are_silent() {
+    let mut world = World::new(&[2, 4]);
+    start(&mut world, group("g", 2));
+    for node in ["rack1-node1", "rack1-node2"] {
+        world.remove(Kind::FabricNode, node);
+    }
+    world.remove(Kind::Pod, "g-1");
+    world.create(pods_of(&group("g", 2))[1].clone());
+    world.wait(MINUTE);
+    assert_eq!(racks(&world, "g"), [1]);
+}

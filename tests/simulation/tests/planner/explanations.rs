@@ -60,3 +60,18 @@ fn each_obstacle_is_named() {
         );
     }
 }
+
+#[test]
+fn a_write_that_the_api_server_refuses_is_told_to_the_pods() {
+    for refused in [Kind::ComputeDomain, Kind::ResourceClaim, Kind::Clique, Kind::Pod] {
+        let mut world = World::new(&[1]);
+        world.refused = Some(refused);
+        world.submit(group("g", 1));
+        world.wait(20 * SECOND);
+        assert!(
+            world.leader.why("g-0").ends_with("forbidden by the test"),
+            "{refused:?}: {}",
+            world.leader.why("g-0")
+        );
+    }
+}

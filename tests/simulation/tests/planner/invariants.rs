@@ -203,6 +203,7 @@ proptest! {
         for kind in [Kind::ComputeDomain, Kind::ResourceClaimTemplate, Kind::ResourceClaim] {
             prop_assert_eq!(world.all(kind).next(), None);
         }
+        prop_assert!(world.all(Kind::Node).all(|node| node["metadata"]["labels"][label::IN_USE].is_null()));
         prop_assert!(world.tainted().is_empty() && (1..=RACKS.len()).all(|rack| world.ledger(&clique_id(rack)).domains.is_empty()));
     }
 }

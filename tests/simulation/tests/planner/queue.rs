@@ -150,3 +150,49 @@ fn nothing_is_evicted_in_vain_or_against_the_rules() {
         );
     }
 }
+
+#[test]
+fn a_clique_that_a_daemon_set_keeps_too_small_is_not_drained() {
+    let mut world = World::new(&[3, 3]);
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "d", "controller": true});
+    let agent = indexed(9, 0)
+        .annotated(annotation::CONTAINERS, "main")
+        .with(json!({"metadata": {"ownerReferences": [owner]}}));
+    let there = json!([{"matchFields": [cliquet_api::claims::node_pin("rack1-node1")]}]);
+    world.create(pod("agent", &agent.with(node_affinity(there))));
+    (1..=3).for_each(|number| occupy(&mut world, &node_name(2, number), 4));
+    world.submit(group("large", 3));
+    world.wait(2 * Settings::default().backfill_patience);
+    assert!(
+        world.leader.why("large-0").contains(&format!("come free in {}", clique_id(2))),
+        "{}",
+        world.leader.why("large-0")
+    );
+}
+
+#[test]
+fn a_pod_that_never_ends_does_not_keep_other_nodes_idle() {
+    let mut world = World::new(&[2]);
+    start(&mut world, with_template(group("stuck", 1), json!({"metadata": {"annotations": {LINGER: ""}}})));
+    end(&mut world, "stuck");
+    start(&mut world, group("head", 2));
+    start(&mut world, group("small", 1));
+    assert!(
+        world.running("small").is_empty() && world.leader.why("head-0").contains("rack1-node1"),
+        "{}",
+        world.leader.why("head-0")
+    );
+    world.wait(2 * MINUTE);
+    assert_eq!(world.running("small").len(), 1);
+}
+
+#[test]
+fn a_second_preemptor_uses_the_room_that_the_first_makes() {
+    let mut world = World::new(&[5, 2]);
+    start(&mut world, ranked("five", 5, 0));
+    start(&mut world, ranked("two", 2, 0));
+    world.submit(ranked("first", 3, 6));
+    start(&mut world, ranked("second", 2, 5));
+    assert_eq!((evicted(&world).len(), world.running("two").len(), racks(&world, "second")), (5, 2, vec![1]));
+}

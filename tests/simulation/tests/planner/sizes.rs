@@ -113,12 +113,18 @@ fn a_reservation_outlasts_a_pod_that_is_slow_to_become_ready() {
 }
 
 #[test]
-fn gpus_that_come_by_dra_claim_are_counted() {
+fn gpus_that_come_by_dra_claim_are_counted_unless_only_monitored() {
     let mut world = World::new(&[3]);
     let request = json!({"name": "gpus", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": 2}});
     let template = object("resource.k8s.io/v1", "ResourceClaimTemplate", "two");
     world.create(template.with(json!({"spec": {"spec": {"devices": {"requests": [request]}}}})));
+    let watch_all = json!({"name": "all", "exactly": {"deviceClassName": "gpu.nvidia.com", "allocationMode": "All", "adminAccess": true}});
+    let template = object("resource.k8s.io/v1", "ResourceClaimTemplate", "monitor");
+    world.create(template.with(json!({"spec": {"spec": {"devices": {"requests": [watch_all]}}}})));
     for node in ["rack1-node2", "rack1-node3"] {
+        let claims = json!([{"name": "all", "resourceClaimTemplateName": "monitor"}]);
+        world
+            .create(pod(node, &plain(0)).with(json!({"spec": {"nodeName": node, "resourceClaims": claims}})));
         let devices = vec![json!({"name": "gpu", "attributes": {"type": {"string": "gpu"}}}); 4];
         let spec = json!({"driver": "gpu.nvidia.com", "nodeName": node, "pool": {}, "devices": devices});
         world.create(object("resource.k8s.io/v1", "ResourceSlice", node).with(json!({"spec": spec})));
@@ -130,4 +136,64 @@ fn gpus_that_come_by_dra_claim_are_counted() {
     start(&mut world, with_template(group("g", 4), json!({"spec": spec})));
     let nodes: Vec<_> = world.running("g").into_values().collect();
     assert_eq!(nodes, ["rack1-node2", "rack1-node2", "rack1-node3", "rack1-node3"]);
+}
+
+#[test]
+fn a_later_segment_is_reserved_whole_too() {
+    let split = indexed(0, 4).annotated(annotation::SEGMENT_SIZE, 3);
+    let in_two_waves = job("j", 3, &split).with(json!({"spec": {"completions": 6}}));
+    let sized = stateful_set("s", 6, &split.clone().annotated(annotation::SIZE, 3));
+    for (owner, all) in [(in_two_waves, job("j", 6, &split)), (sized.clone(), sized)] {
+        let mut world = World::new(&[18]);
+        world.create(owner);
+        world.create(pods_of(&all).remove(3));
+        world.wait(SECOND);
+        assert_eq!(world.held("").len(), 3, "{}", all["kind"]);
+    }
+}
+
+#[test]
+fn pods_that_have_succeeded_or_belong_to_a_later_phase_need_no_room() {
+    let set = example("job-set").remove(0);
+    let nearly_done: Vec<_> =
+        jobs_of(&set).into_iter().map(|job| job.with(json!({"status": {"succeeded": 3}}))).collect();
+    assert_eq!(reserved_by_first_pod([nearly_done, vec![set.clone()]].concat(), &set), 1);
+
+    let torch = example("pytorch-job")
+        .remove(0)
+        .with(json!({"status": {"replicaStatuses": {"Worker": {"succeeded": 2}}}}));
+    assert_eq!(reserved_by_first_pod(vec![torch.clone()], &torch), 2);
+
+    let phase = |name| json!({"name": name, "replicas": 1, "template": {"spec": job(name, 3, &indexed(0, 4))["spec"]}});
+    let second = phase("second").with(json!({"dependsOn": [{"name": "first", "status": "Complete"}]}));
+    let phased = set.with(json!({"spec": {"replicatedJobs": [phase("first"), second]}}));
+    assert_eq!(reserved_by_first_pod(vec![phased.clone()], &phased), 3);
+}
+
+#[test]
+fn missing_pods_are_taken_to_get_the_tolerations_that_admission_gave_the_others() {
+    let (mut world, set) = (World::new(&[4]), example("leader-worker-set").remove(0));
+    let taint = json!({"key": "nvidia.com/gpu", "effect": "NoSchedule"});
+    (1..=4).for_each(|number| {
+        world.patch(Kind::Node, &node_name(1, number), json!({"spec": {"taints": [taint]}}))
+    });
+    world.create(
+        pods_of(&set)
+            .remove(0)
+            .with(json!({"spec": {"tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}]}})),
+    );
+    world.create(set);
+    world.wait(SECOND);
+    assert_eq!(world.held("").len(), 4);
+}
+
+#[test]
+fn a_pod_that_keeps_crashing_does_not_keep_its_reservation() {
+    let mut world = World::new(&[4]);
+    world.create(pod("broken", &indexed(0, 4).annotated(annotation::SIZE, 4)));
+    world.wait(SECOND);
+    let crashing = json!({"conditions": [], "containerStatuses": [{"name": "main", "restartCount": 3}]});
+    world.patch(Kind::Pod, "broken", json!({"status": crashing}));
+    world.wait(6 * MINUTE);
+    assert_eq!(world.held("").len(), 1);
 }

@@ -1,0 +1,146 @@
+//! Takes a Pod from a decided node to being bound there, or gives up on it.
+
+use std::time::Duration;
+
+use super::group::{Anchor, Chooser, Group, Member, Shunned};
+use super::notices::{Obstacle, placed};
+use super::round::Round;
+use super::{Topic, writes};
+use crate::cluster::Host;
+use crate::model::{ClaimSource, Domain, Kind, Pod, Resources};
+
+/// How long the scheduler gets to clear a node that something else has filled.
+const TAKEN_DEADLINE: Duration = Duration::from_secs(2);
+/// A node that another domain is leaving is usually free sooner than this.
+const WORTH_TELLING: Duration = Duration::from_secs(1);
+/// A scheduler that has not tried a Pod yet may only have a long queue, and gets this many deadlines.
+const UNTRIED_DEADLINES: u32 = 5;
+
+impl<'a> Round<'a> {
+    pub fn see_through(
+        &mut self,
+        group: &mut Group<'a>,
+        domain: &'a Domain,
+        anchor: Anchor<'a>,
+        host: &'a Host,
+    ) {
+        let pod = anchor.pod;
+        let Some(enrolment) = pod.enrolment.as_deref() else { return };
+        if pod.meta.is_deleting || anchor.chooser == Chooser::Scheduler {
+            return;
+        }
+        if pod.node().is_none() {
+            self.arriving.push((host.id, pod.shape.clone()));
+        }
+        self.send_to(group, domain, Member { pod, enrolment, claim: self.cluster.direct_claim(pod) }, host);
+        if pod.bound_to.is_some() || anchor.chooser == Chooser::Creator {
+            return;
+        }
+        // A taint that kept the node for this Pod stays until the Pod is bound.
+        if host.reserved_for() == Some(group.uid()) {
+            group.guarded.insert(host.id);
+        }
+        if !pod.is_gated() && pod.nominated_to.is_none() {
+            self.await_binding(group, pod, host);
+        }
+    }
+
+    fn await_binding(&mut self, group: &mut Group<'a>, pod: &Pod, host: &Host) {
+        let deadline = self.settings.bind_deadline;
+        let Some(why) = &pod.unschedulable else {
+            if group.memory.timers.has_held(&format!("untried {}", pod.meta.uid), deadline) {
+                let message =
+                    format!("it is pinned to node {}, but its scheduler has not bound it", host.name);
+                self.give_up_on(
+                    group,
+                    pod,
+                    &Obstacle::new("NodeLost", message),
+                    deadline * (UNTRIED_DEADLINES - 1),
+                );
+            }
+            return;
+        };
+        let bound = host.residents.iter().filter(|other| other.bound_to.is_some());
+        let used = Resources::sum(bound.map(|other| &other.shape.request));
+        let is_full =
+            host.node.iter().any(|node| pod.shape.request.shortage(&node.allocatable, &used).is_some());
+        let is_explained = host.trouble.is_some() || (is_full && !host.has_terminating);
+        let message = format!("it is pinned to node {}, which the scheduler refuses: {why}", host.name);
+        let deadline = if is_explained { TAKEN_DEADLINE } else { deadline };
+        // For a reason that we do not model, we would choose the same node again.
+        if self.give_up_on(group, pod, &Obstacle::new("NodeLost", message), deadline) && !is_explained {
+            group.memory.shun(host, Shunned::Refused, self.now);
+        }
+    }
+
+    /// Takes a Pod's next step towards a node, once the stored ledger allows it: allocate its claim, then release it.
+    pub fn send_to(&mut self, group: &mut Group<'a>, domain: &Domain, member: Member, host: &Host) {
+        let Member { pod, enrolment, claim } = member;
+        if !host.is_off_fabric() && !host.is_held_by(&domain.meta.uid) {
+            return;
+        }
+        let is_barred = host.reserved_for().is_some_and(|uid| uid != domain.meta.uid);
+        match (claim, &enrolment.claim) {
+            (Some(claim), _) if !claim.is_allocated => {
+                group.writes.push(writes::allocate_claim(claim, domain, pod, &host.name))
+            }
+            (None, ClaimSource::Named(_)) => {}
+            _ if enrolment.gate.is_none() && enrolment.released_to.is_some() => {}
+            _ if is_barred && enrolment.gate.is_some() => group.memory.is_waiting = true,
+            _ => {
+                group.writes.push(writes::release_pod(pod, enrolment, domain, &host.name));
+                let message = format!("released to node {} in clique {}", host.name, host.clique());
+                self.plan.notices.push(placed(Kind::Pod, &pod.meta, message));
+            }
+        }
+    }
+
+    pub fn unseat(&mut self, group: &mut Group<'a>, anchor: Anchor<'a>, obstacle: &Obstacle) {
+        let pod = anchor.pod;
+        group.memory.is_waiting |= !pod.meta.is_deleting;
+        if pod.meta.is_deleting || !pod.is_pending {
+            return;
+        }
+        match (anchor.chooser, self.cluster.direct_claim(pod)) {
+            (Chooser::Allocator, Some(claim)) if pod.is_gated() => {
+                group.writes.push(writes::deallocate_claim(claim))
+            }
+            // A replacement would only come back to the same node, or in the same way.
+            _ if anchor.chooser == Chooser::Creator || obstacle.reason == "MixedPlacement" => {
+                self.hold_up(group, pod, obstacle);
+            }
+            _ => _ = self.give_up_on(group, pod, obstacle, self.settings.bind_deadline),
+        }
+    }
+
+    /// A pin cannot be undone, so the only cure is a new Pod. It returns whether the Pod is evicted.
+    fn give_up_on(
+        &mut self,
+        group: &mut Group<'a>,
+        pod: &Pod,
+        obstacle: &Obstacle,
+        deadline: Duration,
+    ) -> bool {
+        let stuck = format!("stuck {}", pod.meta.uid);
+        if !group.memory.timers.has_held(&stuck, WORTH_TELLING) {
+            return false;
+        }
+        if pod.controller.is_none() {
+            let message = format!(
+                "{}. No controller would replace this Pod, so recreate it by hand",
+                obstacle.message.trim_end_matches('.')
+            );
+            self.hold_up(group, pod, &Obstacle::new(obstacle.reason, message));
+            return false;
+        }
+        self.hold_up(group, pod, obstacle);
+        let is_overdue = group.memory.timers.has_held(&stuck, deadline);
+        if is_overdue {
+            let evicted =
+                Obstacle::new("Replaced", format!("evicted, to be placed afresh: {}", obstacle.message));
+            self.plan.notices.push(evicted.about(Kind::Pod, &pod.meta, Topic::Eviction));
+            group.writes.push(writes::evict(pod));
+        }
+        is_overdue
+    }
+}
