@@ -49,7 +49,7 @@ allocator:
   resources:
     requests: {cpu: 50m, memory: 128Mi}
 
-# The nodes that run the plugin and the daemon.
+# The nodes that run the plugin and the daemon. One that serves a domain keeps them until it is idle.
 nodes:
   selector:
     nvidia.com/gpu.present: "true"
@@ -63,5 +63,7 @@ plugin:
 
 # IMEX runs in this container. Set no memory limit: its end is the end of the node's jobs.
 daemon:
+  # Lets only other daemons reach IMEX, where the network enforces policies.
+  networkPolicy: true
   resources:
     requests: {cpu: 50m, memory: 128Mi}

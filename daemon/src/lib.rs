@@ -3,7 +3,7 @@
 mod control;
 mod files;
 mod imex;
-mod pacer;
+mod monitor;
 pub mod protocol;
 mod sandbox;
 pub mod server;
@@ -19,7 +19,7 @@ pub struct Settings {
     #[arg(long, env = "POD_IP")]
     pub address: IpAddr,
     /// Where the host's driver root is mounted
-    #[arg(long, value_name = "FOLDER", default_value = "/driver-root")]
+    #[arg(long, value_name = "FOLDER", default_value = "/")]
     pub driver_root: PathBuf,
     /// Where to write IMEX's config and node list
     #[arg(long, value_name = "FOLDER", default_value = "/run/imex")]

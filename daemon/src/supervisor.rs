@@ -1,6 +1,6 @@
 //! Keeps IMEX as the latest request asks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -9,22 +9,17 @@ use cliquet_service::backoff::Backoff;
 use cliquet_service::driver::DriverRoot;
 use rustix::process::Signal;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
-use crate::control::Control;
 use crate::imex::{Imex, remove_files, write_hosts};
-use crate::pacer::Pacer;
+use crate::monitor::{Monitor, STEADY_CHECK};
 use crate::protocol::{Desired, Health, Report, Request, Seat};
 use crate::{Settings, files};
 
 const RESTARTS: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
 /// A run this long makes the next restart a quick one again.
 const STABLE_RUN: Duration = Duration::from_secs(60);
-/// A Pod may be waiting for the answer.
-const CHECKS_WHILE_STARTING: Backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(250));
-const CHECKS_WHILE_CONNECTING: Backoff = Backoff::new(Duration::from_millis(50), STEADY_CHECK);
-const STEADY_CHECK: Duration = Duration::from_secs(10);
 
 /// Runs until the sender of the requests is dropped, then stops IMEX.
 pub struct Supervisor {
@@ -108,20 +103,17 @@ impl Supervisor {
         files::check(seat)?;
         write_hosts(&self.settings, &seat.domain, &members)?;
         let mut imex = Imex::start(&self.settings, seat)?;
-        let (mut health, mut pacer) = (Health::Starting("IMEX is starting".to_owned()), Pacer::default());
-        let mut checks = CHECKS_WHILE_STARTING;
-        let mut check = Box::pin(examine(imex.control.clone(), checks.delay(), None));
+        let mut monitor = Monitor::new(Instant::now());
+        let mut check = Box::pin(imex.control.clone().examine(Duration::ZERO, None));
         loop {
-            self.report(Some(seat), health.clone());
-            // Before it is ready, IMEX may have no handler yet and die of the signal.
-            let is_starting = matches!(health, Health::Starting(_));
-            let signal_at = pacer.due(Instant::now()).filter(|_| !is_starting);
+            self.report(Some(seat), monitor.health.clone());
+            let signal_at = monitor.signal_due();
             let pause = tokio::select! {
                 reason = imex.exit() => bail!(reason),
                 () = self.next_request() => {
                     let Some(wanted) = self.members(seat) else { break };
                     if wanted.iter().any(|(slot, address)| members.get(slot) != Some(address)) {
-                        pacer.want();
+                        monitor.peers_changed(Instant::now());
                     }
                     match write_hosts(&self.settings, &seat.domain, &wanted) {
                         Ok(()) => members = wanted,
@@ -132,25 +124,16 @@ impl Supervisor {
                 () = sleep_until(signal_at.unwrap_or_else(Instant::now)), if signal_at.is_some() => {
                     info!("asking IMEX to look its peers up again");
                     imex.signal(Signal::USR1);
-                    pacer.sent(Instant::now());
-                    checks = CHECKS_WHILE_CONNECTING;
-                    checks.delay()
+                    monitor.signalled(Instant::now())
                 }
-                result = &mut check => {
-                    if is_starting && result.is_ok() {
-                        checks = CHECKS_WHILE_CONNECTING;
-                    }
-                    let is_whole = result.as_ref().is_ok_and(|connected| connected.len() + 1 >= members.len());
-                    health = match result {
-                        Ok(connected) => Health::Ready(connected),
-                        Err(error) if is_starting => Health::Starting(format!("{error:#}")),
-                        Err(error) => Health::Failed(format!("{error:#}")),
-                    };
-                    if is_whole { STEADY_CHECK } else { checks.delay() }
+                finding = &mut check => {
+                    let peers = members.keys().copied().filter(|slot| *slot != seat.slot).collect();
+                    monitor.found(finding, &peers, Instant::now())
                 }
             };
-            let slot = (!matches!(health, Health::Starting(_))).then_some(seat.slot);
-            check = Box::pin(examine(imex.control.clone(), pause, slot));
+            // The first news of Ready starts a Pod, and must not wait for the peers to answer.
+            check =
+                Box::pin(imex.control.clone().examine(pause, monitor.has_been_ready.then_some(seat.slot)));
         }
         imex.stop().await;
         Ok(())
@@ -166,16 +149,4 @@ impl Supervisor {
             std::mem::replace(last, report.clone()) != report
         });
     }
-}
-
-/// Checks after a pause that IMEX is ready, and given its slot, whom it reaches.
-async fn examine(control: Control, pause: Duration, slot: Option<u32>) -> Result<BTreeSet<u32>> {
-    sleep(pause).await;
-    control.check_ready().await?;
-    let Some(slot) = slot else { return Ok(BTreeSet::new()) };
-    // This asks the peers too, so its failure says nothing against the local IMEX.
-    Ok(control.connected(slot).await.unwrap_or_else(|error| {
-        warn!(error = format!("{error:#}"), "cannot tell whom IMEX reaches");
-        BTreeSet::new()
-    }))
 }

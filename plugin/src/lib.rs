@@ -23,7 +23,7 @@ pub struct Settings {
     #[arg(long, env = "NODE_NAME", value_name = "NAME")]
     pub node: String,
     /// Where the host's driver root is mounted
-    #[arg(long, value_name = "FOLDER", default_value = "/driver-root")]
+    #[arg(long, value_name = "FOLDER", default_value = "/")]
     pub driver_root: PathBuf,
     /// Kubelet's folder, mounted at the path that it has on the host
     #[arg(long, value_name = "FOLDER", default_value = "/var/lib/kubelet")]

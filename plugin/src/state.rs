@@ -95,7 +95,7 @@ impl NodeState {
     /// What the daemon should run. `None` leaves it as it is.
     fn desired(&self) -> Option<Desired> {
         let run = self.entry().map(|(domain, member)| {
-            let others = domain.members.iter().filter(|other| other.node != self.node);
+            let others = domain.active().filter(|other| other.node != self.node);
             let peers = others.filter_map(|other| Some((other.slot, other.address.parse().ok()?))).collect();
             (Seat { domain: domain.uid.clone(), slot: member.slot, slots: domain.slots }, peers)
         });

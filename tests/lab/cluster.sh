@@ -44,6 +44,7 @@ best_kind() {
 lab_up() {
   is_down || die "the lab '$CLIQUET_LAB' is already running; stop it with ./dev down"
   lab_down
+  remove_orphaned_labs
   mkdir -p "$STATE"/{pids,pki,logs,images}
   chmod 700 "$STATE"
   list_nodes "$2" "$3"
@@ -79,6 +80,14 @@ lab_down() {
   rm -rf --one-file-system "$STATE"
 }
 
+# Removes the labs of demos, tests and benchmarks that were killed before they could.
+remove_orphaned_labs() {
+  local folder
+  for folder in "$CLIQUET_CACHE"/labs/{demo,test,bench}-*[0-9]; do
+    [[ ! -d $folder || -d /proc/${folder##*-} ]] || STATE=$folder lab_down
+  done
+}
+
 # Removes the lab when this script ends, however it ends.
 remove_lab_on_exit() {
   trap 'exit 130' INT
@@ -94,5 +103,9 @@ finish_lab() {
     [[ ! -e $STATE/logs/$leader.log ]] || (await 5 test -s "$STATE/pids/$leader") || true
   done
   lab_down
-  (($1 == 0)) || echo "dev: the lab is removed; its logs are in $STATE.logs" >&2
+  if (($1 == 0)); then
+    rm -rf "$STATE.logs"
+  else
+    echo "dev: the lab is removed; its logs are in $STATE.logs" >&2
+  fi
 }

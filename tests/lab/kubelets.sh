@@ -11,6 +11,8 @@ kubelet_blocker() {
     echo "this host does not allow new namespaces"
   elif [[ ! -w /sys/fs/cgroup/cgroup.procs && ! -w /sys/fs/cgroup/memory/cgroup.procs ]]; then
     echo "this host's cgroups are read-only"
+  elif is_cgroup_v2 && (($(grep -owE 'cpu|cpuset|memory|pids' /sys/fs/cgroup/cgroup.subtree_control | wc -l) < 4)); then
+    echo "/sys/fs/cgroup/cgroup.subtree_control lacks one of cpu, cpuset, memory and pids"
   fi
 }
 

@@ -90,18 +90,34 @@ topologySpreadConstraints:
 {{- $values := (index . 0).Values -}}
 priorityClassName: system-node-critical
 imagePullSecrets: {{ toJson $values.image.pullSecrets }}
-nodeSelector: {{ toJson $values.nodes.selector }}
+{{- with $values.nodes.selector }}
+# Kubernetes removes a DaemonSet's Pod from a node that stops matching, which must not happen under a job.
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            {{- range $key, $value := . }}
+            - {key: {{ quote $key }}, operator: In, values: [{{ quote $value }}]}
+            {{- end }}
+        - matchExpressions:
+            - {key: cliquet.dev/in-use, operator: Exists}
+{{- end }}
 tolerations: {{ toJson $values.nodes.tolerations }}
 volumes:
-  - {name: driver-root, hostPath: {path: {{ quote $values.driverRoot }}, type: DirectoryOrCreate}}
+  - {name: driver-parent, hostPath: {path: {{ $values.driverRoot | clean | dir | quote }}, type: DirectoryOrCreate}}
   - {name: socket, hostPath: {path: /run/cliquet, type: DirectoryOrCreate}}
+{{- end }}
+
+{{- define "cliquet.driverFlag" -}}
+{{ printf "/driver/%s" (.Values.driverRoot | clean | base) | clean | printf "--driver-root=%s" | quote }}
 {{- end }}
 
 {{- define "cliquet.nodeMounts" -}}
 # NVML and IMEX open the GPU devices, and read files of /proc that are hidden from other containers.
 securityContext: {privileged: true, readOnlyRootFilesystem: {{ eq (index . 1) "plugin" }}}
 volumeMounts:
-  # A driver container mounts its root here later, and again after each upgrade.
-  - {name: driver-root, mountPath: /driver-root, readOnly: true, mountPropagation: HostToContainer}
+  # A driver container mounts its root anew at each start, which shows only through the folder above it.
+  - {name: driver-parent, mountPath: /driver, readOnly: true, mountPropagation: HostToContainer}
   - {name: socket, mountPath: /run/cliquet}
 {{- end }}

@@ -24,9 +24,29 @@ spec:
       {{- include "cliquet.nodePod" $this | nindent 6 }}
       containers:
         - {{ include "cliquet.container" $this | indent 10 | trim }}
-          args: [run]
+          args: [run, {{ include "cliquet.driverFlag" . }}]
           ports:
             - {name: imex, containerPort: 50000}
             - {name: imex-control, containerPort: 50005}
           readinessProbe: {exec: {command: [/usr/local/bin/cliquet-daemon, check]}, timeoutSeconds: 5}
           {{- include "cliquet.nodeMounts" $this | nindent 10 }}
+{{- if .Values.daemon.networkPolicy }}
+---
+# IMEX's ports have no authentication.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "cliquet.metadata" $this | nindent 2 }}
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "cliquet.selector" $this | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels:
+              {{- include "cliquet.selector" $this | nindent 14 }}
+{{- end }}

@@ -72,6 +72,7 @@ spec:
             - run
             - --probes=[::]:8080
             - --cdi-folder=/cdi
+            - {{ include "cliquet.driverFlag" . }}
             - {{ printf "--kubelet-folder=%s" .Values.kubeletRoot | quote }}
           {{- include "cliquet.probes" $this | nindent 10 }}
           {{- include "cliquet.nodeMounts" $this | nindent 10 }}

@@ -80,8 +80,11 @@ pub(crate) fn judge(survey: Result<Survey>) -> Reading {
         unwell(FabricState::Unhealthy, format!("{reason}, but an earlier one is in {clique}"))
     } else if clique.is_some() {
         Reading { health: FabricHealth { state: FabricState::Healthy, reason: String::new() }, clique }
+    } else if let Some(reason) = first(&|_| true) {
+        unwell(FabricState::Absent, reason)
     } else {
-        unwell(FabricState::Absent, first(&|_| true).unwrap_or_else(|| "NVML sees no GPU".to_owned()))
+        // GPUs vanish during a reset, and taking that for no fabric would start Pods without their channel.
+        unwell(FabricState::Unknown, "NVML sees no GPU".to_owned())
     }
 }
 
@@ -130,7 +133,7 @@ mod tests {
                 "GPU 1 is in clique b.1",
             ),
             (vec![SingleNode], FabricState::Absent, "GPU 0 has NVLink within its node only"),
-            (vec![], FabricState::Absent, "NVML sees no GPU"),
+            (vec![], FabricState::Unknown, "NVML sees no GPU"),
         ] {
             let gpus =
                 gpus.into_iter().map(|registration| Gpu { name: String::new(), registration }).collect();

@@ -101,7 +101,7 @@ fn invariant_8_a_finished_job_leaves_nothing_in_the_api_or_on_its_nodes() {
     assert_eq!((lab.held().len(), lab.pods("train").len()), (0, 2));
     for pod in lab.pods("train") {
         let leftovers = "pgrep -x nvidia-imex; find /run/cdi /var/lib/kubelet/plugins/*/cliquet-claims -type f; \
-            cd /proc/$(pgrep -of 'cliquet-daemon run$')/root && grep nvl- etc/hosts; ls run/imex";
+            cd /proc/$(pgrep -of '^/usr/local/bin/cliquet-daemon run')/root && grep nvl- etc/hosts; ls run/imex";
         assert_eq!(lab.in_node(node_of(&pod), leftovers), "");
         assert!(lab.get("Node", node_of(&pod)).unwrap()["spec"]["taints"].items().is_empty());
     }

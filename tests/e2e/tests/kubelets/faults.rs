@@ -164,3 +164,60 @@ fn a_plugin_may_write_only_its_own_nodes_objects() {
     assert!(rewrite("rack1-node2").unwrap_err().contains("only the objects of its own node"));
     lab.wait("it may write its own", || rewrite("rack1-node1").is_ok());
 }
+
+#[test]
+fn a_peer_whose_imex_starts_late_is_connected_without_waiting_for_imexs_own_retry() {
+    let lab = Lab::enter();
+    let _ = lab.set_standin("rack2-node1", "imex", "start_delay_ms=3000");
+    let in_rack = json!({"spec": {"nodeSelector": {"nvidia.com/gpu.clique": clique_id(2)}}});
+    lab.create(&stateful_set("g", 2, &indexed(0, 4).with(in_rack)));
+    lab.running("g", 2);
+    let is_connected =
+        |node| lab.get("FabricNode", node).unwrap()["status"]["imex"]["unreachable"] == json!([]);
+    lab.ready_domain("nvlink-0", 2);
+    lab.wait("they reach each other", || is_connected("rack2-node1") && is_connected("rack2-node2"));
+}
+
+#[test]
+fn a_driver_root_that_is_unmounted_and_mounted_again_is_followed() {
+    let (lab, node) = (Lab::enter(), "rack1-node2");
+    let is = |state| lab.get("FabricNode", node).unwrap()["status"]["fabric"]["state"] == state;
+    // This is what the GPU Operator's driver container does when it restarts.
+    lab.in_node(node, "mkdir /run/saved && mount -n --bind /run/nvidia/driver /run/saved && umount -n -l /run/nvidia/driver");
+    lab.wait("the driver is missed", || is("Unknown"));
+    lab.in_node(
+        node,
+        "mount -n --bind /run/saved /run/nvidia/driver && umount -n /run/saved && rmdir /run/saved",
+    );
+    lab.wait("it is found again", || is("Healthy"));
+    lab.create(&pod("p", &on(node, indexed(0, 4))));
+    lab.running("p", 1);
+}
+
+#[test]
+fn invariant_6_imex_outlives_the_label_that_put_the_daemon_on_its_node() {
+    let (lab, node) = (Lab::enter(), "rack1-node1");
+    lab.create(&pod("p", &on(node, indexed(0, 4))));
+    lab.running("p", 1);
+    let pid = lab.in_node(node, "pgrep -x nvidia-imex");
+    let label = |value: Value| json!({"metadata": {"labels": {"nvidia.com/gpu.present": value}}});
+    let is_there = |pod: &Value| pod.name().starts_with("cliquet-daemon") && node_of(pod) == node;
+    lab.defer(move |lab| {
+        lab.component_on("daemon", node);
+        lab.component_on("plugin", node);
+        let ready = format!(
+            "wait pods --field-selector spec.nodeName={node} --all --for condition=Ready --timeout 2m"
+        );
+        lab.wait("the node is back", || {
+            lab.try_run("kubectl", &format!("-n cliquet-system {ready}").split(' ').collect::<Vec<_>>())
+                .is_ok()
+        });
+    });
+    lab.patch_node(node, label(Value::Null), label(json!("true")));
+    std::thread::sleep(Duration::from_secs(5));
+    assert_eq!(lab.in_node(node, "pgrep -x nvidia-imex; true"), pid);
+    lab.delete("Pod", "p");
+    lab.wait("the daemon leaves the idle node", || {
+        !lab.list_in("cliquet-system", "Pod").iter().any(is_there)
+    });
+}

@@ -17,18 +17,27 @@ fn probe_finds_the_clique_with_every_layout_of_nvml_and_fails_without_a_driver()
     for layout in 1..=3 {
         let restore = lab.set_standin("rack2-node1", "nvml", &format!("newest_layout={layout}"));
         let found = probe(lab.state.join("drivers/rack2-node1").to_str().unwrap()).unwrap();
-        assert!(found.contains(&format!("fabric: Healthy\nclique: {}\nchannel major: 237\n", clique_id(2))), "{found}");
+        assert!(
+            found.contains(&format!("fabric: Healthy\nclique: {}\nchannel major: 237\n", clique_id(2))),
+            "{found}"
+        );
         restore();
     }
-    assert!(probe("/nonexistent").unwrap_err().contains("no libnvidia-ml.so.1 in the driver root /nonexistent"));
+    assert!(
+        probe("/nonexistent").unwrap_err().contains("no libnvidia-ml.so.1 in the driver root /nonexistent")
+    );
 }
 
 #[test]
 fn off_the_fabric_a_template_claim_succeeds_with_no_channel_and_no_imex() {
     let (lab, node) = (Lab::enter(), "rack2-node18");
-    lab.defer(move |lab| lab.wait("it is back", || lab.get("FabricNode", node).unwrap()["status"]["clique"] == clique_id(2)));
+    lab.defer(move |lab| {
+        lab.wait("it is back", || lab.get("FabricNode", node).unwrap()["status"]["clique"] == clique_id(2))
+    });
     let _ = lab.set_standin(node, "nvml", &format!("cluster={:032}", 0));
-    lab.wait("the daemon says so", || lab.daemon_log(node).contains("no fabric: GPU 0 has NVLink within its node only"));
+    lab.wait("the daemon says so", || {
+        lab.daemon_log(node).contains("no fabric: GPU 0 has NVLink within its node only")
+    });
     let runs = lab.imex_runs(node);
     let template = indexed(0, 4).annotated(annotation::PLACEMENT, "scheduler");
     lab.create(&pod("p", &template.with(json!({"spec": {"nodeSelector": {label::HOSTNAME: node}}}))));
@@ -47,7 +56,10 @@ fn a_daemon_restarts_a_crashing_imex_and_on_sigterm_ends_one_that_will_not_stop(
     let mend = lab.set_standin(node, "imex", "crash=1");
     std::fs::write(at("hosts"), "").unwrap();
     let mut command = Command::new(binary("cliquet-daemon"));
-    command.args("run --socket ./socket --work-folder work --hosts-file hosts --device-folder dev --address".split(' '));
+    command.args(
+        "run --socket ./socket --work-folder work --hosts-file hosts --device-folder dev --address"
+            .split(' '),
+    );
     command.arg(address).arg("--driver-root").arg(lab.state.join("drivers").join(node)).current_dir(&folder);
     let mut daemon = command.stderr(std::fs::File::create(at("log")).unwrap()).spawn().unwrap();
     let check = || lab.try_run(&binary("cliquet-daemon"), &["check", "--socket", &at("socket")]);
@@ -56,7 +68,8 @@ fn a_daemon_restarts_a_crashing_imex_and_on_sigterm_ends_one_that_will_not_stop(
     // Written out, because plugins of this version must be understood for ever.
     let request = r#"{"version":1,"message":{"id":7,"desired":{"run":{"seat":{"domain":"d","slot":1,"slots":2},"peers":{}}}}}"#;
     writeln!(stream, "{request}").unwrap();
-    let failure = BufReader::new(&stream).lines().map(Result::unwrap).find(|line| line.contains("failed")).unwrap();
+    let failure =
+        BufReader::new(&stream).lines().map(Result::unwrap).find(|line| line.contains("failed")).unwrap();
     assert!(failure.contains("told to crash") && failure.contains(r#""request":7"#), "{failure}");
     drop(stream);
     mend();
@@ -65,6 +78,9 @@ fn a_daemon_restarts_a_crashing_imex_and_on_sigterm_ends_one_that_will_not_stop(
     lab.try_run("sh", &["-c", &format!("kill {}", daemon.id())]).unwrap();
     assert!(daemon.wait().unwrap().success() && check().is_err());
     let log = std::fs::read_to_string(at("log")).unwrap();
-    assert!(["started as node 1", "SIGTERM", "killing it", "stopped IMEX"].iter().all(|line| log.contains(line)), "{log}");
+    assert!(
+        ["started as node 1", "SIGTERM", "killing it", "stopped IMEX"].iter().all(|line| log.contains(line)),
+        "{log}"
+    );
     assert_eq!(std::fs::read_to_string(at("hosts")).unwrap(), "");
 }

@@ -13,6 +13,9 @@ use tokio::time::{sleep, timeout};
 use crate::config::{resolve, setting};
 use crate::wire::{Hello, receive, send};
 
+/// The real one is reported to retry after 15 s, and then ever more slowly.
+const REDIAL: Duration = Duration::from_secs(300);
+
 /// This node's view of its domain.
 pub struct Mesh {
     id: usize,
@@ -68,7 +71,7 @@ impl Mesh {
                 self.set(peer, "INVALID");
                 eprintln!("lost node {peer}");
             }
-            sleep(Duration::from_millis(200)).await;
+            sleep(REDIAL).await;
         }
     }
 
