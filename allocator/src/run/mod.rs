@@ -12,7 +12,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use kube::Client;
 use tokio::time::{Instant, sleep, sleep_until};
-use tracing::{debug, info};
+use tracing::{debug, info, warn};
 
 use self::events::Reporter;
 use self::executor::{Attempts, send};
@@ -22,17 +22,27 @@ use crate::plan::{Planner, Settings, Write};
 
 /// Plans for everything this often, which also renews the Events of Pods that still wait.
 const REVIEW_EVERY: Duration = Duration::from_secs(60);
+/// One operator's broken conversion webhook must not stop all placement.
+const WAIT_FOR_WORKLOADS: Duration = Duration::from_secs(10);
 const CALLS_IN_FLIGHT: usize = 32;
 
 /// Allocates until it is dropped. `writes_per_second` bounds the load on the API server.
 pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32) {
     let (mut cluster, mut planner) = (Cluster::default(), Planner::new(settings));
     let (_watches, mut changes) = watches::start(&client);
-    let mut unread: BTreeSet<_> = Kind::all().collect();
+    let (mut unread, began): (BTreeSet<_>, _) = (Kind::all().collect(), Instant::now());
     while !unread.is_empty() {
-        let Some((kind, change)) = changes.recv().await else { return };
-        unread.remove(&kind);
-        take_in(&mut cluster, kind, change);
+        let is_optional = unread.iter().all(|kind| matches!(kind, Kind::Workload(_)));
+        tokio::select! {
+            Some((kind, change)) = changes.recv() => {
+                unread.remove(&kind);
+                take_in(&mut cluster, kind, change);
+            }
+            () = sleep_until(began + WAIT_FOR_WORKLOADS), if is_optional => {
+                let kinds: Vec<_> = std::mem::take(&mut unread).into_iter().map(|kind| kind.resource().kind).collect();
+                warn!(?kinds, "cannot list these yet; until then their sizes are read from their Pods");
+            }
+        }
     }
     info!("read the cluster");
 

@@ -20,8 +20,6 @@ fn a7_eight_small_pods_share_two_nodes_and_losing_one_disturbs_no_other() {
 #[test]
 fn a8_a_second_domain_aimed_at_the_same_node_waits_with_a_reason() {
     let lab = Lab::enter();
-    let aimed =
-        |index| indexed(index, 2).with(json!({"spec": {"nodeSelector": {label::HOSTNAME: "rack1-node1"}}}));
     lab.create(&deployment("first", 1, &aimed(0)));
     lab.running("first", 1);
     lab.create(&stateful_set("second", 1, &aimed(1)));

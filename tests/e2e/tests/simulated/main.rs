@@ -28,6 +28,11 @@ fn with_spec(workload: Value, spec: Value) -> Value {
     workload.with(json!({"spec": {"template": {"spec": spec}}}))
 }
 
+/// A template for half of one particular node.
+fn aimed(index: usize) -> Value {
+    indexed(index, 2).with(json!({"spec": {"nodeSelector": {label::HOSTNAME: "rack1-node1"}}}))
+}
+
 fn nodes_of(pods: &[Value]) -> BTreeSet<String> {
     pods.iter().map(|pod| node_of(pod).to_owned()).collect()
 }

@@ -24,6 +24,22 @@ fn b7_another_schedulers_gangs_land_in_one_clique_and_leave_nothing_behind() {
 }
 
 #[test]
+fn a_grove_pod_under_kai_keeps_its_gate_and_its_scheduler_and_is_held_to_one_clique() {
+    let lab = Lab::enter();
+    let theirs = json!({"schedulerName": "kai-scheduler", "schedulingGates": [{"name": "grove.io/podgang"}]});
+    let admitted =
+        lab.try_create(&pods_of(&example("grove")[0]).remove(0).with(json!({"spec": theirs})), true).unwrap();
+    let spec = &admitted["spec"];
+    assert!(["schedulerName", "schedulingGates"].iter().all(|field| spec[field] == theirs[field]));
+    let together = pod_affinity(
+        "podAffinity",
+        label::CLIQUE,
+        json!({"matchLabels": {label::DOMAIN: domain_of(&admitted)}}),
+    );
+    assert_eq!(spec["affinity"], together["spec"]["affinity"]);
+}
+
+#[test]
 fn b8_nothing_is_held_behind_kueues_gates_and_its_choice_of_rack_is_kept() {
     let lab = Lab::enter();
     // Left to itself, the allocator would take the tighter first rack.
@@ -65,8 +81,6 @@ fn a_domain_has_one_kind_of_placement() {
 #[test]
 fn a_template_claim_is_kept_off_the_nodes_of_a_direct_domain() {
     let lab = Lab::enter();
-    let aimed =
-        |index| indexed(index, 1).with(json!({"spec": {"nodeSelector": {label::HOSTNAME: "rack1-node1"}}}));
     lab.create(&stateful_set("direct", 1, &aimed(0)));
     lab.running("direct", 1);
     lab.create(&stateful_set("templated", 1, &aimed(1).annotated(annotation::PLACEMENT, "scheduler")));
