@@ -94,7 +94,9 @@ fn vary_choice(lab: &Lab, rng: &mut Rng, name: &str, template: Value) -> Value {
         let shared = json!({"spec": {"accessModes": ["ReadWriteMany"], "storageClassName": ""}});
         let own = json!({"spec": {"capacity": size, "local": {"path": "/none"}, "nodeAffinity": reach}});
         lab.create(&object("v1", "PersistentVolume", &volume).with(shared.clone()).with(own));
+        // The volume controller may take 15 s to say that the two are bound.
         let own = json!({"spec": {"volumeName": volume, "resources": {"requests": size}}});
+        let own = own.annotated("pv.kubernetes.io/bind-completed", "yes");
         lab.create(&object("v1", "PersistentVolumeClaim", name).with(shared).with(own));
         spec["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": name}}]);
     }
