@@ -106,7 +106,7 @@ impl<'a> Round<'a> {
     }
 
     /// Whether the stored ledger gives the group a node in this clique for a live Pod that we placed.
-    fn holds_any(&self, group: &Group, clique: &str) -> bool {
+    pub fn holds_any(&self, group: &Group, clique: &str) -> bool {
         let ours =
             group.anchors.iter().filter(|it| it.chooser == Chooser::Allocator && !it.pod.meta.is_deleting);
         let mut hosts = ours.filter_map(|anchor| self.cluster.hosts.get(anchor.node));

@@ -218,7 +218,7 @@ impl<'a> Round<'a> {
             return Ok(());
         };
         let hosts: Vec<_> = seats.iter().map(|seat| (seat.host, seat.is_direct)).collect();
-        self.acquire(group, domain, clique, &hosts, !group.is_placed)?;
+        self.acquire(group, domain, clique, &hosts, !self.holds_any(group, clique))?;
         group.kept.extend(seats.iter().map(|seat| seat.host.id).filter(|id| self.is_drafted(domain, *id)));
         if !group.is_placed {
             let is_chosen = domain.choice.as_ref().is_some_and(|(chosen, _)| chosen == clique);

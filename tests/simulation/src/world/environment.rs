@@ -57,8 +57,7 @@ impl World {
         };
         if pod["metadata"]["deletionTimestamp"].is_string() {
             if annotations[LINGER].is_null() {
-                self.nodes.get_mut(node).and_then(|light| light.prepared.remove(uid));
-                self.report(node);
+                self.unprepare(node, uid);
                 self.remove(Kind::Pod, name);
             }
         } else if pod["status"]["phase"].is_null() {
@@ -92,6 +91,12 @@ impl World {
             light.prepared.insert(pod["metadata"]["uid"].text().to_owned(), channel.domain_uid);
         }
         is_admitted
+    }
+
+    /// Ends a Pod's claim on its node.
+    pub fn unprepare(&mut self, node: &str, pod_uid: &str) {
+        self.nodes.get_mut(node).and_then(|light| light.prepared.remove(pod_uid));
+        self.report(node);
     }
 
     fn report(&mut self, node: &str) {

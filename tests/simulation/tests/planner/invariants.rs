@@ -20,6 +20,10 @@ struct History {
     groups: BTreeMap<String, (usize, usize)>,
     unborn: Vec<Value>,
     has_faults: bool,
+    /// The node and uid of each Pod that was deleted by force, and that its node still has prepared.
+    ghosts: Vec<(String, String)>,
+    /// For how many more steps each leader hears nothing.
+    deaf_for: [u32; 2],
 }
 
 impl History {
@@ -33,6 +37,8 @@ impl History {
             groups: BTreeMap::new(),
             unborn: Vec::new(),
             has_faults,
+            ghosts: Vec::new(),
+            deaf_for: [0; 2],
         }
     }
 
@@ -41,6 +47,7 @@ impl History {
         let chosen = rng.usize(..self.leaders.len());
         let (leader, in_flight) = &mut self.leaders[chosen];
         match rng.usize(..100) {
+            0..20 if self.deaf_for[chosen] > 0 => self.deaf_for[chosen] -= 1,
             0..20 => Kind::all().filter(|_| rng.u8(..4) > 0).for_each(|kind| leader.watch(world, kind)),
             20..40 => {
                 let writes = leader.plan(world.now);
@@ -63,9 +70,10 @@ impl History {
             }
             82..86 => world.now += SECOND / 4,
             86..92 if !self.unborn.is_empty() => world.create(self.unborn.remove(0)),
-            92..95 if self.groups.len() < 6 => self.add_group(),
+            92..95 if self.groups.len() < 10 && self.unborn.is_empty() => self.add_group(),
+            95 if rng.bool() => self.deaf_for[chosen] = rng.u32(..20),
             95 => *leader = Leader::elected(world),
-            96.. if self.has_faults => self.fault(),
+            96.. | 92..95 if self.has_faults => self.fault(),
             _ => {}
         }
     }
@@ -85,9 +93,19 @@ impl History {
             .choice(world.all(Kind::Pod).collect::<Vec<_>>())
             .map(|pod| pod.name().to_owned())
             .unwrap_or_default();
-        match rng.usize(..3) {
+        match rng.usize(..6) {
             0 => world.patch(Kind::Node, &node, json!({"spec": {"unschedulable": rng.bool()}})),
             1 => world.delete(Kind::Pod, &pod),
+            2 | 3 => {
+                let found = world.get(Kind::Pod, &pod).filter(|it| it["spec"]["nodeName"].is_string());
+                self.ghosts.extend(
+                    found.map(|it| {
+                        (it["spec"]["nodeName"].text().into(), it["metadata"]["uid"].text().into())
+                    }),
+                );
+                world.remove(Kind::Pod, &pod);
+            }
+            4 => self.ghosts.pop().into_iter().for_each(|(node, uid)| world.unprepare(&node, &uid)),
             _ => (0..4).for_each(|ordinal| {
                 world.delete(Kind::Pod, &format!("{}-{ordinal}", pod.get(..2).unwrap_or_default()))
             }),
@@ -106,11 +124,21 @@ impl History {
             }
         }
         for (name, node) in &self.world.nodes {
-            assert!(node.prepared.values().collect::<BTreeSet<_>>().len() <= 1, "{name} runs two domains");
+            let ledger = self.world.ledger(&clique_id(rack_of(name)));
+            let holder = ledger.holder(name).map(|(domain, _)| &domain.uid);
+            assert!(
+                node.prepared.values().all(|domain| Some(domain) == holder),
+                "{name} was taken from under a Pod"
+            );
         }
     }
 
     fn check_groups_are_in_one_clique(&self) {
+        let entries = (1..=RACKS.len()).flat_map(|rack| self.world.ledger(&clique_id(rack)).domains);
+        let mut present = BTreeSet::new();
+        for entry in entries.filter(|entry| entry.active().next().is_some()) {
+            assert!(present.insert(entry.uid), "{} holds nodes in two racks", entry.name);
+        }
         let mut racks = BTreeMap::new();
         let is_live = |pod: &&Value| {
             pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null()
@@ -136,6 +164,7 @@ impl History {
 
     /// Hands over to one healthy leader, and gives it time.
     fn calm_down(mut self) -> World {
+        self.ghosts.iter().for_each(|(node, uid)| self.world.unprepare(node, uid));
         self.unborn.into_iter().for_each(|pod| self.world.create(pod));
         self.world.leader = Leader::elected(&self.world);
         self.world.wait(10 * MINUTE);
