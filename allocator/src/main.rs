@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::Parser;
 use cliquet_allocator::plan::Settings;
 use cliquet_allocator::run::allocate;
+use cliquet_allocator::run::uninstall::check_unused;
 use cliquet_service::cluster::lease::Candidate;
 use cliquet_service::{cluster, probes, process};
 use kube::Api;
@@ -24,16 +25,23 @@ struct Arguments {
     /// Where to serve /healthz and /readyz over HTTP
     #[arg(long, value_name = "ADDR")]
     probes: Option<SocketAddr>,
+    /// Only check that no domain holds a node, and fail if one does
+    #[arg(long)]
+    check_unused: bool,
     #[command(flatten)]
     settings: Settings,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Arguments { identity, writes_per_second, probes, settings } = Arguments::parse();
+    let Arguments { identity, writes_per_second, probes, check_unused: only_checks, settings } =
+        Arguments::parse();
     process::init_logs();
     let termination = process::termination()?;
     let client = cluster::connect().await?;
+    if only_checks {
+        return check_unused(client).await;
+    }
     if let Some(address) = probes {
         probes::serve(address, || Ok(())).await?;
     }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use crate::names::annotation::{
-    CONTAINERS, INDEX, NODE, PLACEMENT, PREFIX, SCOPE, SEGMENT_SIZE, SIZE, WOKEN,
+    CONTAINERS, INDEX, NODE, PLACEMENT, PREFIX, SCOPE, SEGMENT_SIZE, SIZE, WAIT_FOR_PEERS, WOKEN,
 };
 
 /// The most Pods that a group or a segment may declare.
 pub const MAX_GROUP_SIZE: u32 = 10_000;
 
-const USER_KEYS: [&str; 5] = [CONTAINERS, SCOPE, SIZE, PLACEMENT, SEGMENT_SIZE];
+const USER_KEYS: [&str; 6] = [CONTAINERS, SCOPE, SIZE, PLACEMENT, SEGMENT_SIZE, WAIT_FOR_PEERS];
 
 /// Who shares an index.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,6 +47,8 @@ pub struct Intent {
     pub containers: Option<Vec<String>>,
     /// The placement, if the Pod names one.
     pub placement: Option<Placement>,
+    /// Whether containers wait until all members reach each other.
+    pub waits_for_peers: bool,
 }
 
 /// An annotation that cannot be honoured.
@@ -96,6 +98,7 @@ impl Intent {
             (PLACEMENT, "allocator") => self.placement = Some(Placement::Allocator),
             (PLACEMENT, "scheduler") => self.placement = Some(Placement::Scheduler),
             (PLACEMENT, _) => return Err("it must be allocator or scheduler".into()),
+            (WAIT_FOR_PEERS, _) => self.waits_for_peers = switch(value)?,
             // The allocator's own marks, which a copy of a running Pod carries.
             (NODE | WOKEN, _) => {}
             _ if key.starts_with(PREFIX) => {
@@ -105,6 +108,16 @@ impl Intent {
         }
         Ok(())
     }
+}
+
+/// Whether the annotations of a hand-written ComputeDomain ask for its Pods to wait for their peers.
+pub fn waits_for_peers(annotations: &BTreeMap<String, String>) -> Result<bool, BadAnnotation> {
+    let Some(value) = annotations.get(WAIT_FOR_PEERS) else { return Ok(false) };
+    switch(value.trim()).map_err(|problem| BadAnnotation::new(WAIT_FOR_PEERS, value, problem))
+}
+
+fn switch(value: &str) -> Result<bool, &'static str> {
+    value.parse().or(Err("it must be true or false"))
 }
 
 fn pod_count(value: &str) -> Result<u32, String> {
@@ -138,8 +151,14 @@ mod tests {
     #[test]
     fn a_bad_value_is_refused_with_its_key_and_value() {
         let indexes = ["", "abc", "1.0", "0x1", "1_0", "2147483648", "١"].map(|text| (INDEX, text));
-        let others =
-            [(SIZE, "0"), (SIZE, "10001"), (SEGMENT_SIZE, "-4"), (SCOPE, "rack"), (CONTAINERS, "a,,b")];
+        let others = [
+            (SIZE, "0"),
+            (SIZE, "10001"),
+            (SEGMENT_SIZE, "-4"),
+            (SCOPE, "rack"),
+            (CONTAINERS, "a,,b"),
+            (WAIT_FOR_PEERS, "yes"),
+        ];
         for (key, text) in indexes.into_iter().chain(others) {
             let message = parse(&[(INDEX, "0"), (key, text)]).unwrap_err().to_string();
             assert!(message.contains(key) && message.contains(&format!("{text:?}")), "{message}");

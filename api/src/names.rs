@@ -22,6 +22,8 @@ pub const RESERVED_TAINT: &str = "cliquet.dev/reserved";
 pub const DOMAIN_FINALIZER: &str = "resource.nvidia.com/computeDomain";
 /// Kubernetes' finalizer on an allocated claim.
 pub const CLAIM_FINALIZER: &str = "resource.kubernetes.io/delete-protection";
+/// The name of the daemon's DaemonSet.
+pub const DAEMON_SET: &str = "cliquet-daemon";
 /// The value of [`label::MANAGED_BY`] on what Cliquet creates, and its field manager.
 pub const MANAGER: &str = "cliquet";
 
@@ -41,6 +43,8 @@ pub mod annotation {
     pub const CONTAINERS: &str = "cliquet.dev/containers";
     /// Who chooses the nodes.
     pub const PLACEMENT: &str = "cliquet.dev/placement";
+    /// On a Pod or a hand-written ComputeDomain: no container starts until all members reach each other.
+    pub const WAIT_FOR_PEERS: &str = "cliquet.dev/wait-for-peers";
     /// Written by the allocator on a Pod: the node that it was released to.
     pub const NODE: &str = "cliquet.dev/node";
     /// Written by the allocator on a Pod, because any change makes Kubernetes retry it at once.

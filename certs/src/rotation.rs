@@ -140,7 +140,7 @@ impl Bundle {
     }
 }
 
-fn valid_for(
+pub(crate) fn valid_for(
     life: Duration,
     now: OffsetDateTime,
     names: Vec<String>,

@@ -12,6 +12,8 @@ kubeletRoot: /var/lib/kubelet
 cdiRoot: /var/run/cdi
 # error, warn, info or debug.
 logLevel: info
+# Whether `helm uninstall` refuses while a domain holds a node.
+uninstallGuard: true
 
 webhook:
   replicas: 2
@@ -26,6 +28,11 @@ webhook:
     caBundle: ""
     # For the MutatingWebhookConfiguration, such as cert-manager.io/inject-ca-from.
     annotations: {}
+    certManager:
+      # Has cert-manager issue the certificate and inject its CA.
+      enabled: false
+      # Empty makes a CA of its own.
+      issuerRef: {}
   nodeSelector: {}
   tolerations: []
   resources:
@@ -56,6 +63,15 @@ nodes:
   # Both must run wherever an annotated Pod may, and on nodes with Cliquet's own taint.
   tolerations:
     - operator: Exists
+
+# A running IMEX keeps the settings that it started with.
+imex:
+  # Seconds until IMEX frees the memory that a lost peer had imported. -1 is never.
+  disconnectGraceSeconds: -1
+  # RECOVERY: after an unclean stop, IMEX waits for the peers that had imported its memory. Or NONE.
+  quorum: RECOVERY
+  # Whether peers authenticate and encrypt, with a CA for each domain.
+  mutualTLS: false
 
 plugin:
   resources:

@@ -10,10 +10,36 @@ use serde_json::Value;
 use tokio::process::Command;
 use tracing::warn;
 
-use crate::monitor::Finding;
-
 /// The tool is known to hang.
 const DEADLINE: Duration = Duration::from_secs(5);
+
+/// What the control tool found.
+#[derive(Debug, PartialEq)]
+pub enum Finding {
+    /// It got no answer, for this reason.
+    Silent(String),
+    /// IMEX is in this state.
+    NotReady(String),
+    /// With the slots that it reaches, if those were asked for.
+    Ready(Option<BTreeSet<u32>>),
+}
+
+/// Reads the output of `-q`.
+pub fn read_state(said: &str) -> Finding {
+    match said.lines().any(|line| line.trim() == "READY") {
+        true => Finding::Ready(None),
+        false => Finding::NotReady(said.trim().chars().take(200).collect()),
+    }
+}
+
+/// Reads from the output of `-N -j` which other slots this one reaches. IMEX's own verdict counts unused slots as faults.
+pub fn read_connections(said: &str, slot: u32) -> Result<BTreeSet<u32>> {
+    let report: Value = serde_json::from_str(said)?;
+    let connections = report["nodes"][slot.to_string()]["connections"].as_object();
+    let connections = connections.context("its report has no connections of this node")?.iter();
+    let connected = connections.filter(|(_, connection)| connection["status"] == "CONNECTED");
+    Ok(connected.filter_map(|(peer, _)| peer.parse().ok()).filter(|peer| *peer != slot).collect())
+}
 
 #[derive(Clone)]
 pub(crate) struct Control {
@@ -23,28 +49,17 @@ pub(crate) struct Control {
 }
 
 impl Control {
-    /// Checks after a pause whether IMEX is ready, and given its slot, whom it reaches.
-    pub async fn examine(self, pause: Duration, slot: Option<u32>) -> Finding {
-        tokio::time::sleep(pause).await;
+    /// Checks whether IMEX is ready, and given its slot, whom it reaches.
+    pub async fn examine(self, slot: Option<u32>) -> Finding {
         // It is not documented which of the two streams gets the state.
-        match self.ask(&["-q"]).await.map(|streams| streams.concat()) {
-            Ok(said) if said.lines().any(|line| line.trim() == "READY") => {}
-            Ok(said) => return Finding::NotReady(said.trim().chars().take(200).collect()),
-            Err(error) => return Finding::Silent(format!("{error:#}")),
-        }
-        let Some(slot) = slot else { return Finding::Ready(None) };
+        let local = match self.ask(&["-q"]).await {
+            Ok(streams) => read_state(&streams.join("\n")),
+            Err(error) => Finding::Silent(format!("{error:#}")),
+        };
+        let (Finding::Ready(_), Some(slot)) = (&local, slot) else { return local };
         // This asks the peers too, so its failure says nothing against the local IMEX.
-        let connected = self.connected(slot).await;
+        let connected = self.ask(&["-N", "-j"]).await.and_then(|[said, _]| read_connections(&said, slot));
         Finding::Ready(connected.inspect_err(|error| warn!(%error, "cannot tell whom IMEX reaches")).ok())
-    }
-
-    /// The other slots that this one is connected to. IMEX's own verdict counts unused slots as faults.
-    async fn connected(&self, slot: u32) -> Result<BTreeSet<u32>> {
-        let report: Value = serde_json::from_str(&self.ask(&["-N", "-j"]).await?[0])?;
-        let connections = report["nodes"][slot.to_string()]["connections"].as_object();
-        let connections = connections.context("its report has no connections of this node")?.iter();
-        let connected = connections.filter(|(_, connection)| connection["status"] == "CONNECTED");
-        Ok(connected.filter_map(|(peer, _)| peer.parse().ok()).filter(|peer| *peer != slot).collect())
     }
 
     /// Standard output and standard error.

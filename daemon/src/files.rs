@@ -6,8 +6,10 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use crate::Settings;
 use crate::protocol::Seat;
 
+pub(crate) const NODE_LIST: &str = "nodes.cfg";
 const NAME_PREFIX: &str = "nvl-";
 const MAX_SLOTS: u32 = 1024;
 
@@ -29,28 +31,47 @@ pub(crate) fn node_list(seat: &Seat) -> String {
     (0..seat.slots).map(|slot| slot_name(&seat.domain, slot) + "\n").collect()
 }
 
-pub(crate) fn config(folder: &Path, node_list: &Path, address: IpAddr) -> String {
-    [
-        "DAEMONIZE=0",
-        "LOG_LEVEL=4",
-        "LOG_FILE_NAME=",
-        "LOG_USE_SYSLOG=0",
-        &format!("STATS_FILE_NAME={}", folder.join("stats.log").display()),
-        "SERVER_PORT=50000",
-        &format!("IMEX_NODE_CONFIG_FILE={}", node_list.display()),
-        "IMEX_WAIT_FOR_QUORUM=RECOVERY",
-        "IMEX_NODE_DISCONNECTED_GRACE_TIME=-1",
-        "IMEX_CMD_ENABLED=1",
-        "IMEX_CMD_PORT=50005",
-        &format!("IMEX_CMD_BIND_INTERFACE_IP={address}"),
-        "IMEX_ENABLE_AUTH_ENCRYPTION=0",
-        "",
-    ]
-    .join("\n")
+/// The names of the files for mutual TLS, in the config's folder.
+pub(crate) const TLS_FILES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
+
+/// `tls_domain` is the domain's uid, if it uses mutual TLS.
+pub(crate) fn config(settings: &Settings, folder: &Path, tls_domain: Option<&str>) -> String {
+    let (at, text) = (|name| folder.join(name).display().to_string(), str::to_owned);
+    let mut lines = vec![
+        ("DAEMONIZE", text("0")),
+        ("LOG_LEVEL", text("4")),
+        ("LOG_FILE_NAME", text("")),
+        ("LOG_USE_SYSLOG", text("0")),
+        ("STATS_FILE_NAME", at("stats.log")),
+        ("SERVER_PORT", text("50000")),
+        ("IMEX_NODE_CONFIG_FILE", at(NODE_LIST)),
+        ("IMEX_WAIT_FOR_QUORUM", settings.quorum.clone()),
+        ("IMEX_NODE_DISCONNECTED_GRACE_TIME", settings.disconnect_grace.to_string()),
+        ("IMEX_CMD_ENABLED", text("1")),
+        ("IMEX_CMD_PORT", text("50005")),
+        ("IMEX_CMD_BIND_INTERFACE_IP", settings.address.to_string()),
+        ("IMEX_ENABLE_AUTH_ENCRYPTION", u8::from(tls_domain.is_some()).to_string()),
+    ];
+    if let Some(domain) = tls_domain {
+        let [authority, certificate, key] = TLS_FILES.map(at);
+        lines.extend([
+            ("IMEX_AUTH_ENCRYPTION_MODE", text("SSL_TLS")),
+            ("IMEX_AUTH_SOURCE", text("FILE")),
+            // The one name in every certificate of the domain.
+            ("IMEX_SECURITY_TARGET_OVERRIDE", format!("{NAME_PREFIX}{domain}")),
+            ("IMEX_SERVER_CERT_AUTH", authority.clone()),
+            ("IMEX_SERVER_CERT", certificate.clone()),
+            ("IMEX_SERVER_KEY", key.clone()),
+            ("IMEX_CLIENT_CERT_AUTH", authority),
+            ("IMEX_CLIENT_CERT", certificate),
+            ("IMEX_CLIENT_KEY", key),
+        ]);
+    }
+    lines.into_iter().map(|(key, value)| format!("{key}={value}\n")).collect()
 }
 
 /// The hosts file with these members in place of any earlier ones, and its other lines kept.
-pub(crate) fn hosts(existing: &str, domain: &str, members: &BTreeMap<u32, IpAddr>) -> String {
+pub fn hosts(existing: &str, domain: &str, members: &BTreeMap<u32, IpAddr>) -> String {
     let is_ours =
         |line: &&str| line.split_whitespace().nth(1).is_some_and(|name| name.starts_with(NAME_PREFIX));
     let kept = existing.lines().filter(|line| !is_ours(line)).map(|line| format!("{line}\n"));

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::net::IpAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cliquet_service::driver::DriverRoot;
-use cliquet_service::files::create_folder;
+use cliquet_service::files::{create_folder, write_durably};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::{Child, Command};
@@ -18,10 +20,9 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use crate::control::Control;
-use crate::protocol::Seat;
+use crate::protocol::{Credentials, Seat};
 use crate::{Settings, files, sandbox};
 
-const STOP_DEADLINE: Duration = Duration::from_secs(10);
 const DOMAIN_FOLDER: &str = "domain";
 
 pub(crate) struct Imex {
@@ -31,20 +32,19 @@ pub(crate) struct Imex {
 }
 
 impl Imex {
-    /// Starts IMEX in the foreground. The hosts file must hold its own name already.
-    pub fn start(settings: &Settings, seat: &Seat) -> Result<Self> {
+    /// Starts IMEX in the foreground. The hosts file and any certificates must have been written.
+    pub fn start(settings: &Settings, seat: &Seat, uses_tls: bool) -> Result<Self> {
         let (driver, folder) =
             (DriverRoot(settings.driver_root.clone()), settings.work_folder.join(DOMAIN_FOLDER));
-        let (program, node_list) = (driver.program("nvidia-imex")?, folder.join("nodes.cfg"));
+        let program = driver.program("nvidia-imex")?;
         let control = Control {
             program: driver.program("nvidia-imex-ctl")?,
             config: folder.join("imexd.cfg"),
             libraries: folder.join("lib"),
         };
-        remove_files(settings)?;
         create_folder(&folder)?;
-        fs::write(&node_list, files::node_list(seat))?;
-        fs::write(&control.config, files::config(&folder, &node_list, settings.address))?;
+        write(&folder.join(files::NODE_LIST), &files::node_list(seat))?;
+        write(&control.config, &files::config(settings, &folder, uses_tls.then_some(&seat.domain)))?;
         sandbox::link_libraries(&driver, &control.libraries)?;
         if let Err(error) = sandbox::create_devices(&driver, &settings.device_folder) {
             warn!(error = format!("{error:#}"), "IMEX may lack a device file");
@@ -77,17 +77,6 @@ impl Imex {
             warn!(?signal, %error, "cannot signal IMEX");
         }
     }
-
-    /// Returns once it has gone, because the kernel driver takes only one IMEX at a time.
-    pub async fn stop(mut self) {
-        self.signal(Signal::TERM);
-        if timeout(STOP_DEADLINE, self.child.wait()).await.is_err() {
-            warn!("IMEX did not stop within {STOP_DEADLINE:?}; killing it");
-            self.signal(Signal::KILL);
-        }
-        let outcome = self.exit().await;
-        info!(outcome, "stopped IMEX");
-    }
 }
 
 async fn forward_log(output: impl AsyncRead + Unpin, last_line: watch::Sender<String>) {
@@ -99,6 +88,21 @@ async fn forward_log(output: impl AsyncRead + Unpin, last_line: watch::Sender<St
             last_line.send_replace(line.trim().chars().take(300).collect());
         }
     }
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub(crate) fn write_credentials(settings: &Settings, credentials: &Credentials, key: &str) -> Result<()> {
+    let folder = settings.work_folder.join(DOMAIN_FOLDER);
+    create_folder(&folder)?;
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
+    let texts = [&*credentials.authority, &credentials.certificate, key];
+    files::TLS_FILES
+        .into_iter()
+        .zip(texts)
+        .try_for_each(|(name, text)| write_durably(&folder.join(name), text.as_bytes()))
 }
 
 /// Writes in place, because a container's hosts file is a mount and cannot be renamed over.

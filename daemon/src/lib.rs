@@ -1,10 +1,12 @@
 //! Supervises the host driver's own `nvidia-imex`, as the plugin on the same node asks.
 
-mod control;
-mod files;
+pub mod control;
+pub mod files;
 mod imex;
+pub mod keeper;
 mod monitor;
 pub mod protocol;
+mod rival;
 mod sandbox;
 pub mod server;
 pub mod supervisor;
@@ -30,4 +32,14 @@ pub struct Settings {
     /// Where to create the GPU device files that IMEX opens
     #[arg(long, value_name = "FOLDER", default_value = "/dev")]
     pub device_folder: PathBuf,
+    /// Where the host's /proc is mounted, to look for an IMEX that is not ours
+    #[arg(long, value_name = "FOLDER")]
+    pub host_proc: Option<PathBuf>,
+    /// Seconds until IMEX frees the memory that a lost peer had imported; -1 is never
+    #[arg(long, value_name = "SECONDS", default_value_t = -1, allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(i32).range(-1..))]
+    pub disconnect_grace: i32,
+    /// Whether IMEX, after an unclean stop, waits for the peers that had imported its memory
+    #[arg(long, value_name = "MODE", default_value = "RECOVERY", value_parser = ["RECOVERY", "NONE"])]
+    pub quorum: String,
 }

@@ -42,7 +42,7 @@ async fn main() -> Result<()> {
 async fn run(socket: &Path, settings: Settings) -> Result<()> {
     process::init_logs();
     let (termination, listener) = (process::termination()?, files::listen(socket)?);
-    let (supervisor, requests, reports) = Supervisor::new(settings);
+    let (supervisor, requests, reports) = Supervisor::new(settings)?;
     let listen = async {
         tokio::select! {
             () = server::serve(listener, requests, reports) => {}

@@ -1,11 +1,11 @@
 //! What to make of one running IMEX: its health, when to ask again, and when to signal it. No I/O.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cliquet_service::backoff::Backoff;
-use tokio::time::Instant;
 
+use crate::control::Finding;
 use crate::protocol::Health;
 
 /// IMEX drops a SIGUSR1 within 5 s of the last. The rest is a margin for the time that it takes to notice one.
@@ -14,20 +14,9 @@ const SIGNAL_WINDOW: Duration = Duration::from_millis(5500);
 const REMINDERS: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(60));
 /// A Pod may be waiting for the answer.
 const CHECKS_WHILE_STARTING: Backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(250));
-const CHECKS_WHILE_CONNECTING: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
+const CHECKS_WHILE_CONNECTING: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
 pub(crate) const STEADY_CHECK: Duration = Duration::from_secs(10);
 const START_DEADLINE: Duration = Duration::from_secs(60);
-
-/// What the control tool found.
-#[derive(Debug)]
-pub(crate) enum Finding {
-    /// It got no answer, for this reason.
-    Silent(String),
-    /// IMEX is in this state.
-    NotReady(String),
-    /// With the slots that it reaches, if those were asked for.
-    Ready(Option<BTreeSet<u32>>),
-}
 
 pub(crate) struct Monitor {
     pub health: Health,
@@ -40,6 +29,8 @@ pub(crate) struct Monitor {
     signal_wanted: Option<Instant>,
     /// Whether that signal is for a changed peer, and not only a reminder.
     has_news: bool,
+    /// The slots whose address IMEX has yet to be told. A connection to one is to its former holder.
+    moved: BTreeSet<u32>,
     last_signal: Option<Instant>,
 }
 
@@ -54,12 +45,17 @@ impl Monitor {
             reminders: REMINDERS,
             signal_wanted: None,
             has_news: false,
+            moved: BTreeSet::new(),
             last_signal: None,
         }
     }
 
-    /// A peer has joined or moved, which IMEX learns only by a signal.
-    pub fn peers_changed(&mut self, now: Instant) {
+    /// These peers have joined or moved, or the certificates are new. IMEX learns of either only by a signal.
+    pub fn peers_changed(&mut self, moved: BTreeSet<u32>, now: Instant) {
+        self.moved.extend(moved);
+        if let Health::Ready(connected) = &mut self.health {
+            *connected = &*connected - &self.moved;
+        }
         (self.signal_wanted, self.reminders) = (Some(now), REMINDERS);
         self.has_news = true;
     }
@@ -72,6 +68,7 @@ impl Monitor {
     /// Returns the pause before the next check.
     pub fn signalled(&mut self, now: Instant) -> Duration {
         (self.signal_wanted, self.last_signal, self.has_news) = (None, Some(now), false);
+        self.moved.clear();
         self.checks = CHECKS_WHILE_CONNECTING;
         self.checks.delay()
     }
@@ -86,7 +83,7 @@ impl Monitor {
             Finding::Silent(why) => why,
         };
         self.health = if is_starting { Health::Starting(why) } else { Health::Failed(why) };
-        if is_starting { self.checks.delay() } else { Duration::from_secs(2) }
+        if is_starting { self.checks.delay() } else { Duration::from_secs(1) }
     }
 
     fn found_ready(
@@ -98,6 +95,7 @@ impl Monitor {
         if !std::mem::replace(&mut self.has_been_ready, true) {
             self.checks = CHECKS_WHILE_CONNECTING;
         }
+        let connected = connected.map(|slots| &slots - &self.moved);
         let is_whole = peers.is_subset(connected.as_ref().unwrap_or(&BTreeSet::new()));
         if is_whole {
             self.reminders = REMINDERS;
@@ -120,13 +118,13 @@ mod tests {
     fn no_signal_comes_before_imex_has_answered_nor_inside_its_window() {
         let (start, peers) = (Instant::now(), BTreeSet::new());
         let mut monitor = Monitor::new(start);
-        monitor.peers_changed(start);
+        monitor.peers_changed(BTreeSet::new(), start);
         monitor.found(Finding::Silent(String::new()), &peers, start);
         assert_eq!(monitor.signal_due(), None);
         monitor.found(Finding::NotReady("WAITING_FOR_RECOVERY".into()), &peers, start);
         assert_eq!(monitor.signal_due(), Some(start));
         monitor.signalled(start);
-        monitor.peers_changed(start + SECOND);
+        monitor.peers_changed(BTreeSet::new(), start + SECOND);
         monitor.found(Finding::Ready(Some(BTreeSet::new())), &peers, start + SECOND);
         assert!(monitor.signal_due() > Some(start + 5 * SECOND));
     }

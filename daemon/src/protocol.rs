@@ -8,6 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use futures::{SinkExt, StreamExt};
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -43,7 +44,22 @@ pub enum Desired {
         seat: Seat,
         /// The other members' addresses, by slot.
         peers: BTreeMap<u32, IpAddr>,
+        /// Present if the domain uses mutual TLS.
+        #[serde(default)]
+        credentials: Option<Credentials>,
     },
+}
+
+/// The public half of what IMEX needs for mutual TLS, in PEM.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Credentials {
+    /// The domain's CA.
+    pub authority: String,
+    /// This node's certificate, or empty if it has none yet.
+    pub certificate: String,
+    /// The key that it is for, which may be that of an earlier daemon.
+    pub public_key: String,
 }
 
 /// A node's place in a domain.
@@ -59,6 +75,7 @@ pub struct Seat {
 
 /// From the daemon, on connecting and after every change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Report {
     /// The request that this answers.
     pub request: u64,
@@ -68,6 +85,12 @@ pub struct Report {
     pub seat: Option<Seat>,
     /// How it is doing.
     pub health: Health,
+    /// When it last started or ended for that seat.
+    #[serde(default)]
+    pub since: Option<Timestamp>,
+    /// The daemon's public key, in PEM. The private one never leaves it.
+    #[serde(default)]
+    pub public_key: String,
 }
 
 /// How IMEX is doing.
@@ -106,13 +129,14 @@ impl Connection {
 
     /// The next message, or `None` once the other end has closed. It is safe to cancel.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
-        let Some(line) = self.0.next().await.transpose()? else { return Ok(None) };
-        let mut envelope: Value = serde_json::from_str(&line)?;
-        let version = &envelope["version"];
-        ensure!(
-            *version == VERSION,
-            "the other end speaks version {version} of the protocol, and we {VERSION}"
-        );
-        Ok(Some(serde_json::from_value(envelope["message"].take())?))
+        self.0.next().await.transpose()?.map(|line| decode(&line)).transpose()
     }
+}
+
+/// The message in one line.
+pub fn decode<T: DeserializeOwned>(line: &str) -> Result<T> {
+    let envelope: Value = serde_json::from_str(line)?;
+    let version = &envelope["version"];
+    ensure!(*version == VERSION, "the other end speaks version {version} of the protocol, and we {VERSION}");
+    Ok(T::deserialize(&envelope["message"])?)
 }

@@ -16,6 +16,8 @@ pub(crate) fn link_libraries(driver: &DriverRoot, folder: &Path) -> Result<()> {
     create_folder(folder)?;
     for name in LIBRARIES {
         if let Ok(library) = driver.library(name) {
+            // An earlier run's link may lead to a driver that has since been replaced.
+            let _ = fs::remove_file(folder.join(name));
             symlink(std::path::absolute(library)?, folder.join(name))
                 .with_context(|| format!("cannot link {name}"))?;
         }

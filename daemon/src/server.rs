@@ -1,5 +1,7 @@
 //! The daemon's end of the socket.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -9,17 +11,30 @@ use tracing::{debug, warn};
 
 use crate::protocol::{Connection, Report, Request};
 
+const MAX_CONNECTIONS: usize = 64;
+
 /// Passes requests in and reports out for ever. Dropping it closes every connection.
 pub async fn serve(
     listener: UnixListener,
     requests: watch::Sender<Request>,
     reports: watch::Receiver<Report>,
 ) {
+    let (newest, mut count) = (AtomicU64::new(0), 0);
     let mut connections = FuturesUnordered::new();
     loop {
         tokio::select! {
-            accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => connections.push(converse(Connection::new(stream), &requests, reports.clone())),
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((stream, _)) => {
+                    count += 1;
+                    let (number, newest, requests) = (count, &newest, &requests);
+                    // What a dead plugin left unread in its socket must not undo its successor's request.
+                    let ask = move |request| {
+                        if newest.fetch_max(number, Ordering::Relaxed) <= number {
+                            requests.send_replace(request);
+                        }
+                    };
+                    connections.push(converse(Connection::new(stream), ask, reports.clone()));
+                }
                 Err(error) => {
                     warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
@@ -35,7 +50,7 @@ pub async fn serve(
 
 async fn converse(
     mut connection: Connection,
-    requests: &watch::Sender<Request>,
+    ask: impl Fn(Request),
     mut reports: watch::Receiver<Report>,
 ) -> Result<()> {
     reports.mark_changed();
@@ -47,9 +62,33 @@ async fn converse(
                 connection.send(&report).await?;
             }
             received = connection.receive() => match received? {
-                Some(request) => drop(requests.send_replace(request)),
+                Some(request) => ask(request),
                 None => return Ok(()),
             },
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::keeper::Keeper;
+
+    #[tokio::test]
+    async fn invariant_6_an_earlier_plugins_request_cannot_follow_its_successors() {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("socket");
+        let (requests, mut asked) = watch::channel(Request::default());
+        let (_reports, hear) = watch::channel(Keeper::new([127, 0, 0, 1].into(), String::new()).report());
+        tokio::spawn(serve(UnixListener::bind(&socket).unwrap(), requests, hear));
+        let mut old = Connection::open(&socket).await.unwrap();
+        let mut new = Connection::open(&socket).await.unwrap();
+        new.send(&Request { id: 2, ..Request::default() }).await.unwrap();
+        asked.changed().await.unwrap();
+        old.send(&Request { id: 1, ..Request::default() }).await.unwrap();
+        // The server closes a connection on a line that is no request, and has by then read the one before.
+        old.send(&"goodbye").await.unwrap();
+        while let Ok(Some(Report { .. })) = old.receive().await {}
+        assert_eq!(asked.borrow().id, 2);
     }
 }

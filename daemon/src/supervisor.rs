@@ -1,152 +1,138 @@
-//! Keeps IMEX as the latest request asks.
+//! Runs the keeper against the real node.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
-use std::time::Duration;
+use std::time::Instant;
 
-use anyhow::{Result, bail};
-use cliquet_service::backoff::Backoff;
+use anyhow::Result;
 use cliquet_service::driver::DriverRoot;
-use rustix::process::Signal;
+use futures::future::{BoxFuture, OptionFuture};
+use jiff::Timestamp;
+use rcgen::KeyPair;
+use rustix::process;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep_until;
 use tracing::{info, warn};
 
-use crate::imex::{Imex, remove_files, write_hosts};
-use crate::monitor::{Monitor, STEADY_CHECK};
-use crate::protocol::{Desired, Health, Report, Request, Seat};
-use crate::{Settings, files};
-
-const RESTARTS: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
-/// A run this long makes the next restart a quick one again.
-const STABLE_RUN: Duration = Duration::from_secs(60);
+use crate::control::Finding;
+use crate::imex::{Imex, remove_files, write_credentials, write_hosts};
+use crate::keeper::{Contacts, Keeper, Machine, Signal};
+use crate::protocol::{Report, Request, Seat};
+use crate::{Settings, rival};
 
 /// Runs until the sender of the requests is dropped, then stops IMEX.
 pub struct Supervisor {
-    settings: Settings,
+    keeper: Keeper,
+    node: Node,
     requests: watch::Receiver<Request>,
-    request: Request,
-    is_closing: bool,
     reports: watch::Sender<Report>,
+}
+
+struct Node {
+    settings: Settings,
+    key: KeyPair,
+    imex: Option<Imex>,
+    check: Option<BoxFuture<'static, Finding>>,
+    is_stopping: bool,
 }
 
 impl Supervisor {
     /// A supervisor, the way to ask it, and the way to hear from it.
-    pub fn new(settings: Settings) -> (Self, watch::Sender<Request>, watch::Receiver<Report>) {
-        let health = Health::Starting("the daemon is starting".to_owned());
-        let (reports, hear) =
-            watch::channel(Report { request: 0, address: settings.address, seat: None, health });
+    pub fn new(settings: Settings) -> Result<(Self, watch::Sender<Request>, watch::Receiver<Report>)> {
+        let key = KeyPair::generate()?;
+        let keeper = Keeper::new(settings.address, key.public_key_pem());
+        let (reports, hear) = watch::channel(keeper.report());
         let (ask, requests) = watch::channel(Request::default());
-        (Self { settings, requests, request: Request::default(), is_closing: false, reports }, ask, hear)
+        let mut node = Node { settings, key, imex: None, check: None, is_stopping: false };
+        // A daemon that was killed has left its files.
+        node.clean_up();
+        Ok((Self { keeper, node, requests, reports }, ask, hear))
     }
 
     /// See the type.
-    pub async fn run(mut self) {
-        while !self.is_closing {
-            match self.request.desired.clone() {
-                Desired::Run { seat, .. } => self.serve(&seat).await,
-                Desired::NoFabric(reason) => self.rest(Health::Idle(format!("no fabric: {reason}"))).await,
-                Desired::Idle => {
-                    let health = match DriverRoot(self.settings.driver_root.clone()).program("nvidia-imex") {
-                        Ok(_) => Health::Idle("the node serves no domain".to_owned()),
-                        Err(error) => Health::Failed(error.to_string()),
-                    };
-                    self.rest(health).await;
+    pub async fn run(self) {
+        let Self { mut keeper, mut node, mut requests, reports } = self;
+        let mut is_open = true;
+        loop {
+            let wake_at = keeper.act(&mut node, Instant::now());
+            if keeper.has_ended() {
+                return;
+            }
+            publish(&reports, keeper.report());
+            tokio::select! {
+                changed = requests.changed(), if is_open => match changed {
+                    Ok(()) => keeper.asked(requests.borrow_and_update().clone()),
+                    Err(_) => {
+                        is_open = false;
+                        keeper.close();
+                    }
+                },
+                Some(outcome) = OptionFuture::from(node.imex.as_mut().map(Imex::exit)) => {
+                    if std::mem::take(&mut node.is_stopping) {
+                        info!(outcome, "stopped IMEX");
+                    }
+                    (node.imex, node.check) = (None, None);
+                    keeper.exited(outcome, Instant::now(), Timestamp::now());
                 }
+                Some(finding) = OptionFuture::from(node.check.as_mut()) => {
+                    node.check = None;
+                    keeper.found(finding, Instant::now());
+                }
+                Some(()) = OptionFuture::from(wake_at.map(|time| sleep_until(time.into()))) => {}
             }
         }
     }
+}
 
-    async fn rest(&mut self, health: Health) {
-        self.report(None, health);
-        let _ = tokio::time::timeout(STEADY_CHECK, self.next_request()).await;
-    }
-
-    async fn next_request(&mut self) {
-        match self.requests.changed().await {
-            Ok(()) => self.request = self.requests.borrow_and_update().clone(),
-            Err(_) => self.is_closing = true,
+fn publish(reports: &watch::Sender<Report>, report: Report) {
+    reports.send_if_modified(|last| {
+        if last.health != report.health {
+            info!(domain = report.seat.as_ref().map(|seat| &seat.domain), state = ?report.health, "IMEX");
         }
+        std::mem::replace(last, report.clone()) != report
+    });
+}
+
+impl Machine for Node {
+    fn obstacle(&mut self) -> Option<String> {
+        let missing = DriverRoot(self.settings.driver_root.clone()).program("nvidia-imex").err();
+        missing.map(|error| error.to_string()).or_else(|| rival::find(self.settings.host_proc.as_ref()?))
     }
 
-    /// All members' addresses, while this seat is still the one asked for.
-    fn members(&self, seat: &Seat) -> Option<BTreeMap<u32, IpAddr>> {
-        let Desired::Run { seat: wanted, peers } = &self.request.desired else { return None };
-        // A peer's old address may have become ours, and IMEX finds its own slot by address.
-        let others = peers.clone().into_iter().filter(|(_, address)| *address != self.settings.address);
-        (wanted == seat && !self.is_closing)
-            .then(|| others.chain([(seat.slot, self.settings.address)]).collect())
+    fn write(&mut self, seat: &Seat, contacts: &Contacts) -> Result<()> {
+        let mut credentials = contacts.credentials.iter();
+        write_hosts(&self.settings, &seat.domain, &contacts.members)
+            .and_then(|()| {
+                credentials
+                    .try_for_each(|it| write_credentials(&self.settings, it, &self.key.serialize_pem()))
+            })
+            .inspect_err(|error| warn!(error = format!("{error:#}"), "cannot tell IMEX of its peers"))
     }
 
-    async fn serve(&mut self, seat: &Seat) {
-        let mut restarts = RESTARTS;
-        while let Some(members) = self.members(seat) {
-            let started = Instant::now();
-            let Err(error) = self.run_once(seat, members).await else { break };
-            if started.elapsed() > STABLE_RUN {
-                restarts.reset();
-            }
-            let retry = Instant::now() + restarts.delay();
-            while self.members(seat).is_some() && Instant::now() < retry {
-                self.report(Some(seat), Health::Failed(format!("{error:#}")));
-                let _ = tokio::time::timeout_at(retry, self.next_request()).await;
-            }
-        }
+    fn start(&mut self, seat: &Seat, uses_tls: bool) -> Result<Timestamp> {
+        self.imex = Some(Imex::start(&self.settings, seat, uses_tls)?);
+        Ok(Timestamp::now())
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        let (number, news) = match signal {
+            Signal::Reconnect => (process::Signal::USR1, "asking IMEX to look its peers up again"),
+            Signal::Terminate => (process::Signal::TERM, "asking IMEX to stop"),
+            Signal::Kill => (process::Signal::KILL, "IMEX did not stop in time; killing it"),
+        };
+        info!("{news}");
+        self.is_stopping |= signal != Signal::Reconnect;
+        self.imex.iter().for_each(|imex| imex.signal(number));
+    }
+
+    fn examine(&mut self, slot: Option<u32>) {
+        self.check =
+            self.imex.as_ref().map(|imex| Box::pin(imex.control.clone().examine(slot)) as BoxFuture<_>);
+    }
+
+    fn clean_up(&mut self) {
         let cleaned = write_hosts(&self.settings, "", &BTreeMap::new()).and(remove_files(&self.settings));
         if let Err(error) = cleaned {
             warn!(error = format!("{error:#}"), "cannot clean up after a domain");
         }
-    }
-
-    /// Returns `Ok` once the seat is no longer wanted. A sick IMEX is reported but never stopped: jobs may live on.
-    async fn run_once(&mut self, seat: &Seat, mut members: BTreeMap<u32, IpAddr>) -> Result<()> {
-        files::check(seat)?;
-        write_hosts(&self.settings, &seat.domain, &members)?;
-        let mut imex = Imex::start(&self.settings, seat)?;
-        let mut monitor = Monitor::new(Instant::now());
-        let mut check = Box::pin(imex.control.clone().examine(Duration::ZERO, None));
-        loop {
-            self.report(Some(seat), monitor.health.clone());
-            let signal_at = monitor.signal_due();
-            let pause = tokio::select! {
-                reason = imex.exit() => bail!(reason),
-                () = self.next_request() => {
-                    let Some(wanted) = self.members(seat) else { break };
-                    if wanted.iter().any(|(slot, address)| members.get(slot) != Some(address)) {
-                        monitor.peers_changed(Instant::now());
-                    }
-                    match write_hosts(&self.settings, &seat.domain, &wanted) {
-                        Ok(()) => members = wanted,
-                        Err(error) => warn!(error = format!("{error:#}"), "IMEX will miss its new peers"),
-                    }
-                    continue;
-                }
-                () = sleep_until(signal_at.unwrap_or_else(Instant::now)), if signal_at.is_some() => {
-                    info!("asking IMEX to look its peers up again");
-                    imex.signal(Signal::USR1);
-                    monitor.signalled(Instant::now())
-                }
-                finding = &mut check => {
-                    let peers = members.keys().copied().filter(|slot| *slot != seat.slot).collect();
-                    monitor.found(finding, &peers, Instant::now())
-                }
-            };
-            // The first news of Ready starts a Pod, and must not wait for the peers to answer.
-            check =
-                Box::pin(imex.control.clone().examine(pause, monitor.has_been_ready.then_some(seat.slot)));
-        }
-        imex.stop().await;
-        Ok(())
-    }
-
-    fn report(&self, seat: Option<&Seat>, health: Health) {
-        let report =
-            Report { request: self.request.id, address: self.settings.address, seat: seat.cloned(), health };
-        self.reports.send_if_modified(|last| {
-            if last.health != report.health {
-                info!(domain = seat.map(|seat| seat.domain.as_str()), state = ?report.health, "IMEX");
-            }
-            std::mem::replace(last, report.clone()) != report
-        });
     }
 }

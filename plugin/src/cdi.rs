@@ -13,8 +13,17 @@ use serde_json::json;
 pub(crate) const CHANNELS: &str = "nvidia-caps-imex-channels";
 const DEFAULT_CHANNEL_COUNT: u32 = 2048;
 
+pub(crate) fn file_prefix() -> String {
+    format!("k8s.{DRIVER}-claim_")
+}
+
 pub(crate) fn path(folder: &Path, claim_uid: &str) -> PathBuf {
-    folder.join(format!("k8s.{DRIVER}-claim_{claim_uid}.json"))
+    folder.join(format!("{}{claim_uid}.json", file_prefix()))
+}
+
+/// A mount that every container with the claim has, and that none without privileges can remove.
+pub(crate) fn marker(claim_uid: &str) -> String {
+    format!("/dev/cliquet-claim-{claim_uid}")
 }
 
 /// Writes the file and returns its CDI id. The major is read every time, since a reboot can change it.
@@ -38,8 +47,9 @@ pub(crate) fn write(
         json!({"path": path, "hostPath": path, "type": "c", "major": major, "minor": minor, "fileMode": 0o666})
     };
     let (kind, name) = (format!("k8s.{DRIVER}/claim"), format!("{claim_uid}-channel-{channel}"));
-    let device =
-        json!({"name": name, "containerEdits": {"deviceNodes": minors.map(node).collect::<Vec<_>>()}});
+    let marker = json!({"hostPath": "/dev/null", "containerPath": marker(claim_uid), "options": ["bind"]});
+    let edits = json!({"deviceNodes": minors.map(node).collect::<Vec<_>>(), "mounts": [marker]});
+    let device = json!({"name": name, "containerEdits": edits});
     let spec = json!({"cdiVersion": "0.5.0", "kind": kind, "devices": [device]});
     write_durably(&path(folder, claim_uid), spec.to_string().as_bytes())?;
     Ok(format!("{kind}={name}"))

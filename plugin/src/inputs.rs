@@ -1,54 +1,56 @@
 //! Feeds the state from NVML, the ledger and the daemon.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cliquet_api::resources::{Clique, FabricState};
 use cliquet_daemon::protocol::Connection;
 use cliquet_service::backoff::Backoff;
-use cliquet_service::cluster::{call, watch};
+use cliquet_service::cluster::watch;
 use futures::StreamExt;
-use k8s_openapi::api::resource::v1::ResourceClaim;
 use kube::Api;
 use kube::runtime::watcher::Config;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use crate::fabric::{Reader, judge};
 use crate::node::Node;
-use crate::prepare::unprepare;
+use crate::state::NodeState;
 
 pub(crate) fn named(name: &str) -> Config {
     Config::default().fields(&format!("metadata.name={name}"))
 }
 
 pub(crate) async fn follow_fabric(node: &Node) {
-    let (mut reader, mut last) = (Reader::new(node.driver.clone()), None);
+    let (mut reader, mut last) = (Reader::new(node.files.driver.clone()), None);
     loop {
         let reading = judge(reader.survey().await);
         let state = reading.health.state;
         if last.replace(reading.clone()).as_ref() != Some(&reading) {
             info!(?state, reason = reading.health.reason, clique = reading.clique, "fabric");
         }
-        node.update(|state| state.observe(reading));
-        let is_settled = matches!(state, FabricState::Healthy | FabricState::Absent);
-        sleep(Duration::from_secs(if is_settled { 15 } else { 3 })).await;
+        node.update(|state| state.reading = Some(reading));
+        if matches!(state, FabricState::Healthy | FabricState::Absent) {
+            sleep(Duration::from_secs(15)).await;
+        } else {
+            sleep(Duration::from_secs(1)).await;
+            let _ = timeout(Duration::from_secs(2), node.until(NodeState::is_awaited)).await;
+        }
     }
 }
 
 /// Watches the ledger of the node's clique, and no other.
 pub(crate) async fn follow_ledger(node: &Node) {
     loop {
-        node.until(|state| !state.clique.is_empty()).await;
-        let clique = node.read(|state| state.clique.clone());
+        node.until(|state| !state.clique().is_empty()).await;
+        let clique = node.read(|state| state.clique().to_owned());
         let mut changes = watch(Api::all(node.client.clone()), named(&clique), |ledger: Clique| ledger.spec);
         loop {
             let ledger = tokio::select! {
                 Some(change) = changes.next() => change.into_single().unwrap_or_default(),
-                () = node.until(|state| state.clique != clique) => break,
+                () = node.until(|state| state.clique() != clique) => break,
             };
-            node.update(|state| state.ledger = (state.clique == clique).then_some(ledger));
+            node.update(|state| state.ledger = (state.clique() == clique).then_some(ledger));
         }
     }
 }
@@ -79,32 +81,10 @@ async fn converse(node: &Node) -> Result<std::convert::Infallible> {
                 let report = report?.context("it closed the connection")?;
                 node.update(|state| state.daemon = Some(report));
             }
-            () = node.until(|state| state.request.is_some() && state.request != sent) => {
-                sent = node.read(|state| state.request.clone());
+            () = node.until(|state| state.request().is_some() && state.request() != sent.as_ref()) => {
+                sent = node.read(|state| state.request().cloned());
                 connection.send(&sent).await?;
             }
         }
-    }
-}
-
-/// Kubelet may have lost track of a claim over a reboot. Within one boot, a deleted claim proves nothing.
-pub(crate) async fn forget_claims_of_earlier_boots(node: &Arc<Node>) {
-    loop {
-        let records =
-            node.read(|state| state.prepared.clone()).into_iter().filter_map(|(uid, it)| Some((uid, it?)));
-        let old: Vec<_> = records.filter(|(_, record)| record.boot_id != node.boot_id).collect();
-        if old.is_empty() {
-            return;
-        }
-        for (uid, record) in old {
-            let claims = Api::<ResourceClaim>::namespaced(node.client.clone(), &record.namespace);
-            let Ok(claim) = call(claims.get_metadata_opt(&record.name)).await else { continue };
-            if claim.is_none_or(|claim| claim.metadata.uid.as_ref() != Some(&uid))
-                && let Err(error) = unprepare(node, &uid).await
-            {
-                warn!(uid, error = format!("{error:#}"), "cannot forget a claim of an earlier boot");
-            }
-        }
-        sleep(Duration::from_secs(30)).await;
     }
 }

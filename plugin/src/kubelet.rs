@@ -1,4 +1,4 @@
-//! The two gRPC services that kubelet calls.
+//! The gRPC services that kubelet calls.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -43,8 +43,12 @@ pub(crate) async fn serve(node: Arc<Node>) -> Result<()> {
     let services = Services { endpoint: node.settings.own_folder().join("dra.sock"), node };
     let dra = UnixListenerStream::new(listen(&services.endpoint)?);
     let registration = UnixListenerStream::new(listen(&registry)?);
+    let health = crate::health::service(services.node.clone());
     tokio::try_join!(
-        Server::builder().add_service(DraPluginServer::new(services.clone())).serve_with_incoming(dra),
+        Server::builder()
+            .add_service(DraPluginServer::new(services.clone()))
+            .add_service(health)
+            .serve_with_incoming(dra),
         Server::builder().add_service(RegistrationServer::new(services)).serve_with_incoming(registration),
     )?;
     Ok(())
@@ -57,7 +61,7 @@ impl Registration for Services {
             r#type: "DRAPlugin".to_owned(),
             name: DRIVER.to_owned(),
             endpoint: self.endpoint.display().to_string(),
-            supported_versions: vec!["v1.DRAPlugin".to_owned()],
+            supported_versions: vec!["v1.DRAPlugin".to_owned(), "v1alpha1.DRAResourceHealth".to_owned()],
         }))
     }
 
@@ -71,7 +75,7 @@ impl Registration for Services {
         } else {
             error!(error, "kubelet refused the registration");
         }
-        self.node.update(|state| state.is_registered = plugin_registered);
+        self.node.update(|state| state.registered(plugin_registered));
         Ok(Response::new(RegistrationStatusResponse {}))
     }
 }

@@ -1,15 +1,18 @@
 //! The DRA kubelet plugin: it prepares channels, tells the daemon what to run, and reports on its node.
 
 mod cdi;
+mod disk;
 mod fabric;
+mod heal;
+mod health;
 mod inputs;
 pub mod kubelet;
 mod node;
 mod prepare;
 mod probe;
 mod publish;
-mod records;
-mod state;
+pub mod record;
+pub mod state;
 
 use std::path::PathBuf;
 
@@ -34,6 +37,9 @@ pub struct Settings {
     /// The socket between the plugin and the daemon
     #[arg(long, value_name = "FILE", default_value = cliquet_daemon::protocol::SOCKET)]
     pub daemon_socket: PathBuf,
+    /// Where the host's /proc is mounted, to tell when no container uses a claim that has vanished
+    #[arg(long, value_name = "FOLDER")]
+    pub host_proc: Option<PathBuf>,
     /// Where to serve /healthz and /readyz over HTTP
     #[arg(long, value_name = "ADDR")]
     pub probes: Option<std::net::SocketAddr>,

@@ -1,28 +1,29 @@
 //! The plugin's shared state, and the tasks that run around it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
+use cliquet_service::cluster::Limiter;
 use cliquet_service::driver::DriverRoot;
-use cliquet_service::files::create_folder;
 use cliquet_service::{cluster, probes, process};
+use jiff::Timestamp;
 use kube::Client;
 use tokio::sync::watch;
 use tracing::info;
 
-use crate::records::Records;
+use crate::disk::Files;
 use crate::state::NodeState;
-use crate::{Settings, inputs, kubelet, publish};
+use crate::{Settings, heal, inputs, kubelet, publish};
+
+/// Twice what kubelet allows itself, so that a node full of Pods never waits for us.
+const CALLS_PER_SECOND: u32 = 100;
+const CALLS_IN_FLIGHT: usize = 16;
 
 pub(crate) struct Node {
     pub settings: Settings,
     pub client: Client,
-    pub driver: DriverRoot,
-    pub records: Records,
-    pub boot_id: String,
-    pub tickets: AtomicU64,
+    pub limiter: Limiter,
+    pub files: Files,
     state: watch::Sender<NodeState>,
 }
 
@@ -33,7 +34,7 @@ impl Node {
         self.state.send_if_modified(|state| {
             let before = state.clone();
             result = Some(edit(state));
-            state.derive();
+            state.derive(Timestamp::now());
             *state != before
         });
         result.expect("the closure above always runs")
@@ -58,30 +59,24 @@ impl Node {
 pub async fn run(settings: Settings) -> Result<()> {
     process::init_logs();
     let termination = process::termination()?;
-    create_folder(&settings.cdi_folder)?;
-    let records = Records(settings.own_folder().join("cliquet-claims"));
-    let state = NodeState {
-        node: settings.node.clone(),
-        prepared: records.load()?,
-        // The daemon outlives us, and its answer to an earlier plugin must not pass for one to us.
-        next_request_id: SystemTime::now().duration_since(UNIX_EPOCH)?.as_micros().try_into()?,
-        ..NodeState::default()
+    let files = Files {
+        records: settings.own_folder().join("cliquet-claims"),
+        specs: settings.cdi_folder.clone(),
+        driver: DriverRoot(settings.driver_root.clone()),
     };
-    info!(node = state.node, prepared = state.prepared.len(), "starting");
-    let driver = DriverRoot(settings.driver_root.clone());
+    let (prepared, boot_id) = (files.load()?, files.driver.read_proc("sys/kernel/random/boot_id")?);
+    info!(node = settings.node, prepared = prepared.len(), "starting");
     let node = Arc::new(Node {
         client: cluster::connect().await?,
-        boot_id: driver.read_proc("sys/kernel/random/boot_id")?.trim().to_owned(),
-        tickets: AtomicU64::new(0),
-        state: watch::Sender::new(state),
+        limiter: Limiter::new(CALLS_PER_SECOND, CALLS_IN_FLIGHT),
+        state: watch::Sender::new(NodeState::new(&settings.node, boot_id.trim(), prepared, Timestamp::now())),
         settings,
-        driver,
-        records,
+        files,
     });
     if let Some(address) = node.settings.probes {
         let node = node.clone();
         let ready =
-            move || node.read(|state| state.is_registered).then_some(()).ok_or("not registered with kubelet");
+            move || node.read(NodeState::is_registered).then_some(()).ok_or("not registered with kubelet");
         probes::serve(address, ready).await?;
     }
     let background = async {
@@ -89,7 +84,8 @@ pub async fn run(settings: Settings) -> Result<()> {
             inputs::follow_fabric(&node),
             inputs::follow_ledger(&node),
             inputs::follow_daemon(&node),
-            inputs::forget_claims_of_earlier_boots(&node),
+            heal::await_writable_files(&node),
+            heal::forget_vanished_claims(&node),
             publish::keep_fabric_node(&node),
             publish::keep_slice(&node),
         )

@@ -1,56 +1,52 @@
 //! Prepare and Unprepare for one claim.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cliquet_api::claims::{allocated_channel, is_uid};
 use cliquet_api::resources::ComputeDomain;
-use cliquet_service::cluster::{call, watch};
-use cliquet_service::files::remove_durably;
+use cliquet_service::backoff::Backoff;
+use cliquet_service::cluster::{CallError, watch};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimConsumerReference};
 use kube::Api;
 use kube::api::{ListParams, PartialObjectMeta};
 use tokio::task::spawn_blocking;
-use tokio::time::sleep;
-use tracing::info;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tracing::{info, warn};
 
-use crate::cdi;
 use crate::inputs::named;
 use crate::kubelet::dra::{Claim, Device};
 use crate::node::Node;
-use crate::records::{FORMAT_VERSION, Record};
-use crate::state::{NodeState, Verdict, foreign};
+use crate::record::{FORMAT_VERSION, Record};
+use crate::state::{Outcome, Ticket, foreign};
 
 /// Kubelet gives up at 45 s, and then shows its own words instead of our reason.
 const DEADLINE: Duration = Duration::from_secs(42);
 /// Most calls end sooner, and need no look at their domain or their Pod.
 const SLOW: Duration = Duration::from_millis(500);
 
-/// Stands for one call in `NodeState::preparing`, until the call ends or is cancelled.
-struct Ticket<'a>(&'a Node, u64);
+const RETRIES: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
 
-impl Drop for Ticket<'_> {
+/// Gives its ticket back when the call ends or is cancelled.
+struct Call<'a>(&'a Node, Ticket);
+
+impl Drop for Call<'_> {
     fn drop(&mut self) {
-        self.0.update(|state| state.preparing.remove(&self.1));
+        self.0.update(|state| state.end_prepare(self.1));
     }
 }
 
 /// Waits inside the call until the claim may have its channel, because kubelet retries only after a minute.
 pub(crate) async fn prepare(node: &Arc<Node>, claim: &Claim) -> Result<Device> {
     ensure!(is_uid(&claim.uid), "{:?} is not a claim's uid", claim.uid);
-    let ticket = Ticket(node, node.tickets.fetch_add(1, Ordering::Relaxed));
-    let known = node.update(|state| {
-        state.preparing.insert(ticket.1, claim.uid.clone());
-        state.prepared.get(&claim.uid).cloned().flatten()
-    });
-    let deadline = sleep(DEADLINE);
-    let (is_new, (record, consumers)) = match known {
-        Some(record) => (false, (record, Vec::new())),
-        None => (true, fetch(node, claim).await?),
+    let (ticket, known) = node.update(|state| state.begin_prepare(&claim.uid))?;
+    let (_call, deadline, is_known) = (Call(node, ticket), Instant::now() + DEADLINE, known.is_some());
+    let (record, consumers) = match known {
+        Some(record) => (record, Vec::new()),
+        None => timeout_at(deadline, fetch(node, claim)).await.map_err(|_| stall(node, ticket, None))??,
     };
     let give_up = async {
         sleep(SLOW).await;
@@ -60,20 +56,51 @@ pub(crate) async fn prepare(node: &Arc<Node>, claim: &Claim) -> Result<Device> {
         pod_deleted(node, &record.namespace, &consumers).await;
         anyhow!("its Pod is being deleted")
     };
-    tokio::select! {
-        result = commit_when_admitted(node, &claim.uid, &record, ticket.1, is_new) => result,
-        error = give_up => Err(error),
-        () = deadline => match node.read(|state| state.admit(&claim.uid, &record)) {
-            Verdict::Wait(reason) => bail!("{reason}"),
-            _ => bail!("it was not done within {DEADLINE:?}"),
-        },
+    let device = tokio::select! {
+        result = finish_when_admitted(node, ticket, &record, is_known) => result?,
+        error = give_up => return Err(error),
+        () = sleep_until(deadline) => return Err(stall(node, ticket, Some(&record))),
+    };
+    info!(claim.uid, claim.namespace, claim.name, domain = record.domain, device, "prepared");
+    Ok(Device {
+        request_names: vec![record.request],
+        pool_name: node.settings.node.clone(),
+        device_name: record.device,
+        cdi_device_ids: device.into_iter().collect(),
+    })
+}
+
+fn stall(node: &Node, ticket: Ticket, record: Option<&Record>) -> anyhow::Error {
+    let reason = node.update(|state| {
+        let reason = record.and_then(|record| state.obstacle(ticket, record));
+        state.stall(ticket, record.cloned());
+        reason
+    });
+    anyhow!(
+        reason.unwrap_or_else(|| format!(
+            "the API server was of no help for {DEADLINE:?}; see the plugin's log"
+        ))
+    )
+}
+
+/// Repeats a call for as long as it fails in a way that may pass.
+async fn insist<T, F: Future<Output = kube::Result<T>>>(
+    node: &Node,
+    request: impl Fn() -> F,
+) -> Result<T, CallError> {
+    let mut backoff = RETRIES;
+    loop {
+        match node.limiter.call(request()).await {
+            Err(error) if error.is_passing() => warn!(%error, "a Prepare waits for the API server"),
+            result => return result,
+        }
+        sleep(backoff.delay()).await;
     }
 }
 
 async fn fetch(node: &Node, claim: &Claim) -> Result<(Record, Vec<ResourceClaimConsumerReference>)> {
-    let found =
-        call(Api::<ResourceClaim>::namespaced(node.client.clone(), &claim.namespace).get(&claim.name))
-            .await?;
+    let claims = Api::<ResourceClaim>::namespaced(node.client.clone(), &claim.namespace);
+    let found = insist(node, || claims.get(&claim.name)).await?;
     ensure!(found.metadata.uid.as_ref() == Some(&claim.uid), "it has been replaced by another of that name");
     let status = found.status.unwrap_or_default();
     let channel = allocated_channel(&status.allocation.context("it is not allocated")?)?;
@@ -86,15 +113,15 @@ async fn fetch(node: &Node, claim: &Claim) -> Result<(Record, Vec<ResourceClaimC
         mode: channel.mode,
         request: channel.request,
         device: channel.device,
-        has_channel: false,
-        boot_id: String::new(),
+        ..Record::default()
     };
     Ok((record, status.reserved_for.unwrap_or_default()))
 }
 
 async fn is_own_domain(node: &Node, record: &Record) -> Result<bool> {
     let api = Api::<ComputeDomain>::namespaced(node.client.clone(), &record.namespace);
-    let domains = call(api.list_metadata(&ListParams::default())).await?;
+    let all = ListParams::default();
+    let domains = insist(node, || api.list_metadata(&all)).await?;
     Ok(domains.iter().any(|domain| domain.metadata.uid.as_ref() == Some(&record.domain)))
 }
 
@@ -113,84 +140,36 @@ async fn pod_deleted(node: &Node, namespace: &str, consumers: &[ResourceClaimCon
     std::future::pending().await
 }
 
-async fn commit_when_admitted(
+async fn finish_when_admitted(
     node: &Arc<Node>,
-    uid: &str,
+    ticket: Ticket,
     record: &Record,
-    ticket: u64,
-    is_new: bool,
-) -> Result<Device> {
-    // On the fabric the ledger vouches for the namespace. Off it there is none.
-    let mut is_vouched = !is_new;
+    mut is_vouched: bool,
+) -> Result<Option<String>> {
     loop {
-        node.until(|state| {
-            !state.preparing.contains_key(&ticket) || !matches!(state.admit(uid, record), Verdict::Wait(_))
-        })
-        .await;
-        if !is_vouched && node.read(|state| state.admit(uid, record)) == Verdict::NoChannel {
-            ensure!(is_own_domain(node, record).await?, foreign(record));
-            is_vouched = true;
-        }
-        let (node, uid, record) = (node.clone(), uid.to_owned(), record.clone());
-        let attempt = move || {
-            node.update(|state| {
-                ensure!(state.preparing.contains_key(&ticket), "it was unprepared meanwhile");
-                match state.admit(&uid, &record) {
-                    Verdict::Channel(channel) => commit(&node, state, uid, record, Some(channel)).map(Some),
-                    Verdict::NoChannel if is_vouched => commit(&node, state, uid, record, None).map(Some),
-                    Verdict::NoChannel | Verdict::Wait(_) => Ok(None),
-                    Verdict::Refuse(reason) => bail!(reason),
-                }
-            })
-        };
-        if let Some(device) = spawn_blocking(attempt).await?? {
-            return Ok(device);
+        node.until(|state| state.obstacle(ticket, record).is_none()).await;
+        let (own, claim) = (node.clone(), record.clone());
+        let finish = move || own.update(|state| state.finish_prepare(&own.files, ticket, &claim, is_vouched));
+        match spawn_blocking(finish).await? {
+            Outcome::Prepared(device) => return Ok(device),
+            Outcome::Refused(reason) => bail!(reason),
+            Outcome::Wait(reason) => {
+                warn!(record.namespace, record.name, reason, "a Prepare goes on waiting")
+            }
+            Outcome::Unvouched => {
+                ensure!(is_own_domain(node, record).await?, foreign(record));
+                is_vouched = true;
+            }
         }
     }
 }
 
-/// The record comes first and goes last, so that no crash leaves a channel that nothing accounts for.
-fn commit(
-    node: &Node,
-    state: &mut NodeState,
-    uid: String,
-    record: Record,
-    channel: Option<u32>,
-) -> Result<Device> {
-    let record = Record { has_channel: channel.is_some(), boot_id: node.boot_id.clone(), ..record };
-    node.records.save(&uid, &record)?;
-    state.prepared.insert(uid.clone(), Some(record.clone()));
-    let write = |channel| cdi::write(&node.settings.cdi_folder, &node.driver, &uid, record.mode, channel);
-    let cdi_device_ids = channel.map(write).transpose()?.into_iter().collect();
-    info!(
-        uid,
-        namespace = record.namespace,
-        claim = record.name,
-        domain = record.domain,
-        channel,
-        "prepared"
-    );
-    Ok(Device {
-        request_names: vec![record.request],
-        pool_name: state.node.clone(),
-        device_name: record.device,
-        cdi_device_ids,
-    })
-}
-
-/// Needs neither the API server nor the GPU driver, and voids every Prepare of the claim that is in flight.
+/// Needs neither the API server nor the GPU driver.
 pub(crate) async fn unprepare(node: &Arc<Node>, uid: &str) -> Result<()> {
     ensure!(is_uid(uid), "{uid:?} is not a claim's uid");
-    let (node, uid) = (node.clone(), uid.to_owned());
-    spawn_blocking(move || {
-        node.update(|state| {
-            state.preparing.retain(|_, claim| *claim != uid);
-            remove_durably(&cdi::path(&node.settings.cdi_folder, &uid))?;
-            node.records.remove(&uid)?;
-            let was_prepared = state.prepared.remove(&uid).is_some();
-            info!(uid, was_prepared, "unprepared");
-            Ok(())
-        })
-    })
-    .await?
+    let (node, claim) = (node.clone(), uid.to_owned());
+    let was_prepared =
+        spawn_blocking(move || node.update(|state| state.unprepare(&node.files, &claim))).await??;
+    info!(uid, was_prepared, "unprepared");
+    Ok(())
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::Result;
 use cliquet_api::domain::{short_hash, with_suffix};
 use cliquet_api::names::{DIRECT_DEVICE, DRIVER, TEMPLATE_DEVICE};
-use cliquet_api::resources::{FabricNode, FabricNodeSpec, FabricState, ImexState};
+use cliquet_api::resources::{FabricNode, FabricNodeSpec};
 use cliquet_service::backoff::Backoff;
-use cliquet_service::cluster::{call, watch};
+use cliquet_service::cluster::watch;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node as KubernetesNode;
 use k8s_openapi::api::resource::v1::{
@@ -31,30 +31,14 @@ const PASSING: Duration = Duration::from_secs(1);
 
 pub(crate) async fn keep_fabric_node(node: &Node) {
     let name = &node.settings.node;
-    let adopt = |existing: &FabricNode| {
-        let Some(status) = &existing.status else { return };
-        node.update(|state| {
-            // With NVML unwell since we started, this is the only memory of the clique.
-            if state.clique.is_empty()
-                && state.fabric.as_ref().is_none_or(|it| it.state != FabricState::Absent)
-            {
-                state.clique.clone_from(&status.clique);
-            }
-            if state.released.is_empty() {
-                state.released.clone_from(&status.released);
-            }
-        });
-    };
+    let adopt =
+        |existing: &FabricNode| existing.status.iter().for_each(|it| node.update(|state| state.adopt(it)));
     keep(node, name, adopt, |state, existing| {
-        let status = state.status();
-        let is_final = matches!(status.imex.state, ImexState::Idle | ImexState::Ready)
-            && status.imex.unreachable.is_empty()
-            && state.daemon.as_ref().map(|report| report.request)
-                == state.request.as_ref().map(|request| request.id);
-        let wanted = FabricNode { status: Some(status), ..FabricNode::new(name, FabricNodeSpec {}) };
-        existing
-            .is_none_or(|it| it.status != wanted.status)
-            .then_some((wanted, if is_final { Duration::ZERO } else { PASSING }))
+        let (status, published) = (state.status(), existing.and_then(|it| it.status.as_ref()));
+        let grace =
+            if published.is_none_or(|it| state.is_urgent(it, &status)) { Duration::ZERO } else { PASSING };
+        (published != Some(&status))
+            .then(|| (FabricNode { status: Some(status), ..FabricNode::new(name, FabricNodeSpec {}) }, grace))
     })
     .await;
 }
@@ -69,8 +53,8 @@ pub(crate) async fn keep_slice(node: &Node) {
             let generation = existing.map_or(1, |slice| slice.spec.pool.generation + 1);
             let spec = ResourceSliceSpec {
                 driver: DRIVER.to_owned(),
-                node_name: Some(state.node.clone()),
-                pool: ResourcePool { name: state.node.clone(), generation, resource_slice_count: 1 },
+                node_name: Some(node.settings.node.clone()),
+                pool: ResourcePool { name: node.settings.node.clone(), generation, resource_slice_count: 1 },
                 devices: Some(devices(state)),
                 ..ResourceSliceSpec::default()
             };
@@ -91,7 +75,7 @@ fn devices(state: &NodeState) -> Vec<Device> {
         let text =
             |text: &str| DeviceAttribute { string: Some(text.to_owned()), ..DeviceAttribute::default() };
         let id = DeviceAttribute { int: Some(0), ..DeviceAttribute::default() };
-        let attributes = [("type", text(kind)), ("id", id), ("clique", text(&state.clique))];
+        let attributes = [("type", text(kind)), ("id", id), ("clique", text(state.clique()))];
         let attributes = Some(attributes.into_iter().map(|(key, value)| (key.to_owned(), value)).collect());
         Device { name: name.to_owned(), attributes, ..Device::default() }
     };
@@ -146,9 +130,13 @@ where
 {
     if let Some(existing) = existing {
         wanted.meta_mut().clone_from(existing.meta());
-        return Ok(call(api.replace(&existing.name_any(), &PostParams::default(), &wanted)).await?);
+        return Ok(node
+            .limiter
+            .call(api.replace(&existing.name_any(), &PostParams::default(), &wanted))
+            .await?);
     }
-    let owner = call(Api::<KubernetesNode>::all(node.client.clone()).get(&node.settings.node)).await?;
+    let owner =
+        node.limiter.call(Api::<KubernetesNode>::all(node.client.clone()).get(&node.settings.node)).await?;
     wanted.owner_references_mut().extend(owner.owner_ref(&()));
-    Ok(call(api.create(&PostParams::default(), &wanted)).await?)
+    Ok(node.limiter.call(api.create(&PostParams::default(), &wanted)).await?)
 }

@@ -67,21 +67,26 @@ impl DriverRoot {
 
     /// The number of a `Key: value` line in a file of `/proc`.
     pub fn proc_number(&self, name: &str, key: &str) -> Result<u32> {
-        let text = self.read_proc(name)?;
-        let number =
-            text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')?.trim().parse().ok());
-        number.with_context(|| format!("/proc/{name} has no {key}"))
+        number_in(&self.read_proc(name)?, key).with_context(|| format!("/proc/{name} has no {key}"))
     }
 
     /// The major number of a character device. It differs between nodes and between boots.
     pub fn device_major(&self, device: &str) -> Result<u32> {
-        let devices = self.read_proc("devices")?;
-        let characters = devices.lines().take_while(|line| !line.starts_with("Block devices"));
-        let mut named = characters.filter_map(|line| line.trim().split_once(' '));
-        let major = named.find(|(_, name)| *name == device).and_then(|(major, _)| major.parse().ok());
-        major
+        major_in(&self.read_proc("devices")?, device)
             .with_context(|| format!("/proc/devices has no character device {device}; is the driver loaded?"))
     }
+}
+
+/// The number of a `Key: value` line.
+pub fn number_in(text: &str, key: &str) -> Option<u32> {
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')?.trim().parse().ok())
+}
+
+/// The major number of a character device, from the text of `/proc/devices`.
+pub fn major_in(devices: &str, device: &str) -> Option<u32> {
+    let characters = devices.lines().take_while(|line| !line.starts_with("Block devices"));
+    let mut named = characters.filter_map(|line| line.trim().split_once(' '));
+    named.find(|(_, name)| *name == device).and_then(|(major, _)| major.parse().ok())
 }
 
 #[cfg(test)]

@@ -62,10 +62,11 @@ mount_node_cgroups() {
   done <"$STATE/cgroups"
 }
 
+# remove_lab_cgroups NODE: an empty name is the whole lab.
 remove_lab_cgroups() {
   local folder
   [[ -e $STATE/cgroups ]] || return 0
   while read -r _ folder; do
-    [[ ! -d $folder ]] || await 30 find "$folder" -depth -type d -exec rmdir {} +
+    [[ ! -d $folder/$1 ]] || await 30 find "$folder/$1" -depth -type d -exec rmdir {} +
   done <"$STATE/cgroups"
 }

@@ -70,7 +70,7 @@ lab_down() {
     # When a PID 1 ends, the kernel ends every process, mount and namespace below it.
     ! pid=$(recorded_pid control-plane) || kill -KILL "$pid"
     await 60 is_down
-    remove_lab_cgroups
+    remove_lab_cgroups ""
   fi
   for root in "$STATE"/roots/*/var/log; do
     [[ ! -d $root ]] || mv "$root" "$STATE/logs/$(basename "${root%/var/log}")"
@@ -83,7 +83,7 @@ lab_down() {
 # Removes the labs of demos, tests and benchmarks that were killed before they could.
 remove_orphaned_labs() {
   local folder
-  for folder in "$CLIQUET_CACHE"/labs/{demo,test,bench}-*[0-9]; do
+  for folder in "$CLIQUET_CACHE"/labs/{demo,test,bench,chaos}-*[0-9]; do
     [[ ! -d $folder || -d /proc/${folder##*-} ]] || STATE=$folder lab_down
   done
 }

@@ -38,6 +38,14 @@ await() {
   done
 }
 
+# Restarts a service that ends, as systemd would, so that tests can kill it.
+keep_running() {
+  while true; do
+    "$@" || true
+    sleep 1
+  done
+}
+
 # Records this process under a name. The start time tells it from a later owner of the same id.
 # It reads /proc, so call it before mounting a new one.
 record_self() {
@@ -78,7 +86,7 @@ in_lab() {
 in_node() {
   local pid
   [[ ! -e $STATE/simulated ]] || die "a simulated node has no inside; its files are in $STATE/roots"
-  pid=$(recorded_pid "node-$1") || die "no node named '$1' is running"
+  pid=$(recorded_pid "${1/#rack/node-rack}") || die "no node named '$1' is running"
   shift
   nsenter --target "$pid" --net --mount --uts --ipc --pid --cgroup -- \
     env -i HOME=/root PATH="/opt/bin:$TOOL_PATH:/usr/sbin:/usr/bin" "$@"

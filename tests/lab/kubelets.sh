@@ -27,6 +27,8 @@ write_node_root() {
   printf '127.0.0.1 localhost\n%s %s\n' "$address" "$name" >"$root/etc/hosts"
   openssl rand -hex 16 >"$root/etc/machine-id"
   touch "$root/etc/resolv.conf"
+  # With this folder empty, a restarted kubelet takes the node for a new one and zeroes its GPUs.
+  install -D /dev/null "$root/var/lib/kubelet/device-plugins/lab"
 
   ln -s "$TOOLS/conda/lib/cni" "$root/opt/cni"
   libraries=$TOOLS/debian/usr/lib/$(uname -m)-linux-gnu
@@ -50,11 +52,32 @@ write_node_root() {
 start_node() {
   create_driver_root "$@"
   write_node_root "$1" "$2"
+  boot_node "$1" "$2"
+}
+
+# boot_node NAME NUMBER
+boot_node() {
+  install -D /dev/stdin "$STATE/drivers/$1/proc/sys/kernel/random/boot_id" </proc/sys/kernel/random/uuid
   # Nested in the control plane's PID namespace, so that one signal ends the whole lab.
   detach "$1" nsenter --target "$(recorded_pid control-plane)" --net --pid -- \
     setsid -f unshare --net --mount --uts --ipc --pid --fork "$LAB_SOURCE/node-init" "$1" "$2"
   await 30 recorded_pid "node-$1"
   in_lab ip link add "node$2" master lab up type veth peer name eth0 netns "$(recorded_pid "node-$1")"
+}
+
+has_no_link() { ! in_lab ip link show "$1"; }
+
+# Cuts the power. What was in /run is lost, and the rest of the disk stays.
+reboot_node() {
+  local pid number
+  pid=$(recorded_pid "node-$1") || die "no node named '$1' is running"
+  number=$(awk -v name="$1" '$1 == name { print $2 }' "$STATE/nodes")
+  kill -KILL "$pid"
+  await 60 has_ended "node-$1"
+  in_lab ip link delete "node$number" 2>/dev/null || true
+  await 60 has_no_link "node$number"
+  remove_lab_cgroups "$1"
+  boot_node "$1" "$number"
 }
 
 # Stands in for the device plugin. Kubelet copies the capacity to what is allocatable.

@@ -1,20 +1,28 @@
 //! The HTTP routes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
+use tokio::sync::Semaphore;
 use tracing::warn;
 
 use crate::review::{Hook, Settings, answer};
 
 /// The API server takes objects of up to 3 MiB, and JSON can spend six bytes on escaping one.
 pub const MAX_BODY_BYTES: usize = 20 << 20;
+
+/// More than the writes that several API servers have in flight by default.
+const MAX_IN_FLIGHT: usize = 2048;
+/// The API server has given up long before.
+const DEADLINE: Duration = Duration::from_secs(30);
 
 /// `POST /mutate` and `POST /prefer`.
 pub fn routes(settings: Settings) -> Router {
@@ -24,7 +32,19 @@ pub fn routes(settings: Settings) -> Router {
         .route("/mutate", handler(Hook::Mutate))
         .route("/prefer", handler(Hook::Prefer))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(from_fn_with_state(Arc::new(Semaphore::new(MAX_IN_FLIGHT)), within_limits))
         .with_state(Arc::new(settings))
+}
+
+async fn within_limits(State(room): State<Arc<Semaphore>>, request: Request, next: Next) -> Response {
+    let Ok(_permit) = room.try_acquire() else {
+        return (StatusCode::TOO_MANY_REQUESTS, format!("{MAX_IN_FLIGHT} reviews are in flight\n"))
+            .into_response();
+    };
+    let answer = tokio::time::timeout(DEADLINE, next.run(request)).await;
+    answer.unwrap_or_else(|_| {
+        (StatusCode::REQUEST_TIMEOUT, format!("no review within {DEADLINE:?}\n")).into_response()
+    })
 }
 
 fn respond(body: Bytes, hook: Hook, settings: &Settings) -> Response {

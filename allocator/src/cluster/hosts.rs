@@ -26,6 +26,8 @@ pub(crate) struct Host {
     pub dra_gpus: BTreeMap<String, i64>,
     pub used: Resources,
     pub has_terminating: bool,
+    /// Whether a ledger has set it aside, for its daemon to be replaced.
+    pub is_upgrading: bool,
     /// Why no new Pod should go here.
     pub trouble: Option<&'static str>,
 }
@@ -65,6 +67,23 @@ impl Host {
             .any(|holder| holder.uid == uid && !holder.is_leaving && holder.clique == self.clique())
     }
 
+    /// Why its IMEX does not serve this domain, if it does not.
+    pub fn imex_fault(&self, uid: &str) -> Option<String> {
+        let (Some(node), Some(status)) = (&self.node, &self.fabric) else {
+            return Some("the node is gone, or does not run cliquet-plugin".to_owned());
+        };
+        let FabricNodeStatus { fabric, imex, .. } = &**status;
+        match imex.state {
+            _ if !node.is_ready => Some("the node is not ready".to_owned()),
+            _ if fabric.state != FabricState::Healthy => {
+                Some(format!("its fabric is {:?}: {}", fabric.state, fabric.reason))
+            }
+            ImexState::Ready if imex.domain == uid => None,
+            ImexState::Ready | ImexState::Idle => Some("it has not been started for this domain".to_owned()),
+            _ => Some(imex.reason.clone()),
+        }
+    }
+
     fn find_trouble(&self) -> Option<&'static str> {
         let (Some(node), Some(status)) = (&self.node, &self.fabric) else {
             return Some("without the plugin");
@@ -72,7 +91,16 @@ impl Host {
         match status.imex.state {
             _ if node.is_cordoned => Some("cordoned"),
             _ if !node.is_ready => Some("not ready"),
-            _ if status.fabric.state != FabricState::Healthy => Some("with an unhealthy fabric"),
+            _ if status.fabric.state != FabricState::Healthy => Some(match status.fabric.state {
+                FabricState::Registering => "with a fabric that is still registering",
+                FabricState::Mixed => "with GPUs in different cliques",
+                FabricState::Changed => "with a changed clique",
+                FabricState::Absent => "with no fabric",
+                FabricState::Unknown => "without a working GPU driver",
+                FabricState::Healthy | FabricState::Unhealthy => "with an unhealthy fabric",
+            }),
+            _ if self.is_upgrading => Some("having the daemon replaced"),
+            _ if !status.write_error.is_empty() => Some("unable to prepare claims"),
             ImexState::Unknown => Some("without the daemon"),
             ImexState::Failed => Some("with a failed IMEX"),
             _ if !status.unlisted.is_empty() => Some("in use"),
@@ -82,7 +110,7 @@ impl Host {
 
     fn is_forgotten(&self) -> bool {
         let is_unused = self.residents.is_empty() && self.holders.is_empty() && self.dra_gpus.is_empty();
-        self.node.is_none() && self.fabric.is_none() && is_unused
+        self.node.is_none() && self.fabric.is_none() && is_unused && !self.is_upgrading
     }
 }
 

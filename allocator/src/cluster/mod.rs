@@ -19,6 +19,8 @@ pub struct Changes {
     pub(crate) domains: BTreeSet<Key>,
     pub(crate) hosts: BTreeSet<String>,
     pub(crate) cliques: BTreeSet<String>,
+    /// Whether a daemon's Pod has changed.
+    pub(crate) has_daemons: bool,
 }
 
 /// The cluster as last seen.
@@ -91,6 +93,11 @@ impl Cluster {
                 self.changes.domains.extend(listed);
                 self.changes.cliques.insert(write.key.name.clone());
             }
+            Kind::Pod => {
+                let node =
+                    self.pod(&write.key).filter(|pod| pod.is_daemon()).and_then(|pod| pod.bound_to.clone());
+                node.iter().for_each(|node| self.touch_host(node));
+            }
             _ => {}
         }
     }
@@ -138,6 +145,7 @@ impl Cluster {
                 let domains: Vec<_> = self.domains_in(&key.namespace).map(|it| it.meta.key.clone()).collect();
                 self.changes.domains.extend(domains);
             }
+            Body::Revision(_) => self.touch_all(),
             // These matter only to waiting groups, which every plan looks at.
             Body::VolumeClaim(_) | Body::Volume(_) | Body::Budget(_) => {}
         }
@@ -164,6 +172,9 @@ impl Cluster {
     fn index_ledger(&mut self, ledger: &Ledger, is_added: bool) {
         let clique = &ledger.meta.key.name;
         self.changes.cliques.insert(clique.clone());
+        for upgrade in &ledger.spec.upgrading {
+            self.hosts.edit(&upgrade.node, |host| host.is_upgrading = is_added);
+        }
         for entry in &ledger.spec.domains {
             let domain = Key::new(&entry.namespace, &entry.name);
             for member in &entry.members {
@@ -192,6 +203,10 @@ impl Cluster {
             });
             let holders = self.hosts.get(node).into_iter().flat_map(|host| &host.holders);
             self.changes.domains.extend(holders.map(|holder| holder.domain.clone()));
+            if pod.is_daemon() {
+                self.changes.has_daemons = true;
+                self.touch_host(node);
+            }
             let count = self.priorities.entry(pod.priority).or_default();
             *count = if is_added { *count + 1 } else { *count - 1 };
             self.priorities.retain(|_, count| *count > 0);

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::NodeSelector;
 
 use super::Cluster;
 use crate::model::{
-    Body, Budget, Claim, ClaimSource, Domain, Key, Kind, Ledger, Owner, Pod, Template, Wants,
+    Body, Budget, Claim, ClaimSource, Domain, Key, Kind, Ledger, Owner, Pod, Revision, Template, Wants,
 };
 
 /// Picks one variant out of a `Body`.
@@ -58,6 +58,15 @@ impl Cluster {
 
     pub(crate) fn ledger(&self, clique: &str) -> Option<&Ledger> {
         self.get(Kind::Clique, &Key::new("", clique)).and_then(only!(Ledger)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn ledgers(&self) -> impl Iterator<Item = &Arc<Ledger>> {
+        self.within(Kind::Clique, "").filter_map(only!(Ledger))
+    }
+
+    pub(crate) fn daemon_revision(&self) -> Option<&Revision> {
+        let all = self.objects.get(&Kind::ControllerRevision)?.values().map(|(_, body)| body);
+        all.filter_map(only!(Revision)).map(Arc::as_ref).max_by_key(|revision| revision.number)
     }
 
     /// The ledgers that list a domain of this name.

@@ -13,11 +13,14 @@ use std::sync::Arc;
 pub(crate) use claims::{Claim, Template, Wants};
 use cliquet_api::resources::{Clique, ComputeDomain, FabricNode, FabricNodeStatus};
 use cliquet_api::workloads::CONTROLLERS;
+use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::resource::v1 as dra;
 use kube::api::{ApiResource, GroupVersionKind, ObjectMeta};
-pub(crate) use objects::{Budget, Domain, GPU_DRIVER, Ledger, Node, Owner, OwnerRole};
+pub(crate) use objects::{
+    Budget, Domain, GPU_DRIVER, Ledger, Node, Owner, OwnerRole, REVISION_LABEL, Revision,
+};
 pub(crate) use pod::{Enrolment, Pod};
 pub(crate) use resources::Resources;
 pub(crate) use selectors::{node_matches, tolerates};
@@ -62,6 +65,8 @@ pub enum Kind {
     PersistentVolumeClaim,
     PersistentVolume,
     PodDisruptionBudget,
+    /// Only those of the daemon's DaemonSet.
+    ControllerRevision,
     /// The entry of [`CONTROLLERS`] at this position.
     Workload(usize),
 }
@@ -69,7 +74,14 @@ pub enum Kind {
 impl Kind {
     /// Every kind.
     pub fn all() -> impl Iterator<Item = Self> {
-        let ours = [Self::Node, Self::FabricNode, Self::Clique, Self::ComputeDomain, Self::Pod];
+        let ours = [
+            Self::Node,
+            Self::FabricNode,
+            Self::Clique,
+            Self::ComputeDomain,
+            Self::Pod,
+            Self::ControllerRevision,
+        ];
         let devices = [Self::ResourceClaim, Self::ResourceClaimTemplate, Self::ResourceSlice];
         let constraints = [Self::PersistentVolumeClaim, Self::PersistentVolume, Self::PodDisruptionBudget];
         ours.into_iter().chain(devices).chain(constraints).chain((0..CONTROLLERS.len()).map(Self::Workload))
@@ -89,6 +101,7 @@ impl Kind {
             Self::PersistentVolumeClaim => ApiResource::erase::<core::PersistentVolumeClaim>(&()),
             Self::PersistentVolume => ApiResource::erase::<core::PersistentVolume>(&()),
             Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
+            Self::ControllerRevision => ApiResource::erase::<ControllerRevision>(&()),
             Self::Workload(position) => {
                 let entry = &CONTROLLERS[position];
                 let kind = GroupVersionKind::gvk(entry.group, entry.version, entry.kind);
@@ -135,6 +148,7 @@ pub(crate) enum Body {
     Volume(Arc<core::NodeSelector>),
     Budget(Arc<Budget>),
     Owner(Arc<Owner>),
+    Revision(Arc<Revision>),
 }
 
 /// One version of one API object.
@@ -175,6 +189,7 @@ impl Object {
             Kind::PodDisruptionBudget => {
                 Budget::read(typed(value)?).map(|budget| Body::Budget(budget.into()))
             }
+            Kind::ControllerRevision => Revision::read(typed(value)?).map(|it| Body::Revision(it.into())),
             Kind::Workload(position) => {
                 Owner::read(&CONTROLLERS[position], &metadata, value).map(|owner| Body::Owner(owner.into()))
             }

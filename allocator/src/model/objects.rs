@@ -2,10 +2,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cliquet_api::containers::channel_containers;
-use cliquet_api::intent::Intent;
+use cliquet_api::intent::{BadAnnotation, Intent, waits_for_peers};
 use cliquet_api::names::{MANAGER, annotation, label};
 use cliquet_api::resources::{CliqueSpec, ComputeDomain, ComputeDomainSpec, ComputeDomainStatus};
 use cliquet_api::workloads::{Controller, WorkloadId};
+use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::resource::v1::ResourceSlice;
@@ -66,6 +67,7 @@ pub(crate) struct Domain {
     pub is_ours: bool,
     /// The clique chosen for it, and the version of the ledger that the choice was made on.
     pub choice: Option<(String, u64)>,
+    pub waits_for_peers: Result<bool, BadAnnotation>,
 }
 
 impl Domain {
@@ -78,6 +80,7 @@ impl Domain {
                 .annotations()
                 .get(annotation::CLIQUE)
                 .map(|clique| (clique.clone(), version.unwrap_or(0))),
+            waits_for_peers: waits_for_peers(domain.annotations()),
             finalizers: domain.metadata.finalizers.unwrap_or_default(),
             spec: domain.spec,
             status: domain.status,
@@ -99,11 +102,30 @@ impl Budget {
     }
 }
 
-/// A workload with at least one template whose Pods join a domain.
+/// On a DaemonSet's revisions and Pods.
+pub(crate) const REVISION_LABEL: &str = "controller-revision-hash";
+
+/// One version of the daemon's Pod template. The one with the highest number is current.
+#[derive(Debug)]
+pub(crate) struct Revision {
+    pub namespace: String,
+    pub number: i64,
+    pub hash: String,
+}
+
+impl Revision {
+    pub(super) fn read(revision: ControllerRevision) -> Option<Self> {
+        let hash = revision.labels().get(REVISION_LABEL)?.clone();
+        Some(Self { namespace: revision.namespace()?, number: revision.revision, hash })
+    }
+}
+
+/// A workload with a template whose Pods join a domain, or one that creates its Pods in stages.
 #[derive(Debug)]
 pub(crate) struct Owner {
     pub id: WorkloadId,
     pub is_from_helm: bool,
+    pub is_staged: bool,
     pub roles: Vec<OwnerRole>,
 }
 
@@ -124,7 +146,13 @@ pub(crate) struct OwnerRole {
 impl Owner {
     pub(super) fn read(controller: &Controller, metadata: &ObjectMeta, object: &Value) -> Option<Self> {
         let namespace = metadata.namespace.as_deref()?;
-        let roles = controller.roles(object).into_iter().filter_map(|role| {
+        let roles = controller.roles(object);
+        // Pods of a hand-written domain have no index, only a claim.
+        let has_claims = roles
+            .iter()
+            .filter_map(|role| role.template.spec.as_ref())
+            .any(|it| it.resource_claims.is_some());
+        let roles = roles.into_iter().filter_map(|role| {
             let is_nested = controller.is_nested(&role);
             let (spec, metadata) = (role.template.spec?, role.template.metadata?);
             let intent = Intent::parse(metadata.annotations.as_ref()).ok()??;
@@ -149,8 +177,9 @@ impl Owner {
         let owner = Self {
             id: WorkloadId { kind: controller.kind.to_owned(), name: metadata.name.clone()? },
             is_from_helm: manager.is_some_and(|manager| manager == "Helm"),
+            is_staged: (controller.is_staged)(object),
             roles: roles.collect(),
         };
-        (!owner.roles.is_empty()).then_some(owner)
+        (!owner.roles.is_empty() || (owner.is_staged && has_claims)).then_some(owner)
     }
 }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::Intent;
-use cliquet_api::names::{GATE, POD_CLAIM, annotation, label};
+use cliquet_api::names::{DAEMON_SET, GATE, POD_CLAIM, annotation, label};
 use cliquet_api::workloads::{self, Member, WorkloadId};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
@@ -23,6 +23,11 @@ pub(crate) struct Pod {
     /// The node on which the scheduler is making room for it.
     pub nominated_to: Option<String>,
     pub is_pending: bool,
+    /// When its sandbox was made, which is after its claims were prepared.
+    pub started: Option<Timestamp>,
+    pub is_ready: bool,
+    /// The top-level owner of a Pod with claims of its own.
+    pub workload: Option<WorkloadId>,
     /// Not ready yet, and not failing over and over either.
     pub is_starting: bool,
     /// When its grace period ends, once it is terminating.
@@ -65,6 +70,7 @@ impl Pod {
             |kind: &str| status?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind);
         let unschedulable = condition("PodScheduled")
             .filter(|it| matches!(it.reason.as_deref(), Some("Unschedulable" | "SchedulerError")));
+        let is_ready = condition("Ready").is_some_and(|ready| ready.status == "True");
         let shape = Shape::read(pod, spec, &meta.key.namespace);
         Some(Self {
             created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
@@ -76,8 +82,12 @@ impl Pod {
                 .and_then(|status| status.nominated_node_name.clone())
                 .filter(|it| !it.is_empty()),
             is_pending: phase == "Pending",
-            is_starting: condition("Ready").is_none_or(|ready| ready.status != "True")
-                && !status.is_some_and(is_failing),
+            started: condition("PodReadyToStartContainers")
+                .filter(|it| it.status == "True")
+                .and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
+            is_ready,
+            workload: (!shape.claims.is_empty()).then(|| workloads::member(pod).workload),
+            is_starting: !is_ready && !status.is_some_and(is_failing),
             ends_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             unschedulable: unschedulable.map(|it| it.message.clone().unwrap_or_default()),
             has_annotations: pod.metadata.annotations.as_ref().is_some_and(|all| !all.is_empty()),
@@ -104,6 +114,10 @@ impl Pod {
     /// DaemonSet and static Pods come straight back to their node, so evicting them frees nothing.
     pub fn belongs_to_node(&self) -> bool {
         self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node")
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet" && owner.name == DAEMON_SET)
     }
 
     /// All of its claims, ours included.

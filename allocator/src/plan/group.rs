@@ -114,6 +114,8 @@ pub(super) struct Group<'a> {
     pub guarded: BTreeSet<HostId>,
     /// Why it waits, for its status.
     pub obstacle: Option<Obstacle>,
+    /// Why no container may start, if they wait for their peers.
+    pub barrier: Option<Obstacle>,
     /// The uids of the Pods that this plan tells why they wait.
     pub told: BTreeSet<String>,
     pub writes: Vec<Write>,
@@ -137,6 +139,7 @@ impl<'a> Group<'a> {
             kept: BTreeSet::new(),
             guarded: BTreeSet::new(),
             obstacle: None,
+            barrier: None,
             told: BTreeSet::new(),
             writes: Vec::new(),
         }

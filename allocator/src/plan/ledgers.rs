@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use cliquet_api::resources::{CliqueSpec, LedgerDomain, LedgerMember};
+use cliquet_api::resources::{CliqueSpec, LedgerDomain, LedgerMember, MemberIdentity};
+use cliquet_certs::imex::needs_signing;
 
 use super::group::Group;
 use super::notices::Obstacle;
@@ -12,7 +13,7 @@ use crate::cluster::Host;
 use crate::model::{Domain, Kind, Ledger};
 
 impl<'a> Round<'a> {
-    fn draft(&mut self, ledger: &'a Ledger) -> &mut CliqueSpec {
+    pub fn draft(&mut self, ledger: &'a Ledger) -> &mut CliqueSpec {
         self.ledgers.entry(&ledger.meta.key.name).or_insert_with(|| ledger.spec.clone())
     }
 
@@ -27,7 +28,7 @@ impl<'a> Round<'a> {
             return self.plan.writes.push(writes::delete("delete the ledger", Kind::Clique, &ledger.meta));
         }
         let draft = self.draft(ledger);
-        for LedgerDomain { uid, members, .. } in &mut draft.domains {
+        for LedgerDomain { uid, members, authority, .. } in &mut draft.domains {
             members.retain_mut(|member| {
                 let Some(host) = hosts.get(&member.node).filter(|host| host.node.is_some()) else {
                     return false;
@@ -36,6 +37,9 @@ impl<'a> Round<'a> {
                 let Some(status) = &host.fabric else { return true };
                 if !status.address.is_empty() {
                     member.address.clone_from(&status.address);
+                }
+                if authority.is_some() {
+                    take_key(member, &status.public_key);
                 }
                 let has_moved =
                     status.clique != clique && (host.is_off_fabric() || !status.clique.is_empty());
@@ -123,6 +127,12 @@ impl<'a> Round<'a> {
                 format!("its node {} serves another ComputeDomain", host.name),
             ));
         }
+        if draft.upgrading.iter().any(|upgrade| upgrade.node == host.name) {
+            return Err(Obstacle::new(
+                "NodeTaken",
+                format!("its node {} is having its daemon replaced", host.name),
+            ));
+        }
         let siblings: Vec<_> = self.cluster.hosts.in_clique(host.clique()).collect();
         let position = draft.domains.iter().position(|entry| entry.uid == *uid).unwrap_or_else(|| {
             let slots = self.settings.nodes_per_clique.max(siblings.len().try_into().unwrap_or(u32::MAX));
@@ -131,9 +141,9 @@ impl<'a> Round<'a> {
                 uid: uid.clone(),
                 namespace,
                 name,
-                channel: 0,
                 slots,
-                members: Vec::new(),
+                authority: self.settings.imex_mutual_tls.then(Default::default),
+                ..LedgerDomain::default()
             });
             draft.domains.len() - 1
         });
@@ -159,7 +169,12 @@ impl<'a> Round<'a> {
                 Obstacle::new("NoSlot", message)
             })?;
         let address = host.fabric.as_ref().map(|status| status.address.clone()).unwrap_or_default();
-        entry.members.push(LedgerMember { node: host.name.clone(), slot, address, direct, leaving: None });
+        let mut member =
+            LedgerMember { node: host.name.clone(), slot, address, direct, ..LedgerMember::default() };
+        if let Some(status) = host.fabric.as_ref().filter(|_| entry.authority.is_some()) {
+            take_key(&mut member, &status.public_key);
+        }
+        entry.members.push(member);
         Ok(())
     }
 
@@ -194,7 +209,16 @@ impl<'a> Round<'a> {
     pub fn write_ledgers(&mut self) {
         let drafts =
             self.ledgers.iter().filter_map(|(clique, draft)| Some((self.cluster.ledger(clique)?, draft)));
-        let changed = drafts.filter(|(ledger, draft)| ledger.spec != **draft);
+        // Writing a ledger is what gets its certificates signed.
+        let changed = drafts
+            .filter(|(ledger, draft)| ledger.spec != **draft || draft.domains.iter().any(needs_signing));
         self.plan.writes.extend(changed.map(|(ledger, draft)| writes::update_ledger(ledger, draft)));
+    }
+}
+
+/// A new daemon has a new key. Its certificate is signed as the ledger is written.
+fn take_key(member: &mut LedgerMember, key: &str) {
+    if !key.is_empty() && member.identity.as_ref().is_none_or(|identity| identity.public_key != key) {
+        member.identity = Some(MemberIdentity { public_key: key.to_owned(), certificate: String::new() });
     }
 }

@@ -11,14 +11,17 @@ mod members;
 mod neighbours;
 mod nodes;
 mod notices;
+mod peers;
 mod place;
 mod preempt;
 mod release;
 mod round;
 mod search;
 mod sizing;
+mod starts;
 mod status;
 mod timers;
+mod upgrades;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -52,6 +55,9 @@ pub struct Settings {
     /// The length of a domain's IMEX node list, unless its clique has more nodes
     #[arg(long, value_name = "COUNT", default_value_t = 18, value_parser = clap::value_parser!(u32).range(1..=1024))]
     pub nodes_per_clique: u32,
+    /// Whether the IMEX of new domains uses mutual TLS
+    #[arg(long, value_name = "BOOL", default_value_t = false, action = clap::ArgAction::Set)]
+    pub imex_mutual_tls: bool,
 }
 
 impl Default for Settings {
@@ -87,6 +93,8 @@ pub struct Planner {
     unsettled: HashSet<String>,
     /// The nodes that had our taint, or should have had it, after the last plan.
     tainted: BTreeSet<String>,
+    /// The cliques whose daemons are replaced only once one of the new revision has become ready.
+    postponed: BTreeSet<String>,
     /// A ledger or node that the API server will not let us write. It may hold up any group.
     refusal: Option<(Key, Obstacle)>,
 }
@@ -111,12 +119,16 @@ impl Planner {
 
     /// Plans for what has changed, for every waiting group, and for the timers that are due.
     pub fn plan(&mut self, cluster: &Cluster, changes: Changes, now: Timestamp) -> Plan {
-        let Changes { mut domains, hosts, cliques } = changes;
+        let Changes { mut domains, hosts, mut cliques, has_daemons } = changes;
+        if has_daemons {
+            cliques.append(&mut self.postponed);
+        }
         domains.extend(
             self.memories.iter().filter(|(_, memory)| memory.is_due(now)).map(|(key, _)| key.clone()),
         );
         let mut round = Round::new(cluster, &self.settings, now, std::mem::take(&mut self.unsettled));
         cliques.iter().for_each(|clique| round.tidy_ledger(clique));
+        self.postponed.extend(round.replace_daemons(&cliques, &hosts));
 
         let mut groups = Vec::new();
         for key in domains {
@@ -131,6 +143,8 @@ impl Planner {
             round.place(&mut group);
             round.give_up_unused_nodes(&group);
             round.explain_stall(&mut group, self.refusal.as_ref().map(|(_, obstacle)| obstacle));
+            round.keep_barrier(&mut group);
+            round.watch_starts(&mut group);
             round.keep_status(&mut group);
             self.memories.extend(round.conclude(group));
         }

@@ -1,14 +1,16 @@
-//! Our labels and our taint on nodes.
+//! Our labels, our taint and our Events on nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use cliquet_api::names::label;
+use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState};
 
 use super::group::Memory;
+use super::notices::{Obstacle, listed};
 use super::round::Round;
-use super::writes;
+use super::{Topic, writes};
 use crate::cluster::Host;
-use crate::model::Key;
+use crate::model::{Key, Kind};
 
 impl Round<'_> {
     /// Corrects these nodes and all reserved ones. It returns those that have the taint or should.
@@ -35,6 +37,8 @@ impl Round<'_> {
             } else if let Some((key, value)) = wrong_label(host) {
                 self.plan.writes.push(writes::label_node(node, key, value));
             }
+            let news = host.fabric.iter().flat_map(|status| faults(status));
+            self.plan.notices.extend(news.map(|(topic, fault)| fault.about(Kind::Node, &node.meta, topic)));
             tainted.extend(actual.or(wanted).map(|_| name.clone()));
         }
         tainted
@@ -54,4 +58,26 @@ fn wrong_label(host: &Host) -> Option<(&'static str, Option<&str>)> {
         Some(_) if !is_serving && host.holders.is_empty() => Some((label::IN_USE, None)),
         _ => None,
     }
+}
+
+fn faults(status: &FabricNodeStatus) -> impl Iterator<Item = (Topic, Obstacle)> + use<> {
+    let FabricNodeStatus { fabric, imex, write_error, damaged, .. } = status;
+    let fault = match fabric.state {
+        FabricState::Healthy if imex.state == ImexState::Failed => {
+            Some(Obstacle::new("ImexFailed", &imex.reason))
+        }
+        FabricState::Healthy | FabricState::Absent => (!write_error.is_empty())
+            .then(|| Obstacle::new("NodeUnable", format!("cliquet-plugin {write_error}"))),
+        state => {
+            Some(Obstacle::new("FabricUnwell", format!("the NVLink fabric is {state:?}: {}", fabric.reason)))
+        }
+    };
+    let damage = (!damaged.is_empty()).then(|| {
+        let message = format!(
+            "the records of the claims {} cannot be read; the node stays held until they end",
+            listed(damaged)
+        );
+        (Topic::Damage, Obstacle::new("RecordDamaged", message))
+    });
+    fault.map(|fault| (Topic::Fault, fault)).into_iter().chain(damage)
 }

@@ -12,6 +12,14 @@ pub enum Topic {
     Size,
     /// Why it was evicted.
     Eviction,
+    /// That it does not wait for its peers, although it asked to.
+    Barrier,
+    /// That an IMEX of its domain has ended under it.
+    Restart,
+    /// What is wrong with a node.
+    Fault,
+    /// That a node has a damaged record.
+    Damage,
 }
 
 /// The current text of one Event.

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use cliquet_api::resources::{ComputeDomainStatus, DomainNode, ImexState, ImexStatus, Readiness};
+use cliquet_api::resources::{ComputeDomainStatus, DomainNode, Readiness};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::group::Group;
-use super::notices::{Obstacle, counted, listed, placed};
+use super::notices::{Obstacle, counted, placed};
+use super::peers::Members;
 use super::round::Round;
 use super::writes;
 use crate::model::{Domain, Kind};
@@ -41,50 +42,40 @@ impl<'a> Round<'a> {
         }
     }
 
-    fn imex(&self, node: &str) -> Option<&'a ImexStatus> {
-        self.cluster.hosts.get(node)?.fabric.as_ref().map(|status| &status.imex)
-    }
-
     fn status(&self, group: &Group, domain: &Domain) -> ComputeDomainStatus {
-        let nodes = self.nodes(group, domain);
-        let unready: Vec<_> =
-            nodes.iter().filter(|node| node.status != Readiness::Ready).map(|it| &it.name).collect();
-        let wanted = domain.spec.num_nodes.max(domain.is_ours.into());
-        let problem = if let Some(first) = unready.first() {
-            let is_up = self
-                .cluster
-                .hosts
-                .get(first)
-                .and_then(|host| host.node.as_ref())
-                .is_some_and(|it| it.is_ready);
-            let why = self.imex(first).filter(|_| is_up).map_or("the node is not ready", |imex| &imex.reason);
-            Some(Obstacle::new(
-                "ImexNotReady",
-                format!("IMEX is not ready on {}; {first}: {why}", listed(&unready)),
-            ))
-        } else if nodes.len() < wanted as usize {
-            let message = format!("{} of {} joined", nodes.len(), counted(wanted, "node"));
-            Some(group.obstacle.clone().unwrap_or_else(|| match domain.is_ours {
-                true => Obstacle::new("NoPods", "no Pod holds a node"),
-                false => Obstacle::new("TooFewNodes", message),
-            }))
-        } else {
-            group.obstacle.clone().filter(|obstacle| obstacle.reason == "TemplateTaken")
-        };
-        let cut_off = nodes.iter().filter_map(|node| {
-            let imex = self
-                .imex(&node.name)
-                .filter(|imex| imex.domain == domain.meta.uid && !imex.unreachable.is_empty())?;
-            Some(format!("{} does not reach {}", node.name, listed(&imex.unreachable)))
+        let (nodes, uid) = (self.nodes(group, domain), &domain.meta.uid);
+        let entries = self.cluster.ledgers_of(&group.key).filter_map(|ledger| ledger.spec.domain(uid));
+        let members: Members =
+            entries.map(|entry| entry.active().map(|it| it.node.clone()).collect()).collect();
+        let empty = nodes.is_empty().then(|| Obstacle::new("NoPods", "no Pod holds a node"));
+        let (unready, wanted) =
+            (self.unready(uid, &members), domain.spec.num_nodes.max(domain.is_ours.into()));
+        let too_few = (nodes.len() < wanted as usize).then(|| {
+            let joined = format!("{} of {} joined", nodes.len(), counted(wanted, "node"));
+            let own = empty
+                .clone()
+                .filter(|_| domain.is_ours)
+                .unwrap_or_else(|| Obstacle::new("TooFewNodes", joined));
+            group.obstacle.clone().unwrap_or(own)
         });
-        let cut_off = Some(cut_off.take(4).collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty());
-        let mut ready = format!("IMEX is ready on {}", counted(nodes.len(), "node"));
-        ready.extend(group.obstacle.as_ref().map(|obstacle| format!("; a Pod waits: {}", obstacle.message)));
+        let taken = group.obstacle.clone().filter(|obstacle| obstacle.reason == "TemplateTaken");
+        let problem = unready.clone().or(too_few.clone()).or(taken);
         let status = if problem.is_none() { Readiness::Ready } else { Readiness::NotReady };
-        let cut_off = cut_off.map(|message| Obstacle::new("PeersUnreachable", message));
+
+        let (count, unready) = (counted(nodes.len(), "node"), unready.or(empty.clone()));
+        let serving = format!("IMEX is ready on {count}");
+        let waiting = group.obstacle.as_ref().map(|obstacle| format!("; a Pod waits: {}", obstacle.message));
+        let cut_off = unready.clone().or_else(|| self.disconnected(&members));
         let conditions = vec![
-            self.condition(domain, "Ready", problem, &ready),
-            self.condition(domain, "PeersConnected", cut_off, "no node reports an unreachable peer"),
+            self.condition(domain, "Ready", problem, &(serving.clone() + &waiting.unwrap_or_default())),
+            self.condition(
+                domain,
+                "Placed",
+                group.obstacle.clone().or(too_few).or(empty),
+                &format!("it holds {count}"),
+            ),
+            self.condition(domain, "IMEXReady", unready, &serving),
+            self.condition(domain, "PeersConnected", cut_off, "each node reaches every other in its clique"),
         ];
         ComputeDomainStatus { status, nodes, conditions }
     }
@@ -93,15 +84,8 @@ impl<'a> Round<'a> {
         let mut nodes = BTreeMap::new();
         for ledger in self.cluster.ledgers_of(&group.key) {
             for member in ledger.spec.domain(&domain.meta.uid).into_iter().flat_map(|entry| entry.active()) {
-                let is_up = self
-                    .cluster
-                    .hosts
-                    .get(&member.node)
-                    .and_then(|it| it.node.as_ref())
-                    .is_some_and(|it| it.is_ready);
-                let serves =
-                    |imex: &ImexStatus| imex.state == ImexState::Ready && imex.domain == domain.meta.uid;
-                let is_ready = is_up && self.imex(&member.node).is_some_and(serves);
+                let host = self.cluster.hosts.get(&member.node);
+                let is_ready = host.is_some_and(|host| host.imex_fault(&domain.meta.uid).is_none());
                 nodes.insert(
                     member.node.as_str(),
                     DomainNode {

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use cliquet_api::domain::{short_hash, with_suffix};
 use cliquet_api::names::MANAGER;
-use cliquet_service::cluster::Limiter;
+use cliquet_service::backoff::Backoff;
+use cliquet_service::cluster::{CallError, Limiter};
 use cliquet_service::process::lock;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
@@ -16,7 +17,7 @@ use kube::{Api, Client};
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use tracing::warn;
 
 use crate::plan::{Notice, Topic};
@@ -27,6 +28,8 @@ const UPDATE_AFTER: Duration = Duration::from_secs(2);
 /// The API server forgets Events after an hour by default.
 const RENEW_AFTER: Duration = Duration::from_secs(20 * 60);
 const MAX_MESSAGE_BYTES: usize = 1024;
+/// Beyond this, a new warning is dropped. The planner repeats it for as long as it holds.
+const MAX_ENTRIES: usize = 200_000;
 
 type Id = (String, Topic);
 
@@ -48,7 +51,7 @@ struct Outbox {
 impl Outbox {
     fn tell(&mut self, notice: Notice, now: Instant) {
         let id = (notice.uid.clone(), notice.topic);
-        if !notice.is_warning && !self.entries.contains_key(&id) {
+        if (!notice.is_warning || self.entries.len() >= MAX_ENTRIES) && !self.entries.contains_key(&id) {
             return;
         }
         let new = || Entry {
@@ -104,7 +107,7 @@ impl Reporter {
 
 async fn deliver(client: Client, shared: Arc<(Mutex<Outbox>, Notify)>) {
     let ((outbox, news), limiter) = (&*shared, Limiter::new(EVENTS_PER_SECOND, 1));
-    let mut forget_at = Instant::now() + RENEW_AFTER;
+    let (mut forget_at, mut backoff) = (Instant::now() + RENEW_AFTER, Backoff::default());
     loop {
         let now = Instant::now();
         if now >= forget_at {
@@ -119,13 +122,20 @@ async fn deliver(client: Client, shared: Arc<(Mutex<Outbox>, Notify)>) {
                 continue;
             }
         };
-        let api = Api::<Event>::namespaced(client.clone(), &notice.key.namespace);
+        let namespace = if notice.key.namespace.is_empty() { "default" } else { &notice.key.namespace };
+        let api = Api::<Event>::namespaced(client.clone(), namespace);
         if let Err(error) =
             limiter.call(api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(event))).await
         {
             warn!(object = %notice.key, notice.message, %error, "cannot write an Event");
-            // Without a record of it, the next plan that says the same queues it again.
-            lock(outbox).entries.remove(&(notice.uid, notice.topic));
+            // Without a record of it, the same notice is queued again. A namespace that is ending answers 403.
+            lock(outbox).entries.remove(&(notice.uid.clone(), notice.topic));
+            if error.is_passing() && !matches!(error, CallError::Refused { code: 403, .. }) {
+                lock(outbox).tell(notice, Instant::now());
+                sleep(backoff.delay()).await;
+            }
+        } else {
+            backoff.reset();
         }
     }
 }

@@ -13,6 +13,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
+use super::signer::Signer;
 use super::watches::read;
 use crate::model::{Key, Kind, Object};
 use crate::plan::{Action, Write};
@@ -54,9 +55,10 @@ pub(super) struct Answer {
     pub refusal: Option<String>,
 }
 
-pub(super) async fn send(client: &Client, limiter: &Limiter, write: &Write) -> Answer {
+pub(super) async fn send(client: &Client, limiter: &Limiter, signer: &Signer, write: &Write) -> Answer {
     let (purpose, object) = (write.purpose, write.key.to_string());
-    match call(client, limiter, write).await {
+    let signed = signer.complete(write).await;
+    match call(client, limiter, signed.as_ref().unwrap_or(write)).await {
         Ok(written) => {
             info!(purpose, object, "wrote");
             Answer { object: written.and_then(|it| read(write.kind, it)), refusal: None }

@@ -2,6 +2,8 @@
 
 mod events;
 mod executor;
+mod signer;
+pub mod uninstall;
 mod watches;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +18,7 @@ use tracing::{debug, info, warn};
 
 use self::events::Reporter;
 use self::executor::{Attempts, send};
+use self::signer::Signer;
 use crate::cluster::Cluster;
 use crate::model::{Key, Kind, Object};
 use crate::plan::{Planner, Settings, Write};
@@ -46,7 +49,7 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
     }
     info!("read the cluster");
 
-    let reporter = Reporter::start(client.clone());
+    let (reporter, signer) = (Reporter::start(client.clone()), Signer::new(client.clone()));
     let (limiter, mut attempts) = (Limiter::new(writes_per_second, CALLS_IN_FLIGHT), Attempts::default());
     // Timers must not jump with the wall clock.
     let (started, epoch) = (Instant::now(), Timestamp::now());
@@ -66,7 +69,7 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
         let mut writes = plan.writes;
         let mut later = attempts.hold_back(&mut writes, now);
         debug!(writes = writes.len(), ?planning, "planned");
-        let answers = join_all(writes.iter().map(|write| send(&client, &limiter, write))).await;
+        let answers = join_all(writes.iter().map(|write| send(&client, &limiter, &signer, write))).await;
         for (write, answer) in writes.iter().zip(answers) {
             planner.note_refusal(write, answer.refusal.as_deref());
             match answer.object {
@@ -89,7 +92,7 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
                 () = sleep_until(wake_at) => {}
             }
         }
-        while let Ok((kind, change)) = changes.try_recv() {
+        for (kind, change) in std::iter::from_fn(|| changes.try_recv().ok()).take(watches::MAX_QUEUED) {
             take_in(&mut cluster, kind, change);
         }
     }

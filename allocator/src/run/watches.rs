@@ -4,29 +4,38 @@ use kube::api::DynamicObject;
 use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 use serde_json::json;
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::sync::mpsc::{Receiver, channel};
 use tokio::task::JoinSet;
 use tracing::warn;
 
 use crate::model::{GPU_DRIVER, Kind, Object};
 
+/// Beyond this the watches wait, and one that falls too far behind lists again.
+pub(super) const MAX_QUEUED: usize = 16_384;
+
 /// An object that cannot be read is `None`.
-type Changes = UnboundedReceiver<(Kind, Change<Option<Object>>)>;
+type Changes = Receiver<(Kind, Change<Option<Object>>)>;
 
 /// Watches every kind until the set of tasks is dropped. Each kind's first change is its full list.
 pub(super) fn start(client: &Client) -> (JoinSet<()>, Changes) {
-    let (sender, receiver) = unbounded_channel();
+    let (sender, receiver) = channel(MAX_QUEUED);
     let tasks = Kind::all().map(|kind| {
         let config = match kind {
             Kind::Pod => Config::default().fields("status.phase!=Succeeded,status.phase!=Failed"),
             Kind::ResourceSlice => Config::default().fields(&format!("spec.driver={GPU_DRIVER}")),
+            Kind::ControllerRevision => {
+                Config::default().labels("app.kubernetes.io/name=cliquet,app.kubernetes.io/component=daemon")
+            }
             _ => Config::default(),
         };
-        let api = Api::all_with(client.clone(), &kind.resource());
+        let api = match kind {
+            Kind::ControllerRevision => Api::default_namespaced_with(client.clone(), &kind.resource()),
+            _ => Api::all_with(client.clone(), &kind.resource()),
+        };
         let (mut changes, sender) = (watch(api, config, move |object| read(kind, object)), sender.clone());
         async move {
             while let Some(change) = changes.next().await
-                && sender.send((kind, change)).is_ok()
+                && sender.send((kind, change)).await.is_ok()
             {}
         }
     });

@@ -14,10 +14,26 @@ pub struct CliqueSpec {
     /// Raised to make a write fail that a former leader may still have in flight.
     #[serde(default)]
     pub fence: u32,
+    /// The idle nodes whose daemon is being replaced. No domain may take them meanwhile.
+    #[serde(default)]
+    pub upgrading: Vec<DaemonUpgrade>,
+}
+
+/// An outdated daemon that may be stopped.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DaemonUpgrade {
+    /// Its node.
+    pub node: String,
+    /// The uid of its Pod.
+    pub pod_uid: String,
+    /// A resourceVersion of that Pod, which tells its successor from its forerunner.
+    pub pod_version: String,
 }
 
 /// One domain's share of a clique.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct LedgerDomain {
     /// The ComputeDomain's uid.
     pub uid: String,
@@ -31,6 +47,32 @@ pub struct LedgerDomain {
     pub slots: u32,
     /// Its nodes.
     pub members: Vec<LedgerMember>,
+    /// While set, no new claim is prepared, because the members do not all reach each other.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_peers: bool,
+    /// Present if its IMEX uses mutual TLS. That is fixed when the entry is made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub authority: Option<DomainAuthority>,
+}
+
+/// The CA of one IMEX domain. Both fields are empty until it has been made.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DomainAuthority {
+    /// Its certificate, in PEM.
+    pub certificate: String,
+    /// Its key, encrypted with one that only the allocator can read.
+    pub sealed_key: String,
+}
+
+/// What a daemon shows its peers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MemberIdentity {
+    /// The daemon's public key, in PEM.
+    pub public_key: String,
+    /// The certificate for that key, or empty until it has been signed.
+    pub certificate: String,
 }
 
 /// A node that a domain holds.
@@ -47,6 +89,9 @@ pub struct LedgerMember {
     /// Set once the node is to be given up. It is free when its FabricNode lists this token as released.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leaving: Option<String>,
+    /// Present if its domain uses mutual TLS.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<MemberIdentity>,
 }
 
 impl CliqueSpec {

@@ -69,7 +69,8 @@ pub struct ComputeDomainStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[x_kube(merge_strategy = ListMerge::Map(vec!["name".into()]))]
     pub nodes: Vec<DomainNode>,
-    /// The `Ready` condition, which gives the reason for `status`. NVIDIA's CRD drops this field.
+    /// `Ready`, which gives the reason for `status`, then `Placed`, `IMEXReady` and `PeersConnected`.
+    /// NVIDIA's CRD drops this field.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[x_kube(merge_strategy = ListMerge::Map(vec!["type".into()]))]
     pub conditions: Vec<Condition>,

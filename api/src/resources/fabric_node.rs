@@ -1,3 +1,4 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ pub struct FabricNodeSpec {}
 
 /// What a node's plugin sees.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct FabricNodeStatus {
     /// The clique, from NVML. It is kept while the fabric is unwell, and empty if there never was one.
     pub clique: String,
@@ -22,12 +23,21 @@ pub struct FabricNodeStatus {
     pub fabric: FabricHealth,
     /// The address of the daemon, or empty if it has not been heard from.
     pub address: String,
+    /// The daemon's public key, in PEM, for domains that use mutual TLS.
+    pub public_key: String,
     /// What IMEX does.
     pub imex: ImexStatus,
     /// The uids of the domains that have a claim prepared here although the ledger does not list this node.
     pub unlisted: Vec<String>,
     /// The `leaving` tokens of the ledger that this node has seen, with nothing prepared.
     pub released: Vec<String>,
+    /// Why the plugin cannot write a claim's files, or empty.
+    pub write_error: String,
+    /// The uids of the prepared claims whose record cannot be read.
+    pub damaged: Vec<String>,
+    /// When a Prepare that had failed last became possible, so that its Pod can be woken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unblocked_at: Option<MicroTime>,
 }
 
 /// The health of a node's fabric.
@@ -47,8 +57,12 @@ pub enum FabricState {
     Healthy,
     /// A GPU has yet to register.
     Registering,
-    /// A GPU failed to register or is unwell, or the GPUs disagree.
+    /// A GPU failed to register or is unwell.
     Unhealthy,
+    /// The GPUs are in different cliques.
+    Mixed,
+    /// The GPUs have left the clique in which claims are still prepared.
+    Changed,
     /// The node has no multi-node NVLink.
     Absent,
     /// NVML cannot be loaded, does not answer or sees no GPU.
@@ -68,8 +82,13 @@ pub struct ImexStatus {
     pub domain: String,
     /// Its slot in that domain.
     pub slot: u32,
-    /// The members of that domain that it has no connection to.
+    /// The other members of that domain that it is connected to.
+    pub connected: Vec<String>,
+    /// Those that it is not.
     pub unreachable: Vec<String>,
+    /// When it last started or ended for that domain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<MicroTime>,
 }
 
 /// The state of a node's IMEX.

@@ -68,6 +68,8 @@ pub struct Controller {
     member: fn(&PodFacts) -> Option<Member>,
     /// Expands the top-level object.
     roles: fn(&Value) -> Vec<Role>,
+    /// Whether that object has some of its Pods created only once others run.
+    pub is_staged: fn(&Value) -> bool,
 }
 
 impl Controller {

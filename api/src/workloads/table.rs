@@ -38,6 +38,7 @@ pub static CONTROLLERS: &[Controller] = &[
                 Role { replicas, first_ordinal: 1, ..role("worker", worker, workers) },
             ]
         },
+        is_staged: |set| set["spec"]["startupPolicy"] == "LeaderReady",
     },
     // A TrainJob runs as a JobSet of the same name.
     Controller {
@@ -73,6 +74,11 @@ pub static CONTROLLERS: &[Controller] = &[
             });
             jobs.collect()
         },
+        is_staged: |set| {
+            set["spec"]["startupPolicy"]["startupPolicyOrder"] == "InOrder"
+                || items(&set["spec"]["replicatedJobs"]).any(|job| job["dependsOn"].is_array())
+                || set["metadata"]["annotations"]["alpha.jobset.sigs.k8s.io/exclusive-topology"].is_string()
+        },
     },
     Controller {
         group: "kubeflow.org",
@@ -86,6 +92,10 @@ pub static CONTROLLERS: &[Controller] = &[
             // Any other launcher may be created only once the workers are ready, and needs no room with them.
             let launcher = Role { pods: first_ordinal, ..kubeflow_role(job, specs, "Launcher") };
             vec![launcher, Role { first_ordinal, ..kubeflow_role(job, specs, "Worker") }]
+        },
+        is_staged: |job| {
+            job["spec"]["launcherCreationPolicy"] == "WaitForWorkersReady"
+                && job["spec"]["runLauncherAsWorker"] == true
         },
     },
     Controller {
@@ -107,6 +117,7 @@ pub static CONTROLLERS: &[Controller] = &[
                 Role { first_ordinal, ..kubeflow_role(job, specs, "Worker") },
             ]
         },
+        is_staged: |_| false,
     },
     // RayJobs and RayServices run as RayClusters.
     Controller {
@@ -141,6 +152,7 @@ pub static CONTROLLERS: &[Controller] = &[
             });
             workers.chain([Role { unit: "headgroup".to_owned(), ..head }]).collect()
         },
+        is_staged: |_| false,
     },
     Controller {
         group: "grove.io",
@@ -149,6 +161,10 @@ pub static CONTROLLERS: &[Controller] = &[
         plural: "podcliquesets",
         member: grove_member,
         roles: grove_roles,
+        is_staged: |set| {
+            items(&set["spec"]["template"]["podCliqueScalingGroups"])
+                .any(|group| count(&group["replicas"], 1) > count(&group["minAvailable"], 1))
+        },
     },
     // Each run of a CronJob is a Job, and a workload of its own.
     Controller {
@@ -158,6 +174,7 @@ pub static CONTROLLERS: &[Controller] = &[
         plural: "jobs",
         member: |pod| Some(Member { ordinal: pod.number(COMPLETION_INDEX), ..member_of(pod.owner("Job")?) }),
         roles: |job| vec![job_role(job)],
+        is_staged: |_| false,
     },
     Controller {
         group: "apps",
@@ -168,6 +185,7 @@ pub static CONTROLLERS: &[Controller] = &[
         roles: |set| {
             vec![Role { first_ordinal: count(&set["spec"]["ordinals"]["start"], 0), ..replicated_role(set) }]
         },
+        is_staged: |set| set["spec"]["podManagementPolicy"] != "Parallel",
     },
     Controller {
         group: "apps",
@@ -179,6 +197,7 @@ pub static CONTROLLERS: &[Controller] = &[
             Some(member_of(pod.owner("ReplicaSet")?.strip_suffix(revision)?.strip_suffix('-')?))
         },
         roles: |deployment| vec![replicated_role(deployment)],
+        is_staged: |_| false,
     },
 ];
 

@@ -29,6 +29,24 @@ spec:
                 items:
                   description: One domain's share of a clique.
                   properties:
+                    authority:
+                      description: Present if its IMEX uses mutual TLS. That is fixed when the entry is made.
+                      nullable: true
+                      properties:
+                        certificate:
+                          default: ""
+                          description: Its certificate, in PEM.
+                          type: string
+                        sealedKey:
+                          default: ""
+                          description: Its key, encrypted with one that only the allocator can read.
+                          type: string
+                      type: object
+                    awaitsPeers:
+                      description: >-
+                        While set, no new claim is prepared, because the members do not all reach each
+                        other.
+                      type: boolean
                     channel:
                       description: Its IMEX channel.
                       format: uint32
@@ -45,6 +63,19 @@ spec:
                           direct:
                             description: Whether it serves direct claims, and so offers no device to template claims.
                             type: boolean
+                          identity:
+                            description: Present if its domain uses mutual TLS.
+                            nullable: true
+                            properties:
+                              certificate:
+                                default: ""
+                                description: The certificate for that key, or empty until it has been signed.
+                                type: string
+                              publicKey:
+                                default: ""
+                                description: The daemon's public key, in PEM.
+                                type: string
+                            type: object
                           leaving:
                             description: >-
                               Set once the node is to be given up. It is free when its FabricNode lists this
@@ -95,6 +126,29 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              upgrading:
+                default: []
+                description: >-
+                  The idle nodes whose daemon is being replaced. No domain may take them
+                  meanwhile.
+                items:
+                  description: An outdated daemon that may be stopped.
+                  properties:
+                    node:
+                      description: Its node.
+                      type: string
+                    podUid:
+                      description: The uid of its Pod.
+                      type: string
+                    podVersion:
+                      description: A resourceVersion of that Pod, which tells its successor from its forerunner.
+                      type: string
+                  required:
+                  - node
+                  - podUid
+                  - podVersion
+                  type: object
+                type: array
             type: object
         required:
         - spec

@@ -71,9 +71,9 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: >-
-                  The `Ready` condition, which gives the reason for `status`. NVIDIA's CRD drops
-                  this field.
+                description: |-
+                  `Ready`, which gives the reason for `status`, then `Placed`, `IMEXReady` and `PeersConnected`.
+                  NVIDIA's CRD drops this field.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

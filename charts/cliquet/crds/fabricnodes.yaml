@@ -46,6 +46,12 @@ spec:
                   The clique, from NVML. It is kept while the fabric is unwell, and empty if
                   there never was one.
                 type: string
+              damaged:
+                default: []
+                description: The uids of the prepared claims whose record cannot be read.
+                items:
+                  type: string
+                type: array
               fabric:
                 default:
                   reason: ""
@@ -63,12 +69,15 @@ spec:
                     - Healthy
                     - Registering
                     - Unhealthy
+                    - Mixed
+                    - Changed
                     - Absent
                     - Unknown
                     type: string
                 type: object
               imex:
                 default:
+                  connected: []
                   domain: ""
                   reason: ""
                   slot: 0
@@ -76,6 +85,12 @@ spec:
                   unreachable: []
                 description: What IMEX does.
                 properties:
+                  connected:
+                    default: []
+                    description: The other members of that domain that it is connected to.
+                    items:
+                      type: string
+                    type: array
                   domain:
                     default: ""
                     description: The uid of the domain that it runs for, or empty.
@@ -83,6 +98,11 @@ spec:
                   reason:
                     default: ""
                     description: Why it is in that state.
+                    type: string
+                  since:
+                    description: When it last started or ended for that domain.
+                    format: date-time
+                    nullable: true
                     type: string
                   slot:
                     default: 0
@@ -102,11 +122,15 @@ spec:
                     type: string
                   unreachable:
                     default: []
-                    description: The members of that domain that it has no connection to.
+                    description: Those that it is not.
                     items:
                       type: string
                     type: array
                 type: object
+              publicKey:
+                default: ""
+                description: The daemon's public key, in PEM, for domains that use mutual TLS.
+                type: string
               released:
                 default: []
                 description: >-
@@ -115,6 +139,13 @@ spec:
                 items:
                   type: string
                 type: array
+              unblockedAt:
+                description: >-
+                  When a Prepare that had failed last became possible, so that its Pod can be
+                  woken.
+                format: date-time
+                nullable: true
+                type: string
               unlisted:
                 default: []
                 description: >-
@@ -123,6 +154,10 @@ spec:
                 items:
                   type: string
                 type: array
+              writeError:
+                default: ""
+                description: Why the plugin cannot write a claim's files, or empty.
+                type: string
             type: object
         required:
         - spec

@@ -37,6 +37,19 @@ subjects:
 {{- end }}
 {{- end }}
 
+{{- define "cliquet.budget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "cliquet.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "cliquet.selector" . | nindent 6 }}
+{{- end }}
+
 {{/* The fields that every container has. It ends in `env`, which a caller may continue. */}}
 {{- define "cliquet.container" -}}
 {{- $root := index . 0 -}}
@@ -106,6 +119,7 @@ affinity:
 tolerations: {{ toJson $values.nodes.tolerations }}
 volumes:
   - {name: driver-parent, hostPath: {path: {{ $values.driverRoot | clean | dir | quote }}, type: DirectoryOrCreate}}
+  - {name: host-proc, hostPath: {path: /proc, type: Directory}}
   - {name: socket, hostPath: {path: /run/cliquet, type: DirectoryOrCreate}}
 {{- end }}
 
@@ -119,5 +133,6 @@ securityContext: {privileged: true, readOnlyRootFilesystem: {{ eq (index . 1) "p
 volumeMounts:
   # A driver container mounts its root anew at each start, which shows only through the folder above it.
   - {name: driver-parent, mountPath: /driver, readOnly: true, mountPropagation: HostToContainer}
+  - {name: host-proc, mountPath: /host-proc, readOnly: true}
   - {name: socket, mountPath: /run/cliquet}
 {{- end }}

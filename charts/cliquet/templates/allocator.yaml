@@ -8,6 +8,16 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cliquet-allocator], verbs: [get, update]}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [cliquet-allocator], verbs: [get, patch]}
+---
+# The allocator fills it once a domain uses mutual TLS.
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "cliquet.metadata" $this | nindent 2 }}
+---
+{{ include "cliquet.budget" $this }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -56,6 +66,7 @@ spec:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           args:
             - --probes=[::]:8080
+            - --imex-mutual-tls={{ .Values.imex.mutualTLS }}
             {{- with .Values.allocator }}
             - --preemption={{ .preemption }}
             - --backfill-patience={{ .backfillPatience }}

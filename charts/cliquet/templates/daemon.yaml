@@ -1,6 +1,6 @@
 {{- $this := list . "daemon" -}}
 # The end of a daemon is the end of its node's jobs. So neither an upgrade nor an uninstall stops one,
-# and it has no liveness probe.
+# and it has no liveness probe. The allocator replaces outdated ones as their nodes fall idle.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -24,7 +24,12 @@ spec:
       {{- include "cliquet.nodePod" $this | nindent 6 }}
       containers:
         - {{ include "cliquet.container" $this | indent 10 | trim }}
-          args: [run, {{ include "cliquet.driverFlag" . }}]
+          args:
+            - run
+            - {{ include "cliquet.driverFlag" . }}
+            - --host-proc=/host-proc
+            - --disconnect-grace={{ int .Values.imex.disconnectGraceSeconds }}
+            - --quorum={{ .Values.imex.quorum }}
           ports:
             - {name: imex, containerPort: 50000}
             - {name: imex-control, containerPort: 50005}
@@ -32,7 +37,7 @@ spec:
           {{- include "cliquet.nodeMounts" $this | nindent 10 }}
 {{- if .Values.daemon.networkPolicy }}
 ---
-# IMEX's ports have no authentication.
+# Without imex.mutualTLS, IMEX's ports have no authentication.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

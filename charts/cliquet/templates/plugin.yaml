@@ -7,7 +7,7 @@ metadata:
   {{- include "cliquet.clusterMetadata" $this | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
-  # To end a slow Prepare when its Pod is deleted.
+  # To end a slow Prepare when its Pod is deleted, and to tell which claims have vanished.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch, create, update]}
@@ -34,6 +34,8 @@ spec:
   validations:
     - expression: variables.node in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
       message: cliquet-plugin may write only the objects of its own node
+    - expression: "request.kind.kind == 'FabricNode' || dyn(object).spec.driver == 'compute-domain.nvidia.com'"
+      message: cliquet-plugin may write only the slices of its own driver
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -72,6 +74,7 @@ spec:
             - run
             - --probes=[::]:8080
             - --cdi-folder=/cdi
+            - --host-proc=/host-proc
             - {{ include "cliquet.driverFlag" . }}
             - {{ printf "--kubelet-folder=%s" .Values.kubeletRoot | quote }}
           {{- include "cliquet.probes" $this | nindent 10 }}

@@ -17,7 +17,11 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "cliquet.clusterMetadata" (list . "webhook") | nindent 2 }}
-  {{- with .Values.webhook.tls.annotations }}
+  {{- $annotations := deepCopy .Values.webhook.tls.annotations }}
+  {{- if and .Values.webhook.tls.certManager.enabled (not .Values.webhook.tls.caBundle) }}
+  {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/cliquet-webhook" .Release.Namespace) }}
+  {{- end }}
+  {{- with $annotations }}
   annotations: {{ toJson . }}
   {{- end }}
 webhooks:

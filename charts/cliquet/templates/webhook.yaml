@@ -1,5 +1,5 @@
 {{- $this := list . "webhook" }}
-{{- $secret := .Values.webhook.tls.existingSecret }}
+{{- $secret := .Values.webhook.tls.existingSecret | default (.Values.webhook.tls.certManager.enabled | ternary "cliquet-webhook-tls" "") }}
 {{- include "cliquet.account" (append $this (empty $secret | ternary (list "Role" "ClusterRole") list)) }}
 {{- if not $secret }}
 ---
@@ -37,16 +37,7 @@ spec:
   ports:
     - {name: https, port: 443, targetPort: 8443}
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  {{- include "cliquet.metadata" $this | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      {{- include "cliquet.selector" $this | nindent 6 }}
+{{ include "cliquet.budget" $this }}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -10,6 +10,8 @@ use cliquet_api::resources::{FabricHealth, FabricState};
 use cliquet_service::driver::DriverRoot;
 use tokio::task::JoinHandle;
 
+use crate::state::Reading;
+
 const DEADLINE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Survey {
@@ -45,13 +47,6 @@ impl fmt::Display for Registration {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Reading {
-    pub health: FabricHealth,
-    /// Known only when the fabric is healthy.
-    pub clique: Option<String>,
-}
-
 /// Tells a pending, a broken and an absent fabric apart.
 pub(crate) fn judge(survey: Result<Survey>) -> Reading {
     let unwell = |state, reason| Reading { health: FabricHealth { state, reason }, clique: None };
@@ -77,7 +72,7 @@ pub(crate) fn judge(survey: Result<Survey>) -> Reading {
     } else if let Some((reason, clique)) =
         first(&|it| clique_of(it).is_some() && clique_of(it) != clique).zip(clique.as_ref())
     {
-        unwell(FabricState::Unhealthy, format!("{reason}, but an earlier one is in {clique}"))
+        unwell(FabricState::Mixed, format!("{reason}, but an earlier one is in {clique}"))
     } else if clique.is_some() {
         Reading { health: FabricHealth { state: FabricState::Healthy, reason: String::new() }, clique }
     } else if let Some(reason) = first(&|_| true) {
@@ -127,11 +122,7 @@ mod tests {
             (vec![member("a.1", true), Pending], FabricState::Registering, "GPU 1 has not finished"),
             (vec![Pending, Failed("is lost".into())], FabricState::Unhealthy, "GPU 1 is lost"),
             (vec![member("a.1", false)], FabricState::Unhealthy, "GPU 0 is unhealthy"),
-            (
-                vec![member("a.1", true), member("b.1", true)],
-                FabricState::Unhealthy,
-                "GPU 1 is in clique b.1",
-            ),
+            (vec![member("a.1", true), member("b.1", true)], FabricState::Mixed, "GPU 1 is in clique b.1"),
             (vec![SingleNode], FabricState::Absent, "GPU 0 has NVLink within its node only"),
             (vec![], FabricState::Unknown, "NVML sees no GPU"),
         ] {

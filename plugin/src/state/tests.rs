@@ -13,7 +13,7 @@ fn ledger(domain: &str, slot: u32, leaving: Option<&str>) -> Option<CliqueSpec> 
         members: vec![member],
         ..Default::default()
     };
-    Some(CliqueSpec { domains: vec![entry], fence: 0 })
+    Some(CliqueSpec { domains: vec![entry], ..CliqueSpec::default() })
 }
 
 fn claim(domain: &str) -> Record {
@@ -31,13 +31,24 @@ fn answer(request: &Request) -> Report {
         Desired::Run { seat, .. } => (Some(seat.clone()), Health::Ready(BTreeSet::new())),
         _ => (None, Health::Idle(String::new())),
     };
-    Report { request: request.id, address: [10, 0, 0, 1].into(), seat, health }
+    Report {
+        request: request.id,
+        address: [10, 0, 0, 1].into(),
+        seat,
+        health,
+        since: None,
+        public_key: String::new(),
+    }
 }
 
 impl NodeState {
+    fn observe(&mut self, reading: Reading) {
+        self.change(|state| state.reading = Some(reading));
+    }
+
     fn change(&mut self, edit: impl FnOnce(&mut Self)) {
         edit(self);
-        self.derive();
+        self.derive(Timestamp::UNIX_EPOCH);
     }
 
     fn serving(domain: &str) -> Self {
@@ -104,6 +115,28 @@ fn off_the_fabric_a_claim_succeeds_without_a_channel_but_a_sick_fabric_is_not_th
     }
 }
 
+#[test]
+fn c13_a_node_keeps_its_clique_under_prepared_claims_and_moves_once_they_are_gone() {
+    let mut state = NodeState::serving("a");
+    state.prepare("x", "a");
+    state.observe(Reading { clique: Some("d.1".into()), ..reading(FabricState::Healthy) });
+    assert_eq!((state.clique(), state.status().fabric.state), ("c.1", FabricState::Changed));
+    assert!(matches!(state.admit("y", &claim("a")), Verdict::Wait(why) if why.contains("from c.1 to d.1")));
+    state.change(|state| state.prepared.clear());
+    assert_eq!((state.clique(), state.status().fabric.state), ("d.1", FabricState::Healthy));
+}
+
+#[test]
+fn a_prepare_that_ran_out_of_time_has_its_pod_woken_once_it_could_succeed() {
+    let mut state = NodeState::serving("a");
+    state.observe(reading(FabricState::Registering));
+    let (ticket, _) = state.begin_prepare("x").unwrap();
+    state.change(|state| state.stall(ticket, Some(claim("a"))));
+    assert_eq!(state.status().unblocked_at, None);
+    state.observe(reading(FabricState::Healthy));
+    assert!(state.status().unblocked_at.is_some() && !state.is_awaited());
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
 
@@ -125,7 +158,7 @@ proptest! {
                 8 => (state.ledger, state.daemon, state.request) = (None, None, None),
                 _ => {}
             }
-            state.derive();
+            state.derive(Timestamp::UNIX_EPOCH);
             for record in state.prepared.values().flatten() {
                 prop_assert_eq!(daemon.seat.as_ref().map(|seat| &seat.domain), Some(&record.domain));
                 prop_assert!(state.request.as_ref().is_none_or(|request| answer(request).seat == daemon.seat));

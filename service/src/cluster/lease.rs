@@ -11,12 +11,13 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
 use super::{CallError, call};
+use crate::backoff::Backoff;
 
 const TERM_SECONDS: u8 = 15;
 /// Shorter than the term, so that a leader stops before another can start.
 const RENEW_WITHIN: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
-const ASK_EVERY: Duration = Duration::from_secs(1);
+const ASK_EVERY: Duration = Duration::from_millis(500);
 
 /// One process's part in an election.
 pub struct Candidate {
@@ -35,8 +36,16 @@ impl Candidate {
 
     /// Returns once this process leads.
     pub async fn win(&mut self) {
-        while !self.try_to_lead().await {
-            sleep(ASK_EVERY).await;
+        let mut backoff = Backoff::new(ASK_EVERY, RENEW_EVERY);
+        loop {
+            match self.claim_if_free().await {
+                Ok(true) => return,
+                Err(error) if !error.is_conflict() => {
+                    warn!(lease = self.name, %error, "cannot claim the Lease")
+                }
+                _ => backoff.reset(),
+            }
+            sleep(backoff.delay()).await;
         }
     }
 
@@ -58,15 +67,6 @@ impl Candidate {
             call(self.api.replace(&self.name, &PostParams::default(), &lease)).await?;
         }
         Ok(())
-    }
-
-    async fn try_to_lead(&mut self) -> bool {
-        self.claim_if_free().await.unwrap_or_else(|error| {
-            if !error.is_conflict() {
-                warn!(lease = self.name, %error, "cannot claim the Lease");
-            }
-            false
-        })
     }
 
     async fn claim_if_free(&mut self) -> Result<bool, CallError> {

@@ -25,6 +25,14 @@ impl Lab {
         self.try_run("kubectl", &arguments).unwrap()
     }
 
+    /// Runs Helm on Cliquet's namespace. The arguments are split at spaces.
+    pub fn helm(&self, arguments: &str) -> Result<String, String> {
+        self.try_run(
+            "helm",
+            &arguments.split_whitespace().chain(["--namespace", "cliquet-system"]).collect::<Vec<_>>(),
+        )
+    }
+
     /// Runs a shell command inside a real node.
     #[track_caller]
     pub fn in_node(&self, node: &str, script: &str) -> String {

@@ -2,6 +2,7 @@
 
 mod api;
 mod commands;
+mod nodes;
 mod observe;
 
 use std::cell::RefCell;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use cliquet_simulation::build::{Json, object};
 use kube::Client;
+pub use nodes::{in_rack, on};
 pub use observe::{domain_of, is_gated, node_of, racks_of};
 use serde_json::Value;
 use tokio::runtime::Runtime;

@@ -74,11 +74,25 @@ impl Lab {
             let status = &domain["status"];
             status["status"] == "Ready"
                 && status["nodes"].items().len() == nodes
-                && status["conditions"].items().iter().all(|it| it["status"] == "True")
+                && status["conditions"]
+                    .items()
+                    .iter()
+                    .all(|it| it["status"] == "True" || it["type"] == "Placed")
         };
         self.until(&format!("{name} is Ready on {nodes} nodes"), || {
             self.get("ComputeDomain", name).filter(is_ready)
         })
+    }
+
+    /// Waits until a condition of a ComputeDomain is false, with a message that holds this text.
+    #[track_caller]
+    pub fn unmet(&self, domain: &str, kind: &str, text: &str) {
+        let is_it =
+            |it: &Value| it["type"] == kind && it["status"] == "False" && it["message"].text().contains(text);
+        self.wait(&format!("{kind} of {domain} says {text:?}"), || {
+            self.get("ComputeDomain", domain)
+                .is_some_and(|it| it["status"]["conditions"].items().iter().any(is_it))
+        });
     }
 
     /// Waits until an object has an Event that holds this text, and returns its message.
@@ -87,7 +101,13 @@ impl Lab {
         let uid = self.until("the object exists", || self.get(kind, name))["metadata"]["uid"].clone();
         let is_it =
             |event: &Value| event["involvedObject"]["uid"] == uid && event["message"].text().contains(text);
-        self.until(&format!("{name} is told {text:?}"), || self.list("Event").into_iter().find(is_it))["message"].text().to_owned()
+        self.until(&format!("{name} is told {text:?}"), || {
+            self.list_in(if kind == "Node" { "default" } else { &self.namespace }, "Event")
+                .into_iter()
+                .find(is_it)
+        })["message"]
+            .text()
+            .to_owned()
     }
 
     /// The nodes that the ledgers list for this namespace.

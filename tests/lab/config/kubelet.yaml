@@ -20,3 +20,9 @@ oomScoreAdj: 0
 imageGCHighThresholdPercent: 100
 evictionHard:
   memory.available: 100Mi
+featureGates:
+  ResourceHealthStatus: true
+  KubeletCrashLoopBackOffMax: true
+# Tests kill containers often, and would soon wait minutes for each restart.
+crashLoopBackOff:
+  maxContainerRestartPeriod: 10s

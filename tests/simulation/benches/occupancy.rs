@@ -14,7 +14,7 @@ const RACKS: usize = 20;
 const RACK: usize = 18;
 const GROUPS: usize = 10_000;
 /// A new group arrives whenever fewer than this many wait.
-const QUEUE_DEPTHS: [usize; 2] = [40, 100];
+const QUEUE_DEPTH: usize = 40;
 /// Nodes per group, and how many of a hundred groups have that size.
 const SIZES: [(usize, usize); 8] = [(1, 20), (2, 20), (4, 20), (6, 8), (8, 14), (12, 6), (16, 7), (18, 5)];
 const HOUR: u64 = 3600;
@@ -149,14 +149,17 @@ fn trace() -> Vec<(usize, u64)> {
 }
 
 /// Measures until the last group of the trace has arrived, since from then on the queue runs dry.
-fn replay(name: &str, depth: usize, placer: &mut dyn Placer) {
+fn replay(name: &str, placer: &mut dyn Placer) {
     let (trace, mut arrivals, mut waits) = (trace(), Vec::new(), Vec::new());
     let (mut ends, mut stranded) = (BTreeSet::new(), BTreeSet::new());
     let (mut now, mut busy, mut node_seconds) = (0, 0, 0);
     while arrivals.len() < GROUPS {
-        while arrivals.len() < GROUPS.min(waits.len() + depth) {
+        while arrivals.len() < GROUPS.min(waits.len() + QUEUE_DEPTH) {
             placer.submit(arrivals.len(), trace[arrivals.len()].0, now);
             arrivals.push(now);
+            if name == "Cliquet" && arrivals.len() % 1000 == 0 {
+                eprintln!("{} of {GROUPS} groups have arrived", arrivals.len());
+            }
         }
         let (started, partial) = placer.place(now);
         stranded.extend(partial);
@@ -179,28 +182,18 @@ fn replay(name: &str, depth: usize, placer: &mut dyn Placer) {
     let [median, tail, longest] =
         [50, 99, 100].map(|percent| waits[(waits.len() - 1) * percent / 100] as f64 / HOUR as f64);
     println!(
-        "| {depth} | {name} | {occupancy:.1}% | {median:.1} h | {tail:.1} h | {longest:.1} h | {} |",
+        "| {name} | {occupancy:.1}% | {median:.1} h | {tail:.1} h | {longest:.1} h | {} |",
         stranded.len()
     );
 }
 
 fn main() {
-    println!("| Queue | Placement | GPU occupancy | Median wait | 99th percentile | Longest | Stranded |");
-    println!("|---|---|---|---|---|---|---|");
-    for depth in QUEUE_DEPTHS {
-        let patience = Settings::default().backfill_patience.as_secs();
-        replay(
-            "Ignoring racks",
-            depth,
-            &mut IgnoringRacks { free: RACKS * RACK, queue: Vec::new(), patience },
-        );
-        let world = World::new(&[RACK; RACKS]);
-        replay("Cliquet", depth, &mut Cliquet { epoch: world.now, world, missing: BTreeMap::new() });
-        let (rng, free) = (Rng::with_seed(1), [RACK; RACKS]);
-        replay(
-            "Pod affinity",
-            depth,
-            &mut PodAffinity { rng, free, queue: Vec::new(), racks: BTreeMap::new() },
-        );
-    }
+    println!("| Placement | GPU occupancy | Median wait | 99th percentile | Longest | Stranded |");
+    println!("|---|---|---|---|---|---|");
+    let patience = Settings::default().backfill_patience.as_secs();
+    replay("Ignoring racks", &mut IgnoringRacks { free: RACKS * RACK, queue: Vec::new(), patience });
+    let (rng, free) = (Rng::with_seed(1), [RACK; RACKS]);
+    replay("Pod affinity", &mut PodAffinity { rng, free, queue: Vec::new(), racks: BTreeMap::new() });
+    let world = World::new(&[RACK; RACKS]);
+    replay("Cliquet", &mut Cliquet { epoch: world.now, world, missing: BTreeMap::new() });
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cliquet_api::names::annotation;
+use cliquet_api::names::{DAEMON_SET, annotation};
 use serde_json::{Value, json};
 
 /// Reads and edits JSON with less noise.
@@ -125,6 +125,49 @@ pub fn node(name: &str) -> Value {
     let status = json!({"capacity": resources, "allocatable": resources, "conditions": [{"type": "Ready", "status": "True"}]});
     object("v1", "Node", name)
         .with(json!({"metadata": {"labels": {"kubernetes.io/hostname": name}}, "spec": {}, "status": status}))
+}
+
+/// The status of a Pod that started at this time.
+pub fn running_since(time: jiff::Timestamp) -> Value {
+    let time = time.strftime("%FT%TZ").to_string();
+    let holds = |kind| json!({"type": kind, "status": "True", "lastTransitionTime": time});
+    json!({"phase": "Running", "conditions": [holds("PodReadyToStartContainers"), holds("Ready")]})
+}
+
+/// A hand-written ComputeDomain, whose template has its name and the suffix `-channel`.
+pub fn hand_written(name: &str, nodes: usize, mode: &str) -> Value {
+    let channel =
+        json!({"resourceClaimTemplate": {"name": format!("{name}-channel")}, "allocationMode": mode});
+    object("resource.nvidia.com/v1beta1", "ComputeDomain", name)
+        .with(json!({"spec": {"numNodes": nodes, "channel": channel}}))
+}
+
+/// The definition of a kind with no schema.
+pub fn open_kind(group: &str, version: &str, kind: &str, plural: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}")).with(
+        json!({"spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+        }}),
+    )
+}
+
+/// A revision of the daemon's DaemonSet, whose hash is its number.
+pub fn daemon_revision(number: usize) -> Value {
+    let labels = json!({"controller-revision-hash": number.to_string()});
+    object("apps/v1", "ControllerRevision", &format!("daemon-{number}"))
+        .with(json!({"metadata": {"labels": labels}, "revision": number}))
+}
+
+/// A node's daemon, of one revision.
+pub fn daemon_pod(node: &str, revision: usize) -> Value {
+    let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": DAEMON_SET, "uid": "set", "controller": true});
+    let metadata =
+        json!({"labels": {"controller-revision-hash": revision.to_string()}, "ownerReferences": [owner]});
+    pod(&format!("daemon-{node}"), &plain(0)).with(json!({"metadata": metadata, "spec": {"nodeName": node}}))
 }
 
 /// The objects in a file of `examples/workloads`.

@@ -1,6 +1,7 @@
-//! An in-memory cluster for the pure planner's tests and benchmarks, and the objects that all tests build.
+//! A cluster in memory for the product's decision code, and the objects that all tests build.
 
 pub mod build;
 pub mod controllers;
 pub mod light_node;
+pub mod schedule;
 pub mod world;

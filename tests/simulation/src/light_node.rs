@@ -12,6 +12,8 @@ pub struct LightNode {
     /// The domain of each prepared Pod, by the Pod's uid.
     pub prepared: BTreeMap<String, String>,
     entry: Option<(String, LedgerMember)>,
+    peers: Vec<String>,
+    awaits_peers: bool,
     status: FabricNodeStatus,
 }
 
@@ -27,11 +29,16 @@ impl LightNode {
     /// Takes in its clique's ledger.
     pub fn read(&mut self, name: &str, ledger: &CliqueSpec) {
         self.entry = ledger.holder(name).map(|(domain, member)| (domain.uid.clone(), member.clone()));
+        let domain = ledger.holder(name).map(|(domain, _)| domain);
+        let members = domain.into_iter().flat_map(|domain| domain.active()).map(|member| member.node.clone());
+        self.peers = members.filter(|peer| peer != name).collect();
+        self.awaits_peers = domain.is_some_and(|domain| domain.awaits_peers);
     }
 
     /// Whether the ledger, as last read, lets it prepare a claim. Unlike the plugin, it trusts the ledger blindly.
     pub fn admits(&self, domain: &str) -> bool {
-        self.entry.as_ref().is_some_and(|(uid, member)| uid == domain && member.leaving.is_none())
+        !self.awaits_peers
+            && self.entry.as_ref().is_some_and(|(uid, member)| uid == domain && member.leaving.is_none())
     }
 
     /// What its FabricNode should say.
@@ -55,6 +62,9 @@ impl LightNode {
                 }
                 None => {}
             }
+        }
+        if self.status.imex.state == ImexState::Ready {
+            self.status.imex.connected.clone_from(&self.peers);
         }
         &self.status
     }

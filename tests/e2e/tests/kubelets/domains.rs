@@ -47,6 +47,7 @@ fn a2_each_namespace_and_index_is_a_domain_with_peers_of_its_own() {
 #[test]
 fn a4_domains_keep_their_names_and_their_imex_over_an_upgrade() {
     let lab = Lab::enter();
+    lab.rest_afterwards();
     lab.create(&stateful_set("nine", 2, &indexed(9, 4)));
     let before = lab.running("nine", 2);
     lab.create(&stateful_set("five", 1, &indexed(5, 4)));
@@ -54,10 +55,10 @@ fn a4_domains_keep_their_names_and_their_imex_over_an_upgrade() {
     let runs = lab.imex_runs(node_of(&before[1]));
 
     // This changes the Pod template of all four components.
-    let upgrade = "upgrade cliquet charts/cliquet -n cliquet-system --reuse-values --wait=legacy \
+    let upgrade = "upgrade cliquet charts/cliquet --reuse-values --wait=legacy \
         --set-json nodes.tolerations=[{\"operator\":\"Exists\"},{\"key\":\"new\",\"operator\":\"Exists\"}] \
         --set webhook.resources.requests.cpu=21m,allocator.resources.requests.cpu=51m";
-    lab.try_run("helm", &upgrade.split_whitespace().collect::<Vec<_>>()).unwrap();
+    lab.helm(upgrade).unwrap();
     lab.in_system("rollout status daemonset cliquet-plugin --timeout 3m");
     lab.create(&stateful_set("one", 1, &indexed(1, 4)));
     lab.ready_domain("nvlink-1", 1);
@@ -100,9 +101,7 @@ fn invariant_8_a_finished_job_leaves_nothing_in_the_api_or_on_its_nodes() {
     lab.wait("its objects are gone", || kinds.iter().all(|kind| lab.list(kind).is_empty()));
     assert_eq!((lab.held().len(), lab.pods("train").len()), (0, 2));
     for pod in lab.pods("train") {
-        let leftovers = "pgrep -x nvidia-imex; find /run/cdi /var/lib/kubelet/plugins/*/cliquet-claims -type f; \
-            cd /proc/$(pgrep -of '^/usr/local/bin/cliquet-daemon run')/root && grep nvl- etc/hosts; ls run/imex";
-        assert_eq!(lab.in_node(node_of(&pod), leftovers), "");
+        assert_eq!(lab.leftovers(node_of(&pod)), "");
         assert!(lab.get("Node", node_of(&pod)).unwrap()["spec"]["taints"].items().is_empty());
     }
 }
@@ -139,20 +138,6 @@ fn a_hand_written_domain_can_ask_for_every_channel() {
     lab.create(&pod("slurmd", &claiming("slurm-channel")));
     lab.running("slurmd", 1);
     assert_eq!(lab.channels("slurmd").len(), 2048);
-}
-
-#[test]
-fn invariant_7_a_claim_for_another_namespaces_domain_is_not_prepared() {
-    let (owner, stranger) = (Lab::enter(), Lab::enter());
-    owner.create(&hand_written("mine", 0, "Single"));
-    let template = owner.until("the template exists", || owner.get("ResourceClaimTemplate", "mine-channel"));
-    stranger.create(
-        &object("resource.k8s.io/v1", "ResourceClaimTemplate", "copy")
-            .with(json!({"spec": template["spec"]})),
-    );
-    stranger.create(&pod("intruder", &claiming("copy")));
-    stranger.told("Pod", "intruder", &format!("namespace {} has no ComputeDomain", stranger.namespace));
-    assert!(stranger.pods("intruder")[0]["status"]["phase"] == "Pending" && owner.held().is_empty());
 }
 
 #[test]

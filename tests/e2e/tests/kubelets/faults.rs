@@ -4,18 +4,8 @@ use std::time::Duration;
 
 use crate::*;
 
-fn on(node: &str, template: Value) -> Value {
-    template
-        .annotated(annotation::SIZE, 1)
-        .with(json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": node}}}))
-}
-
-fn imex_state(lab: &Lab, node: &str) -> String {
-    lab.get("FabricNode", node).map(|it| it["status"]["imex"]["state"].text().to_owned()).unwrap_or_default()
-}
-
 #[test]
-fn invariant_6_a_pod_starts_only_once_imex_is_ready_and_in_the_same_call() {
+fn d4_invariant_6_a_pod_starts_only_once_imex_is_ready_and_in_the_same_call() {
     let lab = Lab::enter();
     let recover = lab.set_standin("rack1-node1", "imex", "state=WAITING_FOR_RECOVERY");
     lab.create(&pod("p", &on("rack1-node1", indexed(0, 4))));
@@ -24,11 +14,18 @@ fn invariant_6_a_pod_starts_only_once_imex_is_ready_and_in_the_same_call() {
             .is_some_and(|it| it["status"]["conditions"][0]["message"].text().contains(text))
     };
     lab.wait("the domain says why", || says("rack1-node1: IMEX says \"WAITING_FOR_RECOVERY\""));
-    std::thread::sleep(Duration::from_secs(3));
+    lab.told("Pod", "p", "IMEX is not ready on its node rack1-node1");
+    // Another claim's call is answered meanwhile: it waits too, until its Pod is deleted.
+    lab.create(&pod("other", &on("rack1-node1", indexed(0, 0).annotated(annotation::CONTAINERS, "main"))));
+    lab.told("Pod", "other", "IMEX is not ready");
+    lab.delete("Pod", "other");
+    lab.wait("it is gone", || lab.get("Pod", "other").is_none());
     assert_eq!(lab.pods("p")[0]["status"]["phase"], "Pending");
     recover();
     lab.running("p", 1);
-    assert!(!lab.list("Event").iter().any(|event| event["reason"] == "FailedPrepareDynamicResources"));
+    let has_failed =
+        |it: &Value| it["reason"] == "FailedPrepareDynamicResources" && it["involvedObject"]["name"] == "p";
+    assert!(!lab.list("Event").iter().any(has_failed));
 }
 
 #[test]
@@ -54,52 +51,57 @@ fn invariant_6_imex_outlives_the_plugin_the_ledger_and_the_domain_while_a_claim_
 }
 
 #[test]
-fn invariant_5_a_pod_deleted_during_prepare_goes_and_leaves_its_node_to_the_next() {
-    let lab = Lab::enter();
-    let recover = lab.set_standin("rack1-node2", "imex", "state=INITIALIZING");
-    lab.create(&pod("first", &on("rack1-node2", indexed(0, 4))));
-    lab.wait("IMEX is starting", || imex_state(&lab, "rack1-node2") == "Starting");
-    lab.delete("Pod", "first");
-    lab.wait("it is gone", || lab.get("Pod", "first").is_none());
-    let log = lab.in_system(&format!("logs {}", lab.component_on("plugin", "rack1-node2")));
-    assert!(log.contains("its Pod is being deleted"), "{log}");
-    recover();
-    lab.create(&pod("second", &on("rack1-node2", indexed(1, 4))));
-    lab.running("second", 1);
-    assert_eq!(
-        lab.in_node("rack1-node2", "find /run/cdi /var/lib/kubelet/plugins/*/cliquet-claims -type f")
-            .lines()
-            .count(),
-        2
-    );
+fn d1_invariant_5_a_pod_deleted_during_prepare_goes_and_leaves_its_node_to_the_next() {
+    let (lab, node) = (Lab::enter(), "rack1-node2");
+    for (index, restarts_plugin) in [(0, false), (2, true)] {
+        let recover = lab.set_standin(node, "imex", "state=INITIALIZING");
+        lab.create(&pod("first", &on(node, indexed(index, 4))));
+        lab.wait("IMEX is starting", || lab.fabric(node)["imex"]["state"] == "Starting");
+        restarts_plugin.then(|| lab.restart_plugin(node));
+        lab.delete("Pod", "first");
+        lab.wait("it is gone", || lab.get("Pod", "first").is_none());
+        let log = lab.in_system(&format!("logs {}", lab.component_on("plugin", node)));
+        assert!(restarts_plugin || log.contains("its Pod is being deleted"), "{log}");
+        recover();
+        lab.create(&pod("second", &on(node, indexed(index + 1, 4))));
+        lab.running("second", 1);
+        assert_eq!(lab.claim_files(node).len(), 2);
+        lab.clear();
+    }
 }
 
 #[test]
-fn the_slice_comes_back_after_kubelet_wipes_it() {
-    let lab = Lab::enter();
-    let slice =
-        || lab.list("ResourceSlice").into_iter().find(|slice| slice["spec"]["nodeName"] == "rack2-node1");
-    let old = slice().unwrap();
-    lab.in_node("rack2-node1", "pkill -x kubelet");
-    lab.until("there is a new slice", || slice().filter(|new| uid(new) != uid(&old)));
-    // The lab has no device plugin to tell the new kubelet of its GPUs.
-    let gpus = json!({"nvidia.com/gpu": "4"});
-    let has_gpus =
-        || lab.get("Node", "rack2-node1").unwrap()["status"]["allocatable"]["nvidia.com/gpu"] == "4";
-    lab.patch("Node", "rack2-node1", json!({"status": {"capacity": gpus, "allocatable": gpus}}));
-    lab.wait("the node has its GPUs", has_gpus);
-    lab.create(&stateful_set("p", 1, &on("rack2-node1", indexed(0, 4))));
-    lab.running("p", 1);
+fn d5_registration_and_the_slice_come_back_after_kubelet_and_the_plugin_restart_in_either_order() {
+    let (lab, node) = (Lab::enter(), "rack2-node1");
+    let slice = || lab.list("ResourceSlice").into_iter().find(|slice| slice["spec"]["nodeName"] == node);
+    for is_plugin_first in [true, false] {
+        let old = slice().unwrap();
+        is_plugin_first.then(|| lab.restart_plugin(node));
+        lab.in_node(node, "pkill -x kubelet");
+        (!is_plugin_first).then(|| lab.restart_plugin(node));
+        lab.until("there is a new slice", || slice().filter(|new| uid(new) != uid(&old)));
+        lab.create(&stateful_set(
+            "p",
+            1,
+            &on(node, indexed(0, 4).annotated(annotation::PLACEMENT, "scheduler")),
+        ));
+        lab.running("p", 1);
+        lab.clear();
+    }
 }
 
 #[test]
-fn a_crashed_imex_is_restarted_and_a_replaced_daemon_keeps_its_slot_and_its_peers() {
+fn a_crashed_imex_is_restarted_with_an_event_and_a_replaced_daemon_keeps_its_slot_and_its_peers() {
     let lab = Lab::enter();
     lab.create(&stateful_set("g", 2, &indexed(0, 4)));
     let pods = lab.running("g", 2);
     let (hurt, peer, before) = (node_of(&pods[0]), node_of(&pods[1]), lab.ready_domain("nvlink-0", 2));
     let (runs, peer_runs) = (lab.imex_runs(hurt), lab.imex_runs(peer));
+    // A Pod's start is known only to the second.
+    std::thread::sleep(Duration::from_secs(1));
+    assert!(!lab.list("Event").iter().any(|event| event["reason"] == "ImexRestarted"));
     lab.in_node(hurt, "pkill -KILL -x nvidia-imex");
+    pods.iter().for_each(|pod| drop(lab.told("Pod", pod.name(), &format!("IMEX on node {hurt} ended"))));
     lab.wait("IMEX is restarted", || lab.imex_runs(hurt).0 == runs.0 + 1);
 
     lab.in_system(&format!("delete pod {}", lab.component_on("daemon", hurt)));
@@ -134,64 +136,12 @@ fn b10_pods_created_while_the_allocator_was_down_are_woken() {
 }
 
 #[test]
-fn a_plugin_may_write_only_its_own_nodes_objects() {
-    let lab = Lab::enter();
-    let pod = lab.component_on("plugin", "rack1-node1");
-    let token = lab
-        .in_system(&format!("create token cliquet-plugin --bound-object-kind Pod --bound-object-name {pod}"));
-    let (server, ca) = (
-        format!("https://{}:6443", std::fs::read_to_string(lab.state.join("api-address")).unwrap().trim()),
-        lab.state.join("pki/ca.crt"),
-    );
-    let rewrite = |node: &str| {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let login = [
-            "--kubeconfig=/dev/null",
-            "--server",
-            &server,
-            "--certificate-authority",
-            ca.to_str().unwrap(),
-            "--token",
-            token.trim(),
-        ];
-        let path = format!("/apis/cliquet.dev/v1alpha1/fabricnodes/{node}?dryRun=All");
-        std::fs::write(&file, lab.get("FabricNode", node).unwrap().to_string()).unwrap();
-        lab.try_run(
-            "kubectl",
-            &[&login[..], &["replace", "--raw", &path, "-f", file.path().to_str().unwrap()]].concat(),
-        )
-    };
-    assert!(rewrite("rack1-node2").unwrap_err().contains("only the objects of its own node"));
-    lab.wait("it may write its own", || rewrite("rack1-node1").is_ok());
-}
-
-#[test]
 fn a_peer_whose_imex_starts_late_is_connected_without_waiting_for_imexs_own_retry() {
     let lab = Lab::enter();
     let _ = lab.set_standin("rack2-node1", "imex", "start_delay_ms=3000");
-    let in_rack = json!({"spec": {"nodeSelector": {"nvidia.com/gpu.clique": clique_id(2)}}});
-    lab.create(&stateful_set("g", 2, &indexed(0, 4).with(in_rack)));
+    lab.create(&stateful_set("g", 2, &in_rack(2, indexed(0, 4))));
     lab.running("g", 2);
-    let is_connected =
-        |node| lab.get("FabricNode", node).unwrap()["status"]["imex"]["unreachable"] == json!([]);
     lab.ready_domain("nvlink-0", 2);
-    lab.wait("they reach each other", || is_connected("rack2-node1") && is_connected("rack2-node2"));
-}
-
-#[test]
-fn a_driver_root_that_is_unmounted_and_mounted_again_is_followed() {
-    let (lab, node) = (Lab::enter(), "rack1-node2");
-    let is = |state| lab.get("FabricNode", node).unwrap()["status"]["fabric"]["state"] == state;
-    // This is what the GPU Operator's driver container does when it restarts.
-    lab.in_node(node, "mkdir /run/saved && mount -n --bind /run/nvidia/driver /run/saved && umount -n -l /run/nvidia/driver");
-    lab.wait("the driver is missed", || is("Unknown"));
-    lab.in_node(
-        node,
-        "mount -n --bind /run/saved /run/nvidia/driver && umount -n /run/saved && rmdir /run/saved",
-    );
-    lab.wait("it is found again", || is("Healthy"));
-    lab.create(&pod("p", &on(node, indexed(0, 4))));
-    lab.running("p", 1);
 }
 
 #[test]
@@ -202,17 +152,7 @@ fn invariant_6_imex_outlives_the_label_that_put_the_daemon_on_its_node() {
     let pid = lab.in_node(node, "pgrep -x nvidia-imex");
     let label = |value: Value| json!({"metadata": {"labels": {"nvidia.com/gpu.present": value}}});
     let is_there = |pod: &Value| pod.name().starts_with("cliquet-daemon") && node_of(pod) == node;
-    lab.defer(move |lab| {
-        lab.component_on("daemon", node);
-        lab.component_on("plugin", node);
-        let ready = format!(
-            "wait pods --field-selector spec.nodeName={node} --all --for condition=Ready --timeout 2m"
-        );
-        lab.wait("the node is back", || {
-            lab.try_run("kubectl", &format!("-n cliquet-system {ready}").split(' ').collect::<Vec<_>>())
-                .is_ok()
-        });
-    });
+    lab.rest_afterwards();
     lab.patch_node(node, label(Value::Null), label(json!("true")));
     std::thread::sleep(Duration::from_secs(5));
     assert_eq!(lab.in_node(node, "pgrep -x nvidia-imex; true"), pid);

@@ -3,6 +3,10 @@
 mod admission;
 mod domains;
 mod faults;
+mod healing;
+mod releases;
+mod status;
+mod tenants;
 
 use std::collections::BTreeSet;
 
@@ -13,13 +17,6 @@ use serde_json::{Value, json};
 
 fn uid(object: &Value) -> &str {
     object["metadata"]["uid"].text()
-}
-
-fn hand_written(name: &str, nodes: usize, mode: &str) -> Value {
-    let channel =
-        json!({"resourceClaimTemplate": {"name": format!("{name}-channel")}, "allocationMode": mode});
-    object("resource.nvidia.com/v1beta1", "ComputeDomain", name)
-        .with(json!({"spec": {"numNodes": nodes, "channel": channel}}))
 }
 
 /// A Pod template that claims a channel as NVIDIA's users write it.

@@ -2,6 +2,7 @@
 
 mod changes;
 mod differential;
+mod formation;
 mod neighbours;
 mod node;
 mod queue;
@@ -48,20 +49,8 @@ fn occupy(lab: &Lab, rack: usize, numbers: RangeInclusive<usize>) {
 fn install_kinds(lab: &Lab) {
     let mut has_created = false;
     for kind in CONTROLLERS.iter().filter(|controller| controller.group.contains('.')) {
-        let schema =
-            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let spec = json!({
-            "group": kind.group,
-            "scope": "Namespaced",
-            "names": {"kind": kind.kind, "plural": kind.plural},
-            "versions": [{"name": kind.version, "served": true, "storage": true, "schema": schema}],
-        });
-        let definition = object(
-            "apiextensions.k8s.io/v1",
-            "CustomResourceDefinition",
-            &format!("{}.{}", kind.plural, kind.group),
-        );
-        has_created |= lab.try_create(&definition.with(json!({"spec": spec})), false).is_ok();
+        has_created |=
+            lab.try_create(&open_kind(kind.group, kind.version, kind.kind, kind.plural), false).is_ok();
     }
     if has_created {
         // The allocator looks for a missing kind every 10 s.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{LINGER, UNSCHEDULABLE, World};
-use crate::build::{Json, rack_of};
+use crate::build::{Json, rack_of, running_since};
 
 impl World {
     /// Does what the rest of Kubernetes does when an object has changed.
@@ -65,11 +65,7 @@ impl World {
                 self.unprepared.insert(key.clone());
                 return;
             }
-            self.patch(
-                Kind::Pod,
-                name,
-                json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}),
-            );
+            self.patch(Kind::Pod, name, json!({"status": running_since(self.now)}));
             self.started.push(name.to_owned());
         }
     }

@@ -42,9 +42,20 @@ impl Leader {
 
     /// Catches up with one kind.
     pub fn watch(&mut self, world: &World, kind: Kind) {
-        let seen = self.seen.insert(kind, world.forgotten + world.history.len()).unwrap_or_default();
-        let changes = world.history[seen - world.forgotten..].iter().filter(|(changed, _)| *changed == kind);
-        changes.for_each(|(_, object)| self.cluster.apply(object.clone()));
+        self.watch_some(world, kind, usize::MAX);
+    }
+
+    /// Takes in the next few changes of one kind.
+    pub fn watch_some(&mut self, world: &World, kind: Kind, mut count: usize) {
+        let seen = self.seen.entry(kind).or_default();
+        for (changed, object) in &world.history[*seen - world.forgotten..] {
+            if *changed == kind {
+                let Some(left) = count.checked_sub(1) else { return };
+                self.cluster.apply(object.clone());
+                count = left;
+            }
+            *seen += 1;
+        }
     }
 
     /// Plans once.

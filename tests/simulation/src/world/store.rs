@@ -23,6 +23,11 @@ impl World {
             .map(|(_, it)| it)
     }
 
+    /// How many writes there have been.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
     /// Creates an object. A Pod goes through the webhook.
     pub fn create(&mut self, mut object: Value) {
         let kind = Kind::all()
@@ -50,6 +55,12 @@ impl World {
         if let Some(old) = self.get(kind, name) {
             self.put(kind, old.clone().with(patch));
         }
+    }
+
+    /// Replaces an object, but for its metadata.
+    pub fn replace(&mut self, kind: Kind, mut object: Value) {
+        object["metadata"] = self.get(kind, object.name()).expect("it exists")["metadata"].clone();
+        self.put(kind, object);
     }
 
     /// Deletes an object, if it exists. One with a finalizer, and a bound Pod, only starts to go.
@@ -89,7 +100,7 @@ impl World {
     }
 
     /// Makes one of the planner's writes, and says whether it changed anything.
-    pub(super) fn execute(&mut self, write: &Write) -> bool {
+    pub fn execute(&mut self, write: &Write) -> bool {
         let (kind, name, before) = (write.kind, write.key.name.as_str(), self.version);
         let stored = self.get(kind, name).cloned();
         let version = stored.as_ref().map(|object| object["metadata"]["resourceVersion"].clone());

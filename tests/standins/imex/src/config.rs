@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::tls::Tls;
+
 const KNOWN_KEYS: &str = "DAEMONIZE LOG_LEVEL LOG_FILE_NAME LOG_USE_SYSLOG LOG_APPEND_TO_LOG \
     LOG_FILE_MAX_SIZE LOG_MAX_ROTATE_COUNT STATS_FILE_NAME SERVER_PORT BIND_INTERFACE_IP \
     NETWORK_INTERFACE IMEX_NODE_CONFIG_FILE IMEX_WAIT_FOR_QUORUM IMEX_NODE_DISCONNECTED_GRACE_TIME \
     IMEX_CMD_ENABLED IMEX_CMD_PORT IMEX_CMD_BIND_INTERFACE_IP IMEX_CMD_UNIX_DOMAIN_PATH \
-    IMEX_ENABLE_AUTH_ENCRYPTION";
+    IMEX_ENABLE_AUTH_ENCRYPTION IMEX_AUTH_ENCRYPTION_MODE IMEX_AUTH_SOURCE IMEX_SECURITY_TARGET_OVERRIDE \
+    IMEX_SERVER_KEY IMEX_SERVER_CERT IMEX_SERVER_CERT_AUTH IMEX_CLIENT_KEY IMEX_CLIENT_CERT IMEX_CLIENT_CERT_AUTH";
 
 /// What the stand-in uses of IMEX's config.
 pub struct Config {
@@ -22,6 +25,8 @@ pub struct Config {
     pub command: Option<SocketAddr>,
     /// The node list. A line's position is that node's id.
     pub nodes: Vec<String>,
+    /// Present if peers use mutual TLS.
+    pub tls: Option<Tls>,
 }
 
 impl Config {
@@ -45,6 +50,7 @@ impl Config {
             daemonize: get("DAEMONIZE", "1") == "1",
             peer_port: get("SERVER_PORT", "50000").parse()?,
             command: (get("IMEX_CMD_ENABLED", "0") == "1").then_some(command),
+            tls: (get("IMEX_ENABLE_AUTH_ENCRYPTION", "0") == "1").then(|| Tls(values.clone())),
             nodes: nodes.lines().map(str::to_owned).collect(),
         })
     }

@@ -5,4 +5,5 @@
 
 pub mod config;
 pub mod mesh;
+pub mod tls;
 pub mod wire;

@@ -5,31 +5,35 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::config::{resolve, setting};
-use crate::wire::{Hello, receive, send};
+use crate::tls::Tls;
+use crate::wire::{Hello, Stream, receive, send};
 
 /// The real one is reported to retry after 15 s, and then ever more slowly.
 const REDIAL: Duration = Duration::from_secs(300);
+const HEARTBEAT: Duration = Duration::from_secs(2);
+const SILENCE: Duration = Duration::from_secs(8);
 
 /// This node's view of its domain.
 pub struct Mesh {
     id: usize,
     nodes: Vec<String>,
     port: u16,
+    tls: Option<Tls>,
     connections: Mutex<Vec<&'static str>>,
 }
 
 impl Mesh {
     /// A mesh in which this node reaches only itself.
-    pub fn new(id: usize, nodes: Vec<String>, port: u16) -> Arc<Self> {
+    pub fn new(id: usize, nodes: Vec<String>, port: u16, tls: Option<Tls>) -> Arc<Self> {
         let mut connections = vec!["NEVER_CONNECTED"; nodes.len()];
         connections[id] = "CONNECTED";
-        Arc::new(Self { id, nodes, port, connections: Mutex::new(connections) })
+        Arc::new(Self { id, nodes, port, tls, connections: Mutex::new(connections) })
     }
 
     /// The state of the connection to each node.
@@ -40,11 +44,11 @@ impl Mesh {
 
     /// Answers peers for ever.
     pub async fn accept(self: Arc<Self>, listener: TcpListener) {
-        while let Ok((mut stream, _)) = listener.accept().await {
+        while let Ok((stream, _)) = listener.accept().await {
             let mesh = self.clone();
             tokio::spawn(async move {
-                match mesh.greet(&mut stream).await {
-                    Ok(_) => until_closed(stream).await,
+                match mesh.welcome(stream).await {
+                    Ok(stream) => until_closed(stream).await,
                     Err(error) => eprintln!("refused a peer: {error:#}"),
                 }
             });
@@ -75,13 +79,26 @@ impl Mesh {
         }
     }
 
-    async fn connect(&self, peer: usize, address: IpAddr) -> Result<TcpStream> {
-        let mut stream = TcpStream::connect((address, self.port)).await?;
+    async fn welcome(&self, stream: TcpStream) -> Result<Box<dyn Stream>> {
+        let mut stream: Box<dyn Stream> = match &self.tls {
+            Some(tls) => Box::new(tls.accept(stream).await?),
+            None => Box::new(stream),
+        };
+        self.greet(&mut stream).await?;
+        Ok(stream)
+    }
+
+    async fn connect(&self, peer: usize, address: IpAddr) -> Result<Box<dyn Stream>> {
+        let stream = TcpStream::connect((address, self.port)).await?;
+        let mut stream: Box<dyn Stream> = match &self.tls {
+            Some(tls) => Box::new(tls.connect(stream).await?),
+            None => Box::new(stream),
+        };
         ensure!(self.greet(&mut stream).await? == peer, "another node answered");
         Ok(stream)
     }
 
-    async fn greet(&self, stream: &mut TcpStream) -> Result<usize> {
+    async fn greet(&self, stream: &mut impl Stream) -> Result<usize> {
         ensure!(setting("refuse_peers").is_none(), "told to refuse peers");
         send(stream, &Hello { id: self.id, nodes: self.nodes.clone() }).await?;
         let hello: Hello = receive(stream).await.context("no greeting")?;
@@ -94,7 +111,18 @@ impl Mesh {
     }
 }
 
-async fn until_closed(mut stream: TcpStream) {
-    // Nothing follows the greeting, so any result means that the peer is gone.
-    let _ = stream.read_u8().await;
+/// Returns once the peer has closed the connection or fallen silent.
+async fn until_closed(stream: Box<dyn Stream>) {
+    let (mut from, mut to) = tokio::io::split(stream);
+    let listen = async { while let Ok(Ok(_)) = timeout(SILENCE, from.read_u8()).await {} };
+    let speak = async {
+        sleep(HEARTBEAT).await;
+        while to.write_u8(0).await.and(to.flush().await).is_ok() {
+            sleep(HEARTBEAT).await;
+        }
+    };
+    tokio::select! {
+        () = listen => {}
+        () = speak => {}
+    }
 }

@@ -3,8 +3,12 @@
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+
+/// A connection, with or without TLS.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// What peers exchange on connecting.
 #[derive(Serialize, Deserialize)]
@@ -27,13 +31,14 @@ pub struct Status {
 }
 
 /// Writes one message.
-pub async fn send(stream: &mut TcpStream, message: &impl Serialize) -> Result<()> {
+pub async fn send(stream: &mut impl Stream, message: &impl Serialize) -> Result<()> {
     let line = serde_json::to_string(message)? + "\n";
-    Ok(stream.write_all(line.as_bytes()).await?)
+    stream.write_all(line.as_bytes()).await?;
+    Ok(stream.flush().await?)
 }
 
 /// Reads the only message that a connection carries in this direction.
-pub async fn receive<T: DeserializeOwned>(stream: &mut TcpStream) -> Result<T> {
+pub async fn receive<T: DeserializeOwned>(stream: &mut impl Stream) -> Result<T> {
     let mut line = String::new();
     BufReader::new(stream).read_line(&mut line).await?;
     Ok(serde_json::from_str(&line)?)

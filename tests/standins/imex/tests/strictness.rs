@@ -120,3 +120,28 @@ fn finds_a_new_peer_on_sigusr1_and_drops_a_repeat() {
     imex.signal();
     imex.logs_next("dropped a repeated SIGUSR1");
 }
+
+#[test]
+fn with_tls_refuses_a_peer_that_another_ca_vouches_for() {
+    let nodes = [Node::new(7, "a\nb\n", &[("a", 7)]), Node::new(8, "a\nb\n", &[("a", 7), ("b", 8)])];
+    let made = [(); 2].map(|()| rcgen::generate_simple_self_signed(["peer".to_owned()]).unwrap());
+    for (node, own) in nodes.iter().zip(&made) {
+        let mut config = std::fs::read_to_string(node.path("config")).unwrap();
+        config += "IMEX_ENABLE_AUTH_ENCRYPTION=1\nIMEX_AUTH_ENCRYPTION_MODE=SSL_TLS\nIMEX_AUTH_SOURCE=FILE\n";
+        config += "IMEX_SECURITY_TARGET_OVERRIDE=peer\n";
+        // Both trust only the first, so it is the second's own certificate that is refused.
+        for (part, text) in [
+            ("CERT_AUTH", made[0].cert.pem()),
+            ("CERT", own.cert.pem()),
+            ("KEY", own.signing_key.serialize_pem()),
+        ] {
+            node.write(part, &text);
+            config += &format!("IMEX_SERVER_{part}={0}\nIMEX_CLIENT_{part}={0}\n", node.path(part).display());
+        }
+        node.write("config", &config);
+    }
+    let mut imex = nodes[0].start();
+    imex.logs_next("started as node 0");
+    let _peer = nodes[1].start();
+    imex.logs_next("refused a peer: invalid peer certificate");
+}

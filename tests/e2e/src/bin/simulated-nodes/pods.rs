@@ -10,10 +10,12 @@ use cliquet_api::claims::allocated_channel;
 use cliquet_e2e::EXIT;
 use cliquet_plugin::kubelet::dra::Claim;
 use cliquet_service::cluster::{Change, watch};
+use cliquet_simulation::build::{Json, running_since};
 use cliquet_simulation::world::LINGER;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::ResourceClaim;
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::runtime::watcher::Config;
 use kube::{Api, Client, ResourceExt};
@@ -80,7 +82,7 @@ impl Life {
             () = async { drop(changes.wait_for(is_deleted).await) } => None,
         };
         if let Some(device) = started {
-            self.report(json!({"phase": "Running", "message": device, "conditions": [{"type": "Ready", "status": "True"}]})).await;
+            self.report(running_since(Timestamp::now()).with(json!({"message": device}))).await;
             drop(changes.wait_for(|pod| is_deleted(pod) || pod.annotations().contains_key(EXIT)).await);
         }
         for claim in &self.claims {

@@ -30,7 +30,7 @@ async fn main() -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
 
     let (id, address) = find_self(&config.nodes).await?;
-    let mesh = Mesh::new(id, config.nodes, config.peer_port);
+    let mesh = Mesh::new(id, config.nodes, config.peer_port, config.tls);
     tokio::spawn(mesh.clone().accept(TcpListener::bind((address, config.peer_port)).await?));
     if let Some(command) = config.command {
         tokio::spawn(answer_commands(TcpListener::bind(command).await?, id, mesh.clone()));

@@ -1,0 +1,129 @@
+//! Replaces outdated daemons as their nodes fall idle.
+//!
+//! The ledger sets the node aside first, so not even a stale leader can stop a daemon under a job.
+
+use std::collections::BTreeSet;
+
+use cliquet_api::resources::DaemonUpgrade;
+
+use super::round::{Mark, Round};
+use super::writes;
+use crate::cluster::{Cluster, Host};
+use crate::model::{Ledger, Pod, REVISION_LABEL, Revision};
+
+/// How many working daemons may be stopped for a revision of which none has become ready.
+const CANARIES: usize = 2;
+
+struct Rollout<'a> {
+    cluster: &'a Cluster,
+    revision: &'a Revision,
+    /// How many more may be stopped. It is counted only when one is to be.
+    allowance: Option<usize>,
+    is_held_back: bool,
+}
+
+impl<'a> Rollout<'a> {
+    fn daemon_on(&self, host: &'a Host) -> Option<&'a Pod> {
+        let is_it = |pod: &&Pod| pod.is_daemon() && pod.meta.key.namespace == self.revision.namespace;
+        host.residents
+            .iter()
+            .map(|pod| &**pod)
+            .filter(is_it)
+            .max_by_key(|pod| (!pod.meta.is_deleting, pod.meta.version))
+    }
+
+    fn is_current(&self, pod: &Pod) -> bool {
+        pod.shape.labels.get(REVISION_LABEL) == Some(&self.revision.hash)
+    }
+
+    /// The daemon of an idle node, if it is outdated and its turn has come.
+    fn take(&mut self, host: &'a Host) -> Option<&'a Pod> {
+        let pod = self.daemon_on(host).filter(|pod| !self.is_current(pod) && !pod.meta.is_deleting)?;
+        let is_idle =
+            host.fabric.as_ref().is_some_and(|it| it.unlisted.is_empty() && it.imex.domain.is_empty())
+                && host.residents.iter().all(|pod| self.cluster.domain_key_of(pod).is_none());
+        if !is_idle || !is_up(host) {
+            return None;
+        }
+        if pod.is_ready {
+            let left = self.allowance.unwrap_or_else(|| self.count_allowance());
+            self.allowance = Some(left.saturating_sub(1));
+            self.is_held_back |= left == 0;
+            return (left > 0).then_some(pod);
+        }
+        Some(pod)
+    }
+
+    fn count_allowance(&self) -> usize {
+        let hosts = || self.cluster.hosts.all().filter(|host| is_up(host));
+        let current = || hosts().filter_map(|host| self.daemon_on(host)).filter(|pod| self.is_current(pod));
+        if current().any(|pod| pod.is_ready) {
+            return usize::MAX;
+        }
+        let set_aside = self.cluster.ledgers().flat_map(|ledger| &ledger.spec.upgrading);
+        let set_aside =
+            set_aside.filter_map(|it| self.cluster.hosts.get(&it.node)).filter(|host| is_up(host));
+        CANARIES.saturating_sub(set_aside.count() + current().count())
+    }
+}
+
+fn is_up(host: &Host) -> bool {
+    host.node.as_ref().is_some_and(|node| node.is_ready)
+}
+
+impl<'a> Round<'a> {
+    /// Returns the cliques that must wait for a canary.
+    pub fn replace_daemons(&mut self, cliques: &BTreeSet<String>, hosts: &BTreeSet<String>) -> Vec<String> {
+        let cluster = self.cluster;
+        let Some(revision) = cluster.daemon_revision() else { return Vec::new() };
+        let mut rollout = Rollout { cluster, revision, allowance: None, is_held_back: false };
+        let mut postponed = Vec::new();
+        for ledger in cliques.iter().filter_map(|clique| cluster.ledger(clique)) {
+            self.finish_upgrades(&rollout, ledger);
+            self.begin_upgrades(&mut rollout, ledger);
+            postponed.extend(std::mem::take(&mut rollout.is_held_back).then(|| ledger.meta.key.name.clone()));
+        }
+        // Off the fabric there is no ledger, and no IMEX to lose.
+        let apart =
+            hosts.iter().filter_map(|name| cluster.hosts.get(name)).filter(|host| host.is_off_fabric());
+        let outdated =
+            apart.filter_map(|host| rollout.daemon_on(host)).filter(|pod| !rollout.is_current(pod));
+        self.plan.writes.extend(outdated.filter(|pod| !pod.meta.is_deleting).map(writes::evict));
+        postponed
+    }
+
+    fn finish_upgrades(&mut self, rollout: &Rollout<'a>, ledger: &'a Ledger) {
+        for upgrade in &ledger.spec.upgrading {
+            let host = self.cluster.hosts.get(&upgrade.node).filter(|host| host.node.is_some());
+            let pod = host.and_then(|host| rollout.daemon_on(host));
+            // Only a successor proves that the old Pod has gone. A snapshot without it may just be older.
+            let is_replaced = pod.is_some_and(|pod| {
+                pod.meta.uid != upgrade.pod_uid && pod.meta.version > upgrade.pod_version.parse().unwrap_or(0)
+            });
+            if host.is_none() || is_replaced {
+                self.draft(ledger).upgrading.retain(|other| other != upgrade);
+            } else if let Some(pod) =
+                pod.filter(|pod| pod.meta.uid == upgrade.pod_uid && !pod.meta.is_deleting)
+            {
+                self.plan.writes.push(writes::evict(pod));
+            }
+        }
+    }
+
+    fn begin_upgrades(&mut self, rollout: &mut Rollout<'a>, ledger: &'a Ledger) {
+        let clique = &ledger.meta.key.name;
+        for host in self.cluster.hosts.in_clique(clique).filter(|host| !host.is_upgrading) {
+            let is_free = host.holders.iter().all(|holder| holder.clique == *clique)
+                && self.draft(ledger).holder(&host.name).is_none();
+            if let Some(pod) = is_free.then(|| rollout.take(host)).flatten() {
+                let (pod_uid, pod_version) = (pod.meta.uid.clone(), pod.meta.version.to_string());
+                self.draft(ledger).upgrading.push(DaemonUpgrade {
+                    node: host.name.clone(),
+                    pod_uid,
+                    pod_version,
+                });
+                self.marks.insert(host.id, Mark { uid: "", is_firm: true });
+            }
+        }
+    }
+}

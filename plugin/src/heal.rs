@@ -1,0 +1,114 @@
+//! Mends what kubelet will not: claims that it has lost track of, and the wait after a failed write.
+
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use cliquet_service::files::processes;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::resource::v1::ResourceClaim;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use crate::cdi;
+use crate::node::Node;
+use crate::state::NodeState;
+
+const REHEARSE_EVERY: Duration = Duration::from_millis(500);
+/// Kubelet's own Unprepare usually comes sooner.
+const DOUBT_FOR: Duration = Duration::from_secs(5);
+const SWEEP_EVERY: Duration = Duration::from_secs(10 * 60);
+
+pub(crate) async fn await_writable_files(node: &Arc<Node>) {
+    loop {
+        node.until(|state| state.write_error.is_some()).await;
+        sleep(REHEARSE_EVERY).await;
+        let own = node.clone();
+        if let Ok(Ok(())) = spawn_blocking(move || own.files.rehearse()).await {
+            node.update(|state| state.write_error = None);
+        }
+    }
+}
+
+/// A deleted claim proves nothing, as its containers may still run. One with no Pod and no process is over.
+pub(crate) async fn forget_vanished_claims(node: &Arc<Node>) {
+    let mut suspects = BTreeSet::new();
+    loop {
+        if suspects.is_empty() {
+            let _ = timeout(SWEEP_EVERY, node.until(NodeState::has_doubtful_claims)).await;
+        }
+        sleep(DOUBT_FOR).await;
+        suspects = sweep(node, &suspects).await.unwrap_or_else(|error| {
+            warn!(error = format!("{error:#}"), "cannot look for claims that have vanished");
+            BTreeSet::new()
+        });
+    }
+}
+
+/// Returns the claims that seem unused. It takes two sweeps to forget one, in case a container was just starting.
+async fn sweep(node: &Arc<Node>, suspects: &BTreeSet<String>) -> Result<BTreeSet<String>> {
+    let ((claims, mark), host_proc) =
+        (node.read(NodeState::prepared_claims), node.settings.host_proc.clone());
+    let is_idle = move |(uid, is_old): &(String, bool)| {
+        *is_old || host_proc.as_ref().is_some_and(|proc| !may_have_process(proc, uid))
+    };
+    let mut idle: BTreeSet<_> =
+        spawn_blocking(|| claims.into_iter().filter(is_idle).map(|(uid, _)| uid).collect()).await?;
+    if !idle.is_empty() {
+        idle = &idle - &claims_of_pods(node).await?;
+    }
+    for uid in idle.intersection(suspects) {
+        let (own, claim) = (node.clone(), uid.clone());
+        if spawn_blocking(move || own.update(|state| state.forget(&own.files, &claim, mark))).await?? {
+            info!(uid, "forgot a claim that vanished with no Unprepare");
+        }
+    }
+    Ok(idle)
+}
+
+fn may_have_process(host_proc: &Path, uid: &str) -> bool {
+    let marker = format!("root{}", cdi::marker(uid));
+    let may_have = |process: std::path::PathBuf| match process.join(&marker).symlink_metadata() {
+        Ok(_) => true,
+        Err(error) => error.kind() == ErrorKind::PermissionDenied,
+    };
+    processes(host_proc).map_or(true, |mut all| all.any(may_have))
+}
+
+/// The uids of the claims of this node's Pods that have not finished.
+async fn claims_of_pods(node: &Node) -> Result<BTreeSet<String>> {
+    let fields = format!("spec.nodeName={},status.phase!=Succeeded,status.phase!=Failed", node.settings.node);
+    let pods = node
+        .limiter
+        .call(Api::<Pod>::all(node.client.clone()).list(&ListParams::default().fields(&fields)))
+        .await?;
+    let mut uids = BTreeSet::new();
+    for pod in pods {
+        let named = pod
+            .spec
+            .iter()
+            .flat_map(|spec| &spec.resource_claims)
+            .flatten()
+            .map(|it| &it.resource_claim_name);
+        let made = pod
+            .status
+            .iter()
+            .flat_map(|it| &it.resource_claim_statuses)
+            .flatten()
+            .map(|it| &it.resource_claim_name);
+        let claims =
+            Api::<ResourceClaim>::namespaced(node.client.clone(), &pod.namespace().unwrap_or_default());
+        for name in named.chain(made).flatten().cloned().collect::<Vec<_>>() {
+            uids.extend(
+                node.limiter.call(claims.get_metadata_opt(&name)).await?.and_then(|claim| claim.metadata.uid),
+            );
+        }
+    }
+    Ok(uids)
+}

@@ -1,0 +1,140 @@
+//! The steps of Prepare and Unprepare. Each runs whole under the state's lock, unless the process dies.
+
+use anyhow::{Result, ensure};
+use cliquet_api::resources::AllocationMode;
+
+use super::{NodeState, Verdict};
+use crate::record::Record;
+
+/// Far more than a node has Pods.
+const MAX_WAITING: usize = 1024;
+
+/// Stands for one call of Prepare.
+pub type Ticket = u64;
+
+/// The node's files. Each call takes effect whole or not at all.
+pub trait Disk {
+    /// Stores a claim's record.
+    fn save_record(&mut self, uid: &str, record: &Record) -> Result<()>;
+    /// Removes it, if it exists.
+    fn remove_record(&mut self, uid: &str) -> Result<()>;
+    /// Stores a claim's CDI file, and returns the device's id.
+    fn save_spec(&mut self, uid: &str, mode: AllocationMode, channel: u32) -> Result<String>;
+    /// Removes it, if it exists.
+    fn remove_spec(&mut self, uid: &str) -> Result<()>;
+}
+
+/// What came of trying to finish a Prepare.
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    /// It is done, with this CDI device if the node is on the fabric.
+    Prepared(Option<String>),
+    /// It must wait, for this reason.
+    Wait(String),
+    /// Off the fabric no ledger vouches for the claim's namespace, so the caller must.
+    Unvouched,
+    /// It fails, for this reason.
+    Refused(String),
+}
+
+impl NodeState {
+    /// Begins a Prepare, and gives the claim's record if it has one.
+    pub fn begin_prepare(&mut self, uid: &str) -> Result<(Ticket, Option<Record>)> {
+        ensure!(self.preparing.len() < MAX_WAITING, "{MAX_WAITING} other claims are being prepared");
+        self.next_ticket += 1;
+        self.preparing.insert(self.next_ticket, uid.to_owned());
+        self.stalled.remove(uid);
+        Ok((self.next_ticket, self.prepared.get(uid).cloned().flatten()))
+    }
+
+    /// Why [`NodeState::finish_prepare`] would have to wait, if it would.
+    pub fn obstacle(&self, ticket: Ticket, claim: &Record) -> Option<String> {
+        match self.admit(self.preparing.get(&ticket)?, claim) {
+            Verdict::Wait(reason) => Some(reason),
+            _ => None,
+        }
+    }
+
+    /// Prepares the claim if it may be prepared now.
+    pub fn finish_prepare(
+        &mut self,
+        mut disk: impl Disk,
+        ticket: Ticket,
+        claim: &Record,
+        is_vouched: bool,
+    ) -> Outcome {
+        let Some(uid) = self.preparing.get(&ticket).cloned() else {
+            return Outcome::Refused("it was unprepared meanwhile".to_owned());
+        };
+        let channel = match self.admit(&uid, claim) {
+            Verdict::Channel(channel) => Some(channel),
+            Verdict::NoChannel if is_vouched => None,
+            Verdict::NoChannel => return Outcome::Unvouched,
+            Verdict::Wait(reason) => return Outcome::Wait(reason),
+            Verdict::Refuse(reason) => return Outcome::Refused(reason),
+        };
+        let (boot_id, clique) = (self.boot_id.clone(), self.clique.clone());
+        let record = Record { has_channel: channel.is_some(), boot_id, clique, ..claim.clone() };
+        // The record comes first and goes last, so that no crash leaves a channel that nothing accounts for.
+        let saved = disk.save_record(&uid, &record).and_then(|()| {
+            self.prepared.insert(uid.clone(), Some(record));
+            channel.map(|channel| disk.save_spec(&uid, claim.mode, channel)).transpose()
+        });
+        match saved {
+            Ok(device) => Outcome::Prepared(device),
+            Err(error) => {
+                Outcome::Wait(self.write_error.insert(format!("cannot prepare claims: {error:#}")).clone())
+            }
+        }
+    }
+
+    /// Notes that a Prepare has run out of time, so that its Pod is woken once it could succeed.
+    pub fn stall(&mut self, ticket: Ticket, claim: Option<Record>) {
+        let Some(uid) = self.preparing.remove(&ticket) else { return };
+        match claim {
+            Some(claim) if self.stalled.len() < MAX_WAITING => drop(self.stalled.insert(uid, claim)),
+            // It waited for the API server, which takes this news just when it is back.
+            _ => self.is_unblocked = true,
+        }
+    }
+
+    /// Ends a Prepare, however it went.
+    pub fn end_prepare(&mut self, ticket: Ticket) {
+        self.preparing.remove(&ticket);
+    }
+
+    /// Voids every Prepare of the claim that is in flight, and says whether it was prepared.
+    pub fn unprepare(&mut self, mut disk: impl Disk, uid: &str) -> Result<bool> {
+        self.preparing.retain(|_, claim| claim != uid);
+        self.stalled.remove(uid);
+        disk.remove_spec(uid)?;
+        disk.remove_record(uid)?;
+        Ok(self.prepared.remove(uid).is_some())
+    }
+
+    /// Whether a claim waits for something, so that its end is worth looking out for.
+    pub(crate) fn is_awaited(&self) -> bool {
+        !self.preparing.is_empty() || !self.stalled.is_empty()
+    }
+
+    /// Whether a prepared claim keeps the node from others, or is in doubt.
+    pub fn has_doubtful_claims(&self) -> bool {
+        let staying =
+            self.entry().filter(|(_, member)| member.leaving.is_none()).map(|(domain, _)| &domain.uid);
+        let is_sound =
+            |it: &Record| it.boot_id == self.boot_id && (!it.has_channel || Some(&it.domain) == staying);
+        !self.prepared.values().all(|record| record.as_ref().is_some_and(is_sound))
+    }
+
+    /// The prepared claims, each with whether it is from an earlier boot, and a mark for [`NodeState::forget`].
+    pub fn prepared_claims(&self) -> (Vec<(String, bool)>, Ticket) {
+        let is_old = |record: &Option<Record>| record.as_ref().is_some_and(|it| it.boot_id != self.boot_id);
+        (self.prepared.iter().map(|(uid, record)| (uid.clone(), is_old(record))).collect(), self.next_ticket)
+    }
+
+    /// Unprepares a claim that was found to have no Pod and no process, unless a Prepare has come since the mark.
+    pub fn forget(&mut self, disk: impl Disk, uid: &str, mark: Ticket) -> Result<bool> {
+        let is_untouched = self.next_ticket == mark && !self.preparing.values().any(|claim| claim == uid);
+        if is_untouched { self.unprepare(disk, uid) } else { Ok(false) }
+    }
+}

@@ -1,0 +1,267 @@
+//! All that the plugin knows of its node, and every decision that follows from it. No I/O.
+
+mod claims;
+mod status;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use claims::{Disk, Outcome, Ticket};
+use cliquet_api::resources::{
+    CliqueSpec, FabricHealth, FabricNodeStatus, FabricState, LedgerDomain, LedgerMember, MemberIdentity,
+};
+use cliquet_daemon::protocol::{Credentials, Desired, Health, Report, Request, Seat};
+use jiff::Timestamp;
+
+use crate::record::{Prepared, Record};
+
+/// What NVML says.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reading {
+    /// The fabric's health.
+    pub health: FabricHealth,
+    /// Known only when the fabric is healthy.
+    pub clique: Option<String>,
+}
+
+/// The public fields are inputs. Call [`NodeState::derive`] in the same step as every change.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeState {
+    /// `None` until NVML has been asked.
+    pub reading: Option<Reading>,
+    /// The ledger of [`NodeState::clique`], once it has been read.
+    pub ledger: Option<CliqueSpec>,
+    /// The daemon's last report, while it is connected.
+    pub daemon: Option<Report>,
+    /// Why a claim's files could not be written, until a rehearsal succeeds.
+    pub write_error: Option<String>,
+    node: String,
+    boot_id: String,
+    is_registered: bool,
+    fabric: Option<FabricHealth>,
+    clique: String,
+    prepared: Prepared,
+    /// The claim uid of each Prepare in flight. One that loses its ticket may change nothing.
+    preparing: BTreeMap<Ticket, String>,
+    next_ticket: Ticket,
+    /// The claims whose Prepare ran out of time. Kubelet would try again only after a minute.
+    stalled: BTreeMap<String, Record>,
+    is_unblocked: bool,
+    unblocked_at: Option<Timestamp>,
+    request: Option<Request>,
+    next_request_id: u64,
+    /// The last `leaving` tokens acknowledged. Keeping them saves a write once the ledger drops the node.
+    released: Vec<String>,
+}
+
+/// What to do with a Prepare.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Verdict {
+    Channel(u32),
+    NoChannel,
+    Wait(String),
+    Refuse(String),
+}
+
+impl NodeState {
+    /// The state of a plugin that starts at this time, with what it found on disk.
+    pub fn new(node: &str, boot_id: &str, prepared: Prepared, now: Timestamp) -> Self {
+        let holder = prepared.values().flatten().find(|record| record.has_channel);
+        Self {
+            node: node.to_owned(),
+            boot_id: boot_id.to_owned(),
+            clique: holder.map(|record| record.clique.clone()).unwrap_or_default(),
+            // The daemon outlives us, and its answer to an earlier plugin must not pass for one to us.
+            next_request_id: now.as_microsecond().unsigned_abs(),
+            prepared,
+            ..Self::default()
+        }
+    }
+
+    /// Takes in what an earlier plugin published.
+    pub fn adopt(&mut self, earlier: &FabricNodeStatus) {
+        // With NVML unwell since we started, this is the only memory of the clique.
+        if self.clique.is_empty() && self.fabric_state() != Some(FabricState::Absent) {
+            self.clique.clone_from(&earlier.clique);
+        }
+        if self.released.is_empty() {
+            self.released.clone_from(&earlier.released);
+        }
+    }
+
+    /// Takes in kubelet's answer to our registration. It has failed every Prepare while we were away.
+    pub fn registered(&mut self, is_registered: bool) {
+        self.is_registered = is_registered;
+        self.is_unblocked |= is_registered;
+    }
+
+    /// Whether kubelet can reach us.
+    pub fn is_registered(&self) -> bool {
+        self.is_registered
+    }
+
+    /// The clique whose ledger counts, or empty.
+    pub fn clique(&self) -> &str {
+        &self.clique
+    }
+
+    /// What the daemon is asked.
+    pub fn request(&self) -> Option<&Request> {
+        self.request.as_ref()
+    }
+
+    /// Brings what follows from the rest up to date.
+    pub fn derive(&mut self, now: Timestamp) {
+        self.follow_reading();
+        if let Some(token) = self.entry().and_then(|(_, member)| member.leaving.clone())
+            && !self.is_in_use()
+        {
+            self.released = vec![token];
+        }
+        let asked = self.request.as_ref().map(|request| &request.desired);
+        if let Some(desired) = self.desired().filter(|desired| Some(desired) != asked) {
+            self.request = Some(Request { id: self.next_request_id, desired });
+            self.next_request_id += 1;
+        }
+        let mut stalled = std::mem::take(&mut self.stalled);
+        let freed =
+            stalled.extract_if(.., |uid, claim| !matches!(self.admit(uid, claim), Verdict::Wait(_))).count();
+        self.stalled = stalled;
+        if std::mem::take(&mut self.is_unblocked) || freed > 0 {
+            self.unblocked_at = Some(now);
+        }
+    }
+
+    /// A node moves to another clique only once nothing is prepared, so that the old ledger goes on listing it.
+    fn follow_reading(&mut self) {
+        let Some(Reading { mut health, clique }) = self.reading.clone() else { return };
+        let seen = clique.or((health.state == FabricState::Absent).then(String::new));
+        match seen.filter(|seen| *seen != self.clique) {
+            Some(seen) if self.is_in_use() && !self.clique.is_empty() => {
+                let now = if seen.is_empty() { "none" } else { &seen };
+                let reason = format!("its clique went from {} to {now} under prepared claims", self.clique);
+                health = FabricHealth { state: FabricState::Changed, reason };
+            }
+            Some(seen) => (self.clique, self.ledger) = (seen, None),
+            None => {}
+        }
+        self.fabric = Some(health);
+    }
+
+    fn entry(&self) -> Option<(&LedgerDomain, &LedgerMember)> {
+        self.ledger.as_ref()?.holder(&self.node)
+    }
+
+    fn fabric_state(&self) -> Option<FabricState> {
+        self.fabric.as_ref().map(|fabric| fabric.state)
+    }
+
+    fn running(&self) -> Option<&Seat> {
+        self.daemon.as_ref()?.seat.as_ref()
+    }
+
+    /// The domains of the claims that hold a channel. A damaged record stands for the one that IMEX serves.
+    fn holders(&self) -> BTreeSet<&str> {
+        let listed = self.entry().map_or("unknown", |(domain, _)| &domain.uid);
+        let guess = self.running().map_or(listed, |seat| &seat.domain);
+        let holders = self.prepared.values().filter_map(|record| match record {
+            Some(record) => record.has_channel.then_some(record.domain.as_str()),
+            None => Some(guess),
+        });
+        holders.collect()
+    }
+
+    fn is_in_use(&self) -> bool {
+        !self.holders().is_empty()
+    }
+
+    /// What the daemon should run. `None` leaves it as it is.
+    fn desired(&self) -> Option<Desired> {
+        let run = self.entry().map(|(domain, member)| {
+            let others = domain.active().filter(|other| other.node != self.node);
+            let peers = others.filter_map(|other| Some((other.slot, other.address.parse().ok()?))).collect();
+            let seat = Seat { domain: domain.uid.clone(), slot: member.slot, slots: domain.slots };
+            let credentials = domain.authority.as_ref().map(|authority| {
+                let MemberIdentity { public_key, certificate } = member.identity.clone().unwrap_or_default();
+                Credentials { authority: authority.certificate.clone(), certificate, public_key }
+            });
+            (seat.clone(), Desired::Run { seat, peers, credentials })
+        });
+        if self.is_in_use() {
+            // A prepared claim needs its IMEX, whatever the ledger says. Only the peers may change.
+            let (seat, run) = run?;
+            let is_same = self.daemon.is_some() && self.running().is_none_or(|running| *running == seat);
+            return (is_same && self.holders().contains(&*seat.domain)).then_some(run);
+        }
+        let fabric = self.fabric.as_ref()?;
+        if self.clique.is_empty() {
+            return Some(Desired::NoFabric(fabric.reason.clone()));
+        }
+        self.ledger.as_ref()?;
+        let is_staying = self.entry().is_some_and(|(_, member)| member.leaving.is_none());
+        Some(run.filter(|_| is_staying).map_or(Desired::Idle, |(_, run)| run))
+    }
+
+    /// Whether a claim may be prepared now.
+    pub(crate) fn admit(&self, uid: &str, claim: &Record) -> Verdict {
+        let (node, wanted) = (&self.node, &claim.domain);
+        let record = self.prepared.get(uid);
+        // Its containers may be running, and failing them would mend nothing.
+        let is_repeat = record.is_some_and(|it| it.as_ref().is_none_or(|it| it.boot_id == self.boot_id));
+        if let Some(error) = &self.write_error {
+            return Verdict::Wait(format!("the plugin on node {node} {error}"));
+        }
+        match &self.fabric {
+            None => return Verdict::Wait("NVML has not been read yet".to_owned()),
+            Some(fabric) if fabric.state == FabricState::Absent && !claim.has_channel => {
+                return Verdict::NoChannel;
+            }
+            Some(fabric) if fabric.state == FabricState::Healthy => {}
+            Some(_) if is_repeat && !self.clique.is_empty() => {}
+            Some(FabricHealth { state, reason }) => {
+                return Verdict::Wait(format!("the fabric of node {node} is {state:?}: {reason}"));
+            }
+        }
+        if let Some(other) = self.holders().into_iter().find(|holder| holder != wanted) {
+            return Verdict::Wait(format!("node {node} still has claims of ComputeDomain {other} prepared"));
+        }
+        match self.entry() {
+            Some((domain, _)) if domain.uid != *wanted => {
+                Verdict::Wait(format!("node {node} belongs to another ComputeDomain, {}", domain.uid))
+            }
+            Some((domain, _)) if domain.namespace != claim.namespace => Verdict::Refuse(foreign(claim)),
+            Some((domain, member)) if member.leaving.is_none() || is_repeat => {
+                match self.imex_obstacle(wanted) {
+                    None if domain.awaits_peers && !is_repeat => Verdict::Wait(self.awaited_peers()),
+                    None => Verdict::Channel(domain.channel),
+                    Some(why) => Verdict::Wait(format!("IMEX on node {node} is not ready: {why}")),
+                }
+            }
+            _ => Verdict::Wait(format!("the allocator has not given node {node} to ComputeDomain {wanted}")),
+        }
+    }
+
+    fn is_answered(&self) -> bool {
+        self.daemon.as_ref().map(|report| report.request) == self.request.as_ref().map(|request| request.id)
+    }
+
+    fn imex_obstacle(&self, domain: &str) -> Option<&str> {
+        let Some(report) = &self.daemon else { return Some("cliquet-daemon is not running there") };
+        // An older report may say Ready of an IMEX that has since been told to stop.
+        let is_current = self.request.is_some() && self.is_answered();
+        match &report.health {
+            Health::Ready(_) if is_current && self.running().is_some_and(|seat| seat.domain == domain) => {
+                None
+            }
+            Health::Starting(why) | Health::Failed(why) => Some(why),
+            _ => Some("the daemon has not started it yet"),
+        }
+    }
+}
+
+/// Says the same of a domain elsewhere as of one that does not exist, so that it tells nothing of other tenants.
+pub(crate) fn foreign(claim: &Record) -> String {
+    format!("namespace {} has no ComputeDomain with the uid {}", claim.namespace, claim.domain)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,114 @@
+//! What the node tells others.
+
+use cliquet_api::names::annotation::WAIT_FOR_PEERS;
+use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState, ImexStatus};
+use cliquet_daemon::protocol::Health;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+
+use super::NodeState;
+
+/// As precise as the API server stores it, so that a status that is read back is equal.
+fn stored(time: Timestamp) -> MicroTime {
+    MicroTime(Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time))
+}
+
+impl NodeState {
+    /// Whether kubelet can reach us, and all that the node publishes has been looked up.
+    pub fn is_informed(&self) -> bool {
+        self.is_registered && self.fabric.is_some() && (self.clique.is_empty() || self.ledger.is_some())
+    }
+
+    fn is_fabric_well(&self) -> bool {
+        matches!(self.fabric_state(), Some(FabricState::Healthy | FabricState::Absent))
+    }
+
+    /// Whether the scheduler may give this node to a template claim.
+    pub(crate) fn offers_template_device(&self) -> bool {
+        let has_failed = matches!(self.daemon.as_ref().map(|report| &report.health), Some(Health::Failed(_)));
+        let is_usable =
+            self.is_fabric_well() && self.write_error.is_none() && (self.is_in_use() || !has_failed);
+        is_usable && !self.entry().is_some_and(|(_, member)| member.direct)
+    }
+
+    /// Whether the channel works, and if not why. `None` is unknown.
+    pub(crate) fn device_health(&self) -> Option<Result<(), String>> {
+        let fabric = self.fabric.as_ref().filter(|fabric| fabric.state != FabricState::Unknown)?;
+        if !self.is_fabric_well() {
+            return Some(Err(format!("the fabric is {:?}: {}", fabric.state, fabric.reason)));
+        }
+        match &self.daemon.as_ref()?.health {
+            Health::Failed(reason) => Some(Err(reason.clone())),
+            _ => Some(Ok(())),
+        }
+    }
+
+    /// The FabricNode's status.
+    pub fn status(&self) -> FabricNodeStatus {
+        let listed = self.entry().map(|(domain, _)| domain.uid.as_str());
+        let damaged = self.prepared.iter().filter(|(_, record)| record.is_none());
+        FabricNodeStatus {
+            clique: self.clique.clone(),
+            fabric: self.fabric.clone().unwrap_or_default(),
+            address: self.daemon.as_ref().map(|report| report.address.to_string()).unwrap_or_default(),
+            public_key: self.daemon.as_ref().map(|report| report.public_key.clone()).unwrap_or_default(),
+            imex: self.imex_status(),
+            unlisted: self
+                .holders()
+                .into_iter()
+                .filter(|uid| Some(*uid) != listed)
+                .map(str::to_owned)
+                .collect(),
+            released: self.released.clone(),
+            write_error: self.write_error.clone().unwrap_or_default(),
+            damaged: damaged.map(|(uid, _)| uid.clone()).collect(),
+            unblocked_at: self.unblocked_at.map(stored),
+        }
+    }
+
+    /// Whether a status is worth a write at once. Others, such as IMEX starting, mostly pass within a moment.
+    pub(crate) fn is_urgent(&self, published: &FabricNodeStatus, status: &FabricNodeStatus) -> bool {
+        let (old, new) = (&published.imex, &status.imex);
+        let is_final = matches!(new.state, ImexState::Idle | ImexState::Ready) && new.unreachable.is_empty();
+        // The Pods that an IMEX takes down with it must be told before they are gone.
+        let has_ended = old.state == ImexState::Ready && new.state == ImexState::Failed;
+        let has_new_daemon = !status.public_key.is_empty() && status.public_key != published.public_key;
+        (is_final && self.is_answered())
+            || has_ended
+            || has_new_daemon
+            || published.unblocked_at != status.unblocked_at
+    }
+
+    pub(super) fn awaited_peers(&self) -> String {
+        match self.imex_status().unreachable.join(", ").as_str() {
+            "" => format!("{WAIT_FOR_PEERS} holds it back; its ComputeDomain's status says for whom"),
+            names => format!(
+                "{WAIT_FOR_PEERS} holds it back, and IMEX on node {} does not reach {names}",
+                self.node
+            ),
+        }
+    }
+
+    fn imex_status(&self) -> ImexStatus {
+        let (domain, slot) = self.running().map(|seat| (seat.domain.clone(), seat.slot)).unwrap_or_default();
+        let (mut connected, mut unreachable) = (Vec::new(), Vec::new());
+        let (state, reason) = match self.daemon.as_ref().map(|report| &report.health) {
+            None => (ImexState::Unknown, "cliquet-daemon is not running on this node"),
+            Some(Health::Idle(reason)) => (ImexState::Idle, reason.as_str()),
+            Some(Health::Starting(reason)) => (ImexState::Starting, reason.as_str()),
+            Some(Health::Failed(reason)) => (ImexState::Failed, reason.as_str()),
+            Some(Health::Ready(slots)) => {
+                let members =
+                    self.ledger.iter().filter_map(|it| it.domain(&domain)).flat_map(|it| it.active());
+                for member in members.filter(|member| member.slot != slot) {
+                    // The answer to an earlier request may mean another node by that slot.
+                    let is_reached = slots.contains(&member.slot) && self.is_answered();
+                    if is_reached { &mut connected } else { &mut unreachable }.push(member.node.clone());
+                }
+                (ImexState::Ready, "")
+            }
+        };
+        let since = self.daemon.as_ref().and_then(|report| report.since).map(stored);
+        ImexStatus { state, reason: reason.to_owned(), domain, slot, connected, unreachable, since }
+    }
+}

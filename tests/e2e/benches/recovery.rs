@@ -1,0 +1,92 @@
+//! How long it takes to get over a fault, on one rack of real kubelets.
+
+use std::time::{Duration, Instant};
+
+use cliquet_e2e::*;
+use cliquet_simulation::build::*;
+
+const RUNS: usize = 5;
+
+fn time_until(mut condition: impl FnMut() -> bool) -> Duration {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(120), "it does not recover");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    start.elapsed()
+}
+
+/// From the signal until the other replica holds the Lease. A frozen leader stands for one whose node is lost.
+fn handover(signal: &str) -> Duration {
+    let lab = Lab::enter();
+    let leader = || lab.list_in("cliquet-system", "Lease")[0]["spec"]["holderIdentity"].text().to_owned();
+    lab.wait("both replicas run", || lab.is_at_rest());
+    std::thread::sleep(Duration::from_millis(fastrand::u64(..2000)));
+    let old = leader();
+    let find = format!(
+        "for pid in $(pgrep -x cliquet-allocat); do grep -qa POD_NAME={old} /proc/$pid/environ && echo $pid; done; true"
+    );
+    let send = |signal| drop(lab.in_node("control-plane", &format!("kill -{signal} $({find})")));
+    let start = Instant::now();
+    send(signal);
+    time_until(|| ![old.as_str(), ""].contains(&leader().as_str()));
+    let time = start.elapsed();
+    (signal == "STOP").then(|| send("CONT"));
+    time
+}
+
+/// From the end of a blocker until the API shows the Pod running.
+fn start_after(standin: &str, setting: &str, told: &str) -> Duration {
+    let (lab, node) = (Lab::enter(), "rack1-node1");
+    let clear = lab.set_standin(node, standin, setting);
+    if standin == "nvml" {
+        lab.wait("the plugin has noticed", || lab.fabric(node)["fabric"]["state"] != "Healthy");
+    }
+    lab.create(&pod("p", &indexed(0, 4).with(serde_json::json!({"spec": {"nodeName": node}}))));
+    lab.told("Pod", "p", told);
+    std::thread::sleep(Duration::from_millis(1000 + fastrand::u64(..1000)));
+    clear();
+    time_until(|| lab.get("Pod", "p").unwrap()["status"]["phase"] == "Running")
+}
+
+/// From a fault until a condition of its domain names the node.
+fn detection(fault: &str, cure: &str) -> Duration {
+    let (lab, node) = (Lab::enter(), "rack1-node1");
+    lab.create(&stateful_set("g", 4, &indexed(0, 4)));
+    lab.ready_domain("nvlink-0", 4);
+    std::thread::sleep(Duration::from_millis(fastrand::u64(..10_000)));
+    lab.in_node(node, fault);
+    let time = time_until(|| {
+        lab.get("ComputeDomain", "nvlink-0").unwrap()["status"]["conditions"][3]["message"]
+            .text()
+            .contains(node)
+    });
+    lab.in_node(node, cure);
+    time
+}
+
+fn main() {
+    let rows: [(&str, &dyn Fn() -> Duration); 7] = [
+        ("A new leader after a clean stop", &|| handover("TERM")),
+        ("A new leader after the old one is lost", &|| handover("STOP")),
+        ("A Pod runs after IMEX becomes ready, within its Prepare", &|| {
+            start_after("imex", "state=INITIALIZING", "IMEX is not ready")
+        }),
+        ("The same after that Prepare has failed", &|| {
+            start_after("imex", "state=INITIALIZING", "cannot prepare")
+        }),
+        ("A Pod runs after the fabric has registered", &|| start_after("nvml", "state=2", "Registering")),
+        ("A frozen IMEX shows in a condition", &|| {
+            detection("pkill -STOP -x nvidia-imex", "pkill -CONT -x nvidia-imex")
+        }),
+        ("A peer that is cut off shows in a condition", &|| {
+            detection("ip route add blackhole 10.244.2.0/25", "ip route delete blackhole 10.244.2.0/25")
+        }),
+    ];
+    println!("| Until | Median | Slowest |\n|---|---|---|");
+    for (name, measure) in rows {
+        let mut times = [(); RUNS].map(|()| measure().as_secs_f64());
+        times.sort_by(f64::total_cmp);
+        println!("| {name} | {:.1} s | {:.1} s |", times[RUNS / 2], times[RUNS - 1]);
+    }
+}

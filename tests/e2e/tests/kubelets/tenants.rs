@@ -1,0 +1,107 @@
+//! What tenants and components may not do.
+
+use cliquet_api::claims::claim_spec;
+use cliquet_api::names::{DIRECT_CLASS, label};
+use cliquet_api::resources::AllocationMode;
+
+use crate::*;
+
+#[test]
+fn invariant_7_a_claim_for_another_namespaces_domain_is_not_prepared() {
+    let (owner, stranger) = (Lab::enter(), Lab::enter());
+    owner.create(&hand_written("mine", 0, "Single"));
+    let template = owner.until("the template exists", || owner.get("ResourceClaimTemplate", "mine-channel"));
+    stranger.create(
+        &object("resource.k8s.io/v1", "ResourceClaimTemplate", "copy")
+            .with(json!({"spec": template["spec"]})),
+    );
+    stranger.create(&pod("intruder", &claiming("copy")));
+    stranger.told("Pod", "intruder", &format!("namespace {} has no ComputeDomain", stranger.namespace));
+    assert!(stranger.pods("intruder")[0]["status"]["phase"] == "Pending" && owner.held().is_empty());
+}
+
+#[test]
+fn invariant_7_forged_labels_claims_and_config_do_not_join_a_running_domain() {
+    let (owner, stranger, node) = (Lab::enter(), Lab::enter(), "rack2-node2");
+    owner.create(&pod("victim", &on(node, indexed(0, 1))));
+    owner.running("victim", 1);
+    let domain = owner.ready_domain("nvlink-0", 1);
+    // Without the index no webhook sees these, so they keep all that a released Pod has.
+    let marks = json!({"labels": {label::DOMAIN: "nvlink-0", label::DOMAIN_UID: uid(&domain)}});
+    for (name, id, refusal) in
+        [("copy", uid(&domain), "has no ComputeDomain"), ("path", "../../etc", "is not the uid")]
+    {
+        let spec = claim_spec(DIRECT_CLASS, id, AllocationMode::All);
+        stranger.create(
+            &object("resource.k8s.io/v1", "ResourceClaim", name)
+                .with(json!({"metadata": marks, "spec": spec})),
+        );
+        let mut forged =
+            on(node, plain(1)).annotated(annotation::NODE, node).with(json!({"metadata": marks}));
+        forged["spec"]["resourceClaims"] = json!([{"name": POD_CLAIM, "resourceClaimName": name}]);
+        forged["spec"]["containers"][0]["resources"]["claims"] = json!([{"name": POD_CLAIM}]);
+        stranger.create(&pod(name, &forged));
+        stranger.told("Pod", name, refusal);
+        stranger.delete("Pod", name);
+        stranger.wait("the device is free again", || {
+            stranger.get("ResourceClaim", name).unwrap()["status"]["allocation"].is_null()
+        });
+    }
+    assert_eq!((owner.claim_files(node).len(), stranger.held().len()), (2, 0));
+}
+
+#[test]
+fn a_plugin_may_write_only_its_own_nodes_objects() {
+    let lab = Lab::enter();
+    let pod = lab.component_on("plugin", "rack1-node1");
+    let token = lab
+        .in_system(&format!("create token cliquet-plugin --bound-object-kind Pod --bound-object-name {pod}"));
+    let (server, ca) = (
+        format!("https://{}:6443", std::fs::read_to_string(lab.state.join("api-address")).unwrap().trim()),
+        lab.state.join("pki/ca.crt"),
+    );
+    let rewrite = |node: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let login = [
+            "--kubeconfig=/dev/null",
+            "--server",
+            &server,
+            "--certificate-authority",
+            ca.to_str().unwrap(),
+            "--token",
+            token.trim(),
+        ];
+        let path = format!("/apis/cliquet.dev/v1alpha1/fabricnodes/{node}?dryRun=All");
+        std::fs::write(&file, lab.get("FabricNode", node).unwrap().to_string()).unwrap();
+        lab.try_run(
+            "kubectl",
+            &[&login[..], &["replace", "--raw", &path, "-f", file.path().to_str().unwrap()]].concat(),
+        )
+    };
+    assert!(rewrite("rack1-node2").unwrap_err().contains("only the objects of its own node"));
+    lab.wait("it may write its own", || rewrite("rack1-node1").is_ok());
+}
+
+#[test]
+fn the_webhook_and_the_allocator_meet_the_restricted_level_and_have_budgets() {
+    let lab = Lab::enter();
+    lab.patch(
+        "Namespace",
+        &lab.namespace,
+        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}),
+    );
+    lab.wait("the level is enforced", || lab.try_create(&pod("p", &plain(0)), true).is_err());
+    let (deployments, budgets) =
+        (lab.list_in("cliquet-system", "Deployment"), lab.list_in("cliquet-system", "PodDisruptionBudget"));
+    assert_eq!((deployments.len(), budgets.len()), (2, 2));
+    for (deployment, budget) in deployments.iter().zip(&budgets) {
+        let template = deployment["spec"]["template"]
+            .clone()
+            .with(json!({"spec": {"serviceAccountName": null, "serviceAccount": null}}));
+        lab.try_create(&pod("p", &template), true).unwrap();
+        assert_eq!(
+            (&deployment["spec"]["replicas"], &deployment["spec"]["selector"]),
+            (&json!(2), &budget["spec"]["selector"])
+        );
+    }
+}

@@ -1,0 +1,145 @@
+//! The invariants, checked against what is true on the nodes and not against what is reported.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use cliquet_allocator::model::Kind;
+use cliquet_api::names::label;
+use cliquet_api::resources::CliqueSpec;
+use serde_json::Value;
+
+use super::Schedule;
+use super::kubelet::{Sandbox, Stage};
+use super::node::Node;
+use super::users::HAND_WRITTEN;
+use crate::build::{Json, rack_of};
+
+fn running(node: &Node) -> impl Iterator<Item = &Sandbox> {
+    node.sandboxes.values().filter(|sandbox| sandbox.stage == Stage::Running)
+}
+
+/// No node is deleted or changes its clique here, so each must have been asked to leave before it is dropped.
+pub(super) fn check_nobody_is_lost(old: &CliqueSpec, new: &CliqueSpec) {
+    for (domain, member) in old.domains.iter().flat_map(|it| it.active().map(move |member| (it, member))) {
+        let slot = new.domain(&domain.uid).and_then(|it| it.member(&member.node)).map(|it| it.slot);
+        assert_eq!(slot, Some(member.slot), "invariant 4: {} lost {}", domain.name, member.node);
+    }
+}
+
+impl Schedule {
+    pub(super) fn check_safety(&self) {
+        let mut listed = BTreeMap::new();
+        for domain in self.ledgers.values().flat_map(|(_, ledger)| &ledger.domains) {
+            let slots: BTreeSet<_> = domain.members.iter().map(|member| member.slot).collect();
+            assert_eq!(slots.len(), domain.members.len(), "invariant 4: {} has a slot twice", domain.name);
+            for member in &domain.members {
+                let other = listed.insert(&member.node, (&domain.uid, member.slot));
+                assert_eq!(other, None, "invariant 2: the ledger has {} twice", member.node);
+            }
+        }
+        let mut racks = BTreeMap::new();
+        for node in &self.nodes {
+            let (name, entry) = (&node.name, listed.get(&node.name));
+            for Sandbox { claim, claim_uid, pod, .. } in running(node) {
+                let domain = &claim.domain;
+                let (holder, slot) =
+                    entry.unwrap_or_else(|| panic!("invariant 4: the ledger lost {name} under {pod}"));
+                assert_eq!(*holder, domain, "invariant 2: {name} went to another domain under {pod}");
+                assert!(node.files.specs.contains(claim_uid), "invariant 6: {pod} lost its CDI file");
+                if let Some(imex) = &node.imex.process {
+                    assert!(
+                        !imex.is_ending && imex.seat.domain == *domain,
+                        "invariant 6: {pod} lost its IMEX"
+                    );
+                    assert_eq!(imex.seat.slot, *slot, "invariant 4: the IMEX of {name} lost its slot");
+                }
+            }
+            let late = node.unprepared.iter().find(|uid| node.files.has(uid));
+            assert_eq!(late, None, "invariant 5: {name} has files of a claim after its Unprepare");
+            for (uid, sandbox) in
+                node.sandboxes.iter().filter(|(_, it)| it.stage == Stage::Running && it.pod.starts_with('g'))
+            {
+                let metadata =
+                    self.world.get(Kind::Pod, &sandbox.pod).map_or(&Value::Null, |pod| &pod["metadata"]);
+                if metadata["uid"] == *uid && metadata["deletionTimestamp"].is_null() {
+                    let rack = *racks.entry(&sandbox.claim.domain).or_insert(rack_of(name));
+                    assert_eq!(
+                        rack,
+                        rack_of(name),
+                        "invariant 3: the group of {} is in two racks",
+                        sandbox.pod
+                    );
+                }
+            }
+        }
+        let spec = self.world.get(Kind::Pod, "plain").map_or(&Value::Null, |pod| &pod["spec"]);
+        assert!(spec["resourceClaims"].is_null() && spec["schedulingGates"].is_null(), "invariant 1: {spec}");
+    }
+
+    pub(super) fn check_converged(&self) {
+        let all_running: BTreeSet<_> =
+            self.nodes.iter().flat_map(running).map(|sandbox| &sandbox.pod).collect();
+        for pod in self.user_pods().iter().filter(|pod| !all_running.contains(pod) && *pod != "plain") {
+            let why = self.leaders[0].0.why(pod);
+            let is_lasting = ["NoRoom", "NodeTaken"].iter().any(|reason| why.starts_with(reason));
+            assert!(is_lasting, "invariants 9 and 10: {pod} does not run, and was told {why:?}");
+        }
+        for node in self.nodes.iter().filter(|node| running(node).next().is_some()) {
+            let (name, seat) =
+                (&node.name, &node.imex.process.as_ref().expect("invariant 9: IMEX is not back").seat);
+            let members = self.ledgers[&node.clique()].1.domain(&seat.domain).expect("it is listed").active();
+            let peers: BTreeSet<_> =
+                members.map(|member| member.slot).filter(|slot| *slot != seat.slot).collect();
+            assert_eq!(self.reached_by(node), peers, "invariant 4: {name} does not reach every member");
+            let domain = self.world.all(Kind::ComputeDomain).find(|it| it["metadata"]["uid"] == seat.domain);
+            let status = &domain.expect("invariant 9: a running Pod has no domain")["status"];
+            let is_true = |it: &Value| it["status"] == "True" || it["type"] == "Placed";
+            let is_listed =
+                status["nodes"].items().iter().any(|it| it["name"] == *name && it["index"] == seat.slot);
+            assert!(
+                is_listed && status["conditions"].items().iter().all(is_true),
+                "invariant 9: {name} in {status}"
+            );
+        }
+    }
+
+    pub(super) fn check_silent(&mut self) {
+        let before = self.world.version();
+        self.leaders[0].0.cluster.touch_all();
+        self.wait(Duration::from_secs(11));
+        assert_eq!(self.world.version(), before, "invariant 9: a converged cluster wrote");
+    }
+
+    pub(super) fn check_nothing_is_left(&self) {
+        let kinds = [Kind::ComputeDomain, Kind::ResourceClaimTemplate, Kind::ResourceClaim];
+        let left = kinds
+            .into_iter()
+            .flat_map(|kind| self.world.all(kind))
+            .find(|it| !it.name().starts_with(HAND_WRITTEN));
+        assert_eq!((left, self.user_pods()), (None, Vec::new()), "invariant 8: an object is left");
+        let was_written = self.serial > 0;
+        assert!(
+            !was_written || self.world.get(Kind::ComputeDomain, HAND_WRITTEN).is_some(),
+            "invariant 8: it was deleted"
+        );
+        for (_, ledger) in self.ledgers.values() {
+            assert!(ledger.domains.is_empty() && ledger.upgrading.is_empty(), "invariant 8: {ledger:?}");
+        }
+        for node in &self.nodes {
+            let is_clean =
+                node.files.load().is_empty() && node.imex.process.is_none() && node.imex.written.is_none();
+            assert!(is_clean, "invariant 8: something is left on {}: {:?}", node.name, node.files);
+            let stored = self.world.get(Kind::Node, &node.name).expect("it exists");
+            let is_marked = stored["metadata"]["labels"][label::IN_USE].is_string()
+                || !stored["spec"]["taints"].items().is_empty();
+            assert!(!is_marked, "invariant 8: {stored}");
+            let daemon =
+                self.world.get(Kind::Pod, &format!("daemon-{}", node.name)).expect("it has a daemon");
+            assert_eq!(
+                daemon["metadata"]["labels"]["controller-revision-hash"],
+                self.revision.to_string(),
+                "an idle daemon is outdated"
+            );
+        }
+    }
+}

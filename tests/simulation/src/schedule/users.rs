@@ -1,0 +1,105 @@
+//! Workloads that come and go, and the controllers and the scheduler that act on them.
+
+use cliquet_allocator::model::Kind;
+use cliquet_api::claims::{claim_spec, direct_allocation};
+use cliquet_api::names::{TEMPLATE_CLASS, TEMPLATE_DEVICE, annotation};
+use cliquet_api::resources::AllocationMode;
+use serde_json::json;
+
+use super::Schedule;
+use crate::build::{Json, hand_written, indexed, object, plain, pod, stateful_set};
+use crate::controllers::pods_of;
+
+pub(super) const HAND_WRITTEN: &str = "mine";
+
+impl Schedule {
+    pub(super) fn act_as_user(&mut self) {
+        // Few indexes, so that a domain's name comes back while the last of that name is on its way out.
+        let name = format!("g{}", self.rng.usize(..3));
+        let exists = self.wanted.keys().any(|pod| pod.starts_with(&name));
+        match self.rng.u8(..12) {
+            ..6 if !exists => {
+                let (pods, gpus) = (self.rng.usize(1..=3), [2, 4][self.rng.usize(..2)]);
+                let template = indexed(&name[1..], gpus)
+                    .annotated(annotation::SIZE, pods)
+                    .annotated(annotation::WAIT_FOR_PEERS, self.rng.u8(..4) == 0);
+                let pods = pods_of(&stateful_set(&name, pods, &template));
+                self.wanted.extend(pods.into_iter().map(|pod| (pod.name().to_owned(), pod)));
+            }
+            6 | 9 | 10 => self.wanted.retain(|pod, _| !pod.starts_with(&name)),
+            7 => self.join_hand_written_domain(),
+            8 => drop(self.wanted.insert(
+                "plain".to_owned(),
+                pod("plain", &plain(0)).with(json!({"spec": {"nodeName": "rack1-node1"}})),
+            )),
+            _ => {}
+        }
+    }
+
+    /// As a scheduler with stale slices would, it takes any node.
+    fn join_hand_written_domain(&mut self) {
+        let Some(domain) = self.world.get(Kind::ComputeDomain, HAND_WRITTEN) else {
+            return self.world.create(hand_written(HAND_WRITTEN, 0, "Single"));
+        };
+        self.serial += 1;
+        let (uid, name) = (domain["metadata"]["uid"].text().to_owned(), format!("bare-{}", self.serial));
+        let node = &self.nodes[self.rng.usize(..self.nodes.len())].name;
+        let spec = json!({"nodeName": node, "resourceClaims": [{"name": "imex", "resourceClaimName": name}]});
+        self.world.create(pod(&name, &plain(0)).with(json!({"spec": spec})));
+        let owner = &self.world.get(Kind::Pod, &name).expect("it was just made")["metadata"]["uid"];
+        let mut allocation = direct_allocation(&uid, node);
+        allocation["devices"]["results"][0]["device"] = json!(TEMPLATE_DEVICE);
+        self.world.create(object("resource.k8s.io/v1", "ResourceClaim", &name).with(json!({
+            "metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": owner}]},
+            "spec": claim_spec(TEMPLATE_CLASS, &uid, AllocationMode::Single),
+            "status": {"allocation": allocation, "reservedFor": [{"resource": "pods", "name": name, "uid": owner}]},
+        })));
+    }
+
+    pub(super) fn run_controllers(&mut self, pace: u8) {
+        let missing: Vec<_> = self
+            .wanted
+            .values()
+            .filter(|pod| self.world.get(Kind::Pod, pod.name()).is_none())
+            .cloned()
+            .collect();
+        for pod in missing {
+            self.happens(pace).then(|| self.world.create(pod));
+        }
+        let names = self.world.all(Kind::Pod).map(Json::name);
+        let unwanted = names
+            .filter(|name| !self.wanted.contains_key(*name) && (name.starts_with('g') || *name == "plain"));
+        for name in unwanted.map(str::to_owned).collect::<Vec<_>>() {
+            self.happens(pace).then(|| self.delete_pod(&name));
+        }
+        for (kind, key) in std::mem::take(&mut self.world.todo) {
+            let is_kubelets = kind == Kind::Pod
+                && self.world.get(kind, &key.name).is_some_and(|it| it["spec"]["nodeName"].is_string());
+            if !self.happens(pace) {
+                self.world.todo.insert((kind, key));
+            } else if !is_kubelets && kind != Kind::Clique {
+                self.world.react(kind, &key);
+            }
+        }
+    }
+
+    pub(super) fn delete_pod(&mut self, name: &str) {
+        if self.world.get(Kind::Pod, name).is_some_and(|pod| pod["metadata"]["deletionTimestamp"].is_null()) {
+            self.world.delete(Kind::Pod, name);
+        }
+    }
+
+    pub(super) fn user_pods(&self) -> Vec<String> {
+        self.world
+            .all(Kind::Pod)
+            .map(Json::name)
+            .filter(|name| !name.starts_with("daemon-"))
+            .map(str::to_owned)
+            .collect()
+    }
+
+    pub(super) fn end_workloads(&mut self) {
+        self.wanted.clear();
+        self.user_pods().iter().for_each(|name| self.delete_pod(name));
+    }
+}

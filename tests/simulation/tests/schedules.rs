@@ -1,0 +1,67 @@
+//! Random schedules of the whole system. `SCHEDULES` sets how many, and `SEED` replays one with a trace.
+
+use std::panic::catch_unwind;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cliquet_simulation::schedule::{Sabotage, Schedule};
+
+fn number(name: &str) -> Option<u64> {
+    std::env::var(name)
+        .ok()
+        .map(|text| text.parse().unwrap_or_else(|_| panic!("{name}={text:?} is not a number")))
+}
+
+fn failure(seed: u64, sabotage: Option<Sabotage>) -> Option<String> {
+    let panic = catch_unwind(|| Schedule::new(seed, sabotage).run()).err()?;
+    Some(
+        panic
+            .downcast::<String>()
+            .map_or_else(|other| format!("{:?}", other.downcast_ref::<&str>()), |text| *text),
+    )
+}
+
+#[test]
+fn invariants_1_to_10_hold_in_every_schedule() {
+    if let Some(seed) = number("SEED") {
+        let mut schedule = Schedule::new(seed, None);
+        schedule.is_traced = true;
+        schedule.run();
+        return;
+    }
+    let (next, count) = (AtomicU64::new(0), number("SCHEDULES").unwrap_or(300));
+    let run = || {
+        let mut seeds =
+            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < count);
+        let failed = seeds.find_map(|seed| Some((seed, failure(seed, None)?)));
+        failed.inspect(|_| next.store(count, Ordering::Relaxed))
+    };
+    let threads = std::thread::available_parallelism().unwrap().get();
+    let failed = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
+        workers.into_iter().filter_map(|worker| worker.join().unwrap()).min()
+    });
+    if let Some((seed, why)) = failed {
+        panic!("{why}\nreplay it with: SEED={seed} cargo test --workspace --test schedules invariants");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let writes = |seed| Schedule::new(seed, None).run();
+    let first = [1, 2, 3, 4].map(writes);
+    assert!(first == [1, 2, 3, 4].map(writes) && first[0] != first[1], "{first:?}");
+}
+
+#[test]
+fn the_checks_catch_three_known_bugs() {
+    for (sabotage, invariant) in [
+        (Sabotage::SharedNodeList, "invariant 4"),
+        (Sabotage::PrepareAfterUnprepare, "invariant 5"),
+        (Sabotage::NoCompareAndSwap, "invariant 4"),
+    ] {
+        let seed =
+            (0..500).find(|seed| failure(*seed, Some(sabotage)).is_some_and(|why| why.contains(invariant)));
+        println!("{sabotage:?} breaks {invariant} at seed {seed:?}");
+        assert_eq!(failure(seed.unwrap_or_else(|| panic!("{sabotage:?} went unnoticed")), None), None);
+    }
+}
