@@ -26,7 +26,7 @@ pub(crate) struct Pod {
     /// When its sandbox was made, which is after its claims were prepared.
     pub started: Option<Timestamp>,
     pub is_ready: bool,
-    /// The top-level owner of a Pod with claims of its own.
+    /// The top-level owner of a Pod that has claims but no enrolment.
     pub workload: Option<WorkloadId>,
     /// Not ready yet, and not failing over and over either.
     pub is_starting: bool,
@@ -72,6 +72,7 @@ impl Pod {
             .filter(|it| matches!(it.reason.as_deref(), Some("Unschedulable" | "SchedulerError")));
         let is_ready = condition("Ready").is_some_and(|ready| ready.status == "True");
         let shape = Shape::read(pod, spec, &meta.key.namespace);
+        let enrolment = Enrolment::read(pod, spec, &shape).map(Box::new);
         Some(Self {
             created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
             priority: spec.priority.unwrap_or_default(),
@@ -86,13 +87,14 @@ impl Pod {
                 .filter(|it| it.status == "True")
                 .and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
             is_ready,
-            workload: (!shape.claims.is_empty()).then(|| workloads::member(pod).workload),
+            workload: (enrolment.is_none() && spec.resource_claims.is_some())
+                .then(|| workloads::member(pod).workload),
             is_starting: !is_ready && !status.is_some_and(is_failing),
             ends_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             unschedulable: unschedulable.map(|it| it.message.clone().unwrap_or_default()),
             has_annotations: pod.metadata.annotations.as_ref().is_some_and(|all| !all.is_empty()),
             woken_for: annotation_of(pod, annotation::WOKEN),
-            enrolment: Enrolment::read(pod, spec, &shape).map(Box::new),
+            enrolment,
             shape: shape.into(),
             meta,
         })

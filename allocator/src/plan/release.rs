@@ -84,6 +84,10 @@ impl<'a> Round<'a> {
             (Some(claim), _) if !claim.is_allocated => {
                 group.writes.push(writes::allocate_claim(claim, domain, pod, &host.name))
             }
+            // A release that was long on its way can arrive after the claim has moved. The pin is final.
+            (Some(claim), _) if claim.channel.as_ref().is_some_and(|channel| channel.node != host.name) => {
+                group.writes.push(writes::deallocate_claim(claim))
+            }
             (None, ClaimSource::Named(_)) => {}
             _ if enrolment.gate.is_none() && enrolment.released_to.is_some() => {}
             _ if is_barred && enrolment.gate.is_some() => group.memory.is_waiting = true,

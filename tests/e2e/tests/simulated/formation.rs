@@ -15,7 +15,8 @@ fn slots(domain: &Value) -> Vec<(String, usize)> {
 }
 
 #[test]
-fn c1_c4_eighteen_nodes_that_join_one_by_one_all_get_a_slot_and_a_new_domain_of_that_name_new_peer_names() {
+fn c1_c4_invariant_4_eighteen_nodes_that_join_one_by_one_all_get_a_slot_and_a_new_domain_of_that_name_new_peer_names()
+ {
     let (lab, mut lists) = (Lab::enter(), BTreeSet::new());
     for _ in 0..2 {
         lab.create(&hand_written("mine", 18, "Single").annotated(annotation::WAIT_FOR_PEERS, true));
@@ -37,7 +38,8 @@ fn c1_c4_eighteen_nodes_that_join_one_by_one_all_get_a_slot_and_a_new_domain_of_
 }
 
 #[test]
-fn c5_c11_survivors_keep_their_imex_and_their_slot_when_two_nodes_and_the_allocator_are_replaced() {
+fn c5_c11_invariant_4_survivors_keep_their_imex_and_their_slot_when_two_nodes_and_the_allocator_are_replaced()
+{
     let lab = Lab::enter();
     lab.create(&stateful_set("g", 5, &indexed(0, 4)));
     let pods = lab.running("g", 5);

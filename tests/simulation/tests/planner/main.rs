@@ -3,8 +3,10 @@
 mod changes;
 mod explanations;
 mod invariants;
+mod peers;
 mod queue;
 mod sizes;
+mod upgrades;
 
 use std::collections::BTreeSet;
 use std::time::Duration;

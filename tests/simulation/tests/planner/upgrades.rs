@@ -1,0 +1,55 @@
+//! Replacing outdated daemons.
+
+use crate::*;
+
+fn with_daemons(racks: &[usize]) -> World {
+    let mut world = World::new(racks);
+    world.create(daemon_revision(1));
+    world.nodes.keys().cloned().collect::<Vec<_>>().iter().for_each(|node| world.create(daemon_pod(node, 1)));
+    world.wait(SECOND);
+    world
+}
+
+fn without_daemon(world: &World) -> Vec<String> {
+    world
+        .nodes
+        .keys()
+        .filter(|node| world.get(Kind::Pod, &format!("daemon-{node}")).is_none())
+        .cloned()
+        .collect()
+}
+
+/// Does what the DaemonSet controller would, until no daemon is missing. It returns how many it made.
+fn recreate(world: &mut World, revision: usize, patch: &Value) -> usize {
+    world.wait(SECOND);
+    let missing = without_daemon(world);
+    missing.iter().for_each(|node| world.create(daemon_pod(node, revision).with(patch.clone())));
+    missing.len() + if missing.is_empty() { 0 } else { recreate(world, revision, patch) }
+}
+
+#[test]
+fn a_broken_daemon_costs_two_nodes_and_a_rollback_brings_them_back() {
+    let mut world = with_daemons(&[4, 4]);
+    world.create(daemon_revision(2));
+    assert_eq!(recreate(&mut world, 2, &json!({"status": {"phase": "Pending"}})), 2);
+    world.patch(Kind::ControllerRevision, "daemon-1", json!({"revision": 3}));
+    assert_eq!(recreate(&mut world, 1, &json!({})), 2);
+}
+
+#[test]
+fn invariant_6_a_daemon_is_replaced_after_its_job_and_before_the_next_in_the_queue() {
+    let mut world = with_daemons(&[2]);
+    start(&mut world, group("first", 2));
+    start(&mut world, group("next", 2));
+    world.create(daemon_revision(2));
+    assert_eq!(recreate(&mut world, 2, &json!({})), 0);
+    end(&mut world, "first");
+    assert_eq!((without_daemon(&world).len(), world.running("next").len()), (2, 0));
+    assert!(
+        world.leader.why("next-0").contains("2 having the daemon replaced"),
+        "{}",
+        world.leader.why("next-0")
+    );
+    assert_eq!(recreate(&mut world, 2, &json!({})), 2);
+    assert_eq!(world.running("next").len(), 2);
+}
