@@ -25,7 +25,7 @@ struct Arguments {
     /// Where to serve /healthz and /readyz over HTTP
     #[arg(long, value_name = "ADDR")]
     probes: Option<SocketAddr>,
-    /// Only check that no domain holds a node, and fail if one does
+    /// Only check that no domain is in use, and fail if one is
     #[arg(long)]
     check_unused: bool,
     #[command(flatten)]

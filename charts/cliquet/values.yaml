@@ -12,7 +12,7 @@ kubeletRoot: /var/lib/kubelet
 cdiRoot: /var/run/cdi
 # error, warn, info or debug.
 logLevel: info
-# Whether `helm uninstall` refuses while a domain holds a node.
+# Whether `helm uninstall` refuses while a domain is in use.
 uninstallGuard: true
 
 webhook:

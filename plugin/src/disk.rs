@@ -14,6 +14,9 @@ use crate::cdi;
 use crate::record::{Prepared, Record};
 use crate::state::Disk;
 
+/// More than the CDI file of a claim for every channel.
+const LARGEST_FILE: usize = 512 << 10;
+
 pub(crate) struct Files {
     pub records: PathBuf,
     pub specs: PathBuf,
@@ -40,7 +43,7 @@ impl Files {
         [&self.records, &self.specs].into_iter().try_for_each(|folder| {
             let path = folder.join("cliquet.probe");
             create_folder(folder)?;
-            write_durably(&path, &[0; 4096]).and_then(|()| remove_durably(&path))
+            write_durably(&path, &vec![0; LARGEST_FILE]).and_then(|()| remove_durably(&path))
         })
     }
 

@@ -110,6 +110,10 @@ async fn keep<K>(
             () = sleep_until(write_at.unwrap_or(not_before)), if write_at.is_some() => {
                 let Some((wanted, _)) = due else { continue };
                 match write(node, &api, wanted, existing.as_ref()).await {
+                    Ok(written) if existing.as_ref().is_some_and(|it| it.resource_version() == written.resource_version()) => {
+                        warn!(kind = &*K::kind(&()), name, "the API server drops part of what is written; is its CRD outdated?");
+                        not_before = Instant::now() + backoff.delay();
+                    }
                     Ok(written) => {
                         (existing, wrong_since) = (Some(written), None);
                         backoff.reset();

@@ -60,10 +60,6 @@ impl Cluster {
         self.get(Kind::Clique, &Key::new("", clique)).and_then(only!(Ledger)).map(Arc::as_ref)
     }
 
-    pub(crate) fn ledgers(&self) -> impl Iterator<Item = &Arc<Ledger>> {
-        self.within(Kind::Clique, "").filter_map(only!(Ledger))
-    }
-
     pub(crate) fn daemon_revision(&self) -> Option<&Revision> {
         let all = self.objects.get(&Kind::ControllerRevision)?.values().map(|(_, body)| body);
         all.filter_map(only!(Revision)).map(Arc::as_ref).max_by_key(|revision| revision.number)

@@ -26,6 +26,8 @@ pub(crate) struct Pod {
     /// When its sandbox was made, which is after its claims were prepared.
     pub started: Option<Timestamp>,
     pub is_ready: bool,
+    /// Whether all its containers wait because they cannot be pulled, made or kept running.
+    pub is_down: bool,
     /// The top-level owner of a Pod that has claims but no enrolment.
     pub workload: Option<WorkloadId>,
     /// Not ready yet, and not failing over and over either.
@@ -87,6 +89,9 @@ impl Pod {
                 .filter(|it| it.status == "True")
                 .and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
             is_ready,
+            is_down: status
+                .and_then(|it| it.container_statuses.as_ref())
+                .is_some_and(|all| !all.is_empty() && all.iter().all(is_stuck)),
             workload: (enrolment.is_none() && spec.resource_claims.is_some())
                 .then(|| workloads::member(pod).workload),
             is_starting: !is_ready && !status.is_some_and(is_failing),
@@ -131,11 +136,12 @@ impl Pod {
 fn is_failing(status: &core::PodStatus) -> bool {
     let mut containers =
         [&status.init_container_statuses, &status.container_statuses].into_iter().flatten().flatten();
-    containers.any(|container| {
-        let waits_for = container.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref());
-        container.restart_count >= 3
-            || waits_for.is_some_and(|it| !["ContainerCreating", "PodInitializing"].contains(&it))
-    })
+    containers.any(|container| container.restart_count >= 3 || is_stuck(container))
+}
+
+fn is_stuck(container: &core::ContainerStatus) -> bool {
+    let waits_for = container.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref());
+    waits_for.is_some_and(|it| !["ContainerCreating", "PodInitializing"].contains(&it))
 }
 
 fn annotation_of(pod: &core::Pod, key: &str) -> Option<String> {

@@ -113,7 +113,7 @@ impl<'a> Round<'a> {
             if !size.is_known && !members.is_empty() {
                 return Err(format!("the group's size is unknown; {SIZE} states it"));
             }
-            (pods, members.len() + size.missing.len())
+            (pods, size.expected)
         } else if domain.spec.num_nodes == 0 {
             return Err("the ComputeDomain has no numNodes to wait for".to_owned());
         } else {

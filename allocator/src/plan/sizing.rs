@@ -15,6 +15,8 @@ use crate::model::{Owner, OwnerRole, Shape};
 pub(super) struct Size {
     /// The shapes of the Pods that do not exist yet.
     pub missing: Vec<Arc<Shape>>,
+    /// How many Pods it is meant to have, which leaves out those of a surge.
+    pub expected: usize,
     pub is_known: bool,
     /// Whether an owner that has yet to be created could add to it, and whether Helm is creating them.
     pub may_grow: bool,
@@ -139,13 +141,14 @@ pub(super) fn size<'a>(cluster: &'a Cluster, members: &[Member<'a>]) -> Size {
         });
         size.missing.extend(shape.into_iter().flat_map(|shape| std::iter::repeat_n(shape, count)));
     }
+    size.expected = shares.values().map(|share| share.expected as usize).sum();
     if let Some(declared) = members.iter().filter_map(|member| member.enrolment.intent.size).max() {
         let largest = members.iter().max_by_key(|member| member.pod.shape.request.bulk()).unwrap_or(first);
         // With segments, a size above theirs can only be that of the whole workload.
         let is_whole = extent.intent.segment_size.is_some_and(|segment| declared > segment);
         let pods = if is_whole { extent.count(0, declared) } else { declared };
         size.missing.resize((pods as usize).saturating_sub(members.len()), sibling(largest));
-        (size.is_known, size.may_grow) = (true, false);
+        (size.expected, size.is_known, size.may_grow) = (pods as usize, true, false);
     }
     size
 }

@@ -70,8 +70,9 @@ impl<'a> Round<'a> {
             return;
         }
         let message = format!(
-            "IMEX on node {} ended or was restarted under running Pods; the GPU memory shared with that node is lost",
-            host.name
+            "IMEX on node {} ended or was restarted at {} under running Pods; the GPU memory shared with that node is lost",
+            host.name,
+            since.strftime("%FT%TZ")
         );
         let news = Obstacle::new("ImexRestarted", message);
         let pods =

@@ -4,12 +4,12 @@
 
 use std::collections::BTreeSet;
 
-use cliquet_api::resources::DaemonUpgrade;
+use cliquet_api::resources::{DaemonUpgrade, ImexState};
 
 use super::round::{Mark, Round};
 use super::writes;
 use crate::cluster::{Cluster, Host};
-use crate::model::{Ledger, Pod, REVISION_LABEL, Revision};
+use crate::model::{Kind, Ledger, Pod, REVISION_LABEL, Revision};
 
 /// How many working daemons may be stopped for a revision of which none has become ready.
 const CANARIES: usize = 2;
@@ -38,10 +38,14 @@ impl<'a> Rollout<'a> {
 
     /// The daemon of an idle node, if it is outdated and its turn has come.
     fn take(&mut self, host: &'a Host) -> Option<&'a Pod> {
-        let pod = self.daemon_on(host).filter(|pod| !self.is_current(pod) && !pod.meta.is_deleting)?;
-        let is_idle =
-            host.fabric.as_ref().is_some_and(|it| it.unlisted.is_empty() && it.imex.domain.is_empty())
-                && host.residents.iter().all(|pod| self.cluster.domain_key_of(pod).is_none());
+        let pod = self
+            .daemon_on(host)
+            .filter(|pod| !self.is_current(pod) && !pod.meta.is_deleting && !pod.is_down)?;
+        let is_idle = host
+            .fabric
+            .as_ref()
+            .is_some_and(|it| it.unlisted.is_empty() && it.imex.state != ImexState::Ready)
+            && host.residents.iter().all(|pod| self.cluster.domain_key_of(pod).is_none());
         if !is_idle || !is_up(host) {
             return None;
         }
@@ -55,15 +59,24 @@ impl<'a> Rollout<'a> {
     }
 
     fn count_allowance(&self) -> usize {
-        let hosts = || self.cluster.hosts.all().filter(|host| is_up(host));
-        let current = || hosts().filter_map(|host| self.daemon_on(host)).filter(|pod| self.is_current(pod));
-        if current().any(|pod| pod.is_ready) {
-            return usize::MAX;
+        let mut lost = 0;
+        for host in self.cluster.hosts.all().filter(|host| is_up(host)) {
+            // A node that no longer runs our DaemonSets gets no successor.
+            let is_served = host
+                .residents
+                .iter()
+                .any(|it| it.belongs_to_node() && it.meta.key.namespace == self.revision.namespace);
+            lost += usize::from(match self.daemon_on(host) {
+                Some(pod) if self.is_current(pod) && pod.is_ready => return usize::MAX,
+                // One that runs and reports a fault of its node says nothing against its revision.
+                Some(pod) if self.is_current(pod) => {
+                    host.fabric.as_ref().is_none_or(|it| it.imex.state != ImexState::Failed)
+                }
+                Some(pod) => host.is_upgrading || pod.meta.is_deleting,
+                None => is_served,
+            });
         }
-        let set_aside = self.cluster.ledgers().flat_map(|ledger| &ledger.spec.upgrading);
-        let set_aside =
-            set_aside.filter_map(|it| self.cluster.hosts.get(&it.node)).filter(|host| is_up(host));
-        CANARIES.saturating_sub(set_aside.count() + current().count())
+        CANARIES.saturating_sub(lost)
     }
 }
 
@@ -83,12 +96,16 @@ impl<'a> Round<'a> {
             self.begin_upgrades(&mut rollout, ledger);
             postponed.extend(std::mem::take(&mut rollout.is_held_back).then(|| ledger.meta.key.name.clone()));
         }
-        // Off the fabric there is no ledger, and no IMEX to lose.
-        let apart =
-            hosts.iter().filter_map(|name| cluster.hosts.get(name)).filter(|host| host.is_off_fabric());
-        let outdated =
-            apart.filter_map(|host| rollout.daemon_on(host)).filter(|pod| !rollout.is_current(pod));
-        self.plan.writes.extend(outdated.filter(|pod| !pod.meta.is_deleting).map(writes::evict));
+        for host in hosts.iter().filter_map(|name| cluster.hosts.get(name)) {
+            let outdated =
+                rollout.daemon_on(host).filter(|pod| !rollout.is_current(pod) && !pod.meta.is_deleting);
+            if let Some(pod) = outdated.filter(|pod| pod.is_down) {
+                // It has no IMEX to lose, and a Pod that holds its node would wait for it for ever.
+                self.plan.writes.push(writes::delete("delete the daemon", Kind::Pod, &pod.meta));
+            } else if host.is_off_fabric() {
+                self.plan.writes.extend(rollout.take(host).map(writes::evict));
+            }
+        }
         postponed
     }
 

@@ -1,17 +1,39 @@
 //! The check that `helm uninstall` runs first.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use cliquet_api::resources::{Clique, FabricNode};
+use cliquet_api::names::{MANAGER, label};
+use cliquet_api::resources::{Clique, ComputeDomain, FabricNode};
 use cliquet_service::cluster::call;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
+use tokio::time::{Instant, sleep};
 
 const SHOWN: usize = 10;
+/// A domain whose last Pod has just ended is gone by then.
+const REMOVAL: Duration = Duration::from_secs(30);
 
-/// Fails, naming them, if any domain holds a node.
+/// Fails, naming them, if any domain holds a node, or one of ours is left for the allocator to remove.
 pub async fn check_unused(client: Client) -> Result<()> {
+    check_no_node_is_held(client.clone()).await?;
+    let (domains, deadline) = (Api::<ComputeDomain>::all(client), Instant::now() + REMOVAL);
+    let ours = ListParams::default().labels(&format!("{}={MANAGER}", label::MANAGED_BY));
+    loop {
+        let left = call(domains.list_metadata(&ours)).await?;
+        if left.items.is_empty() || Instant::now() > deadline {
+            return refuse(
+                left.iter()
+                    .map(|it| format!("{}/{}", it.namespace().unwrap_or_default(), it.name_any()))
+                    .collect(),
+            );
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+async fn check_no_node_is_held(client: Client) -> Result<()> {
     let all = ListParams::default();
     let ledgers = call(Api::<Clique>::all(client.clone()).list(&all)).await?;
     let nodes = call(Api::<FabricNode>::all(client).list(&all)).await?;
@@ -21,8 +43,10 @@ pub async fn check_unused(client: Client) -> Result<()> {
         .map(|it| format!("{}/{}", it.namespace, it.name));
     let unlisted =
         nodes.iter().filter(|node| node.status.as_ref().is_some_and(|status| !status.unlisted.is_empty()));
-    let users: BTreeSet<_> =
-        listed.chain(unlisted.map(|node| format!("one on node {}", node.name_any()))).collect();
+    refuse(listed.chain(unlisted.map(|node| format!("one on node {}", node.name_any()))).collect())
+}
+
+fn refuse(users: BTreeSet<String>) -> Result<()> {
     ensure!(
         users.is_empty(),
         "ComputeDomains in use ({}): {}. End their Pods first, or force it with: helm uninstall --no-hooks",

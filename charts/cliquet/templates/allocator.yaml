@@ -8,6 +8,8 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cliquet-allocator], verbs: [get, update]}
+  # To replace outdated daemons.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [cliquet-allocator], verbs: [get, patch]}
 ---

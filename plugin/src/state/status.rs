@@ -25,9 +25,11 @@ impl NodeState {
 
     /// Whether the scheduler may give this node to a template claim.
     pub(crate) fn offers_template_device(&self) -> bool {
-        let has_failed = matches!(self.daemon.as_ref().map(|report| &report.health), Some(Health::Failed(_)));
-        let is_usable =
-            self.is_fabric_well() && self.write_error.is_none() && (self.is_in_use() || !has_failed);
+        let can_run_imex =
+            self.daemon.as_ref().is_some_and(|report| !matches!(report.health, Health::Failed(_)));
+        let is_usable = self.is_fabric_well()
+            && self.write_error.is_none()
+            && (can_run_imex || self.is_in_use() || self.clique.is_empty());
         is_usable && !self.entry().is_some_and(|(_, member)| member.direct)
     }
 

@@ -58,7 +58,7 @@ fn a_full_disk_holds_a_pod_up_with_the_reason_until_there_is_room() {
     let (lab, node) = (Lab::enter(), "rack1-node2");
     lab.in_node(
         node,
-        &format!("mount -n -t tmpfs -o size=16k full {RECORDS} && head -c 16k /dev/zero >{RECORDS}/filler"),
+        &format!("mount -n -t tmpfs -o size=1m full {RECORDS} && head -c 1M /dev/zero >{RECORDS}/filler"),
     );
     lab.defer(move |lab| {
         lab.clear();

@@ -228,7 +228,7 @@ fn uninstalling_is_refused_under_a_job_and_even_forced_does_not_end_it() {
     install();
     assert_eq!(lab.imex_pid(node), pid);
     lab.clear();
-    lab.wait("the domain is gone", || lab.list("ComputeDomain").is_empty());
     lab.helm("uninstall cliquet --wait").unwrap();
+    assert!(lab.list("ComputeDomain").is_empty());
     install();
 }

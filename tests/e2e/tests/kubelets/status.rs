@@ -8,11 +8,9 @@ fn c7_a_frozen_imex_a_hung_tool_and_a_blocked_peer_each_show_with_their_node() {
     lab.create(&stateful_set("g", 2, &in_rack(1, indexed(0, 4))));
     lab.running("g", 2);
     let pid = lab.imex_pid(node);
-    let health_is = |wanted: &str| {
-        let pod = lab.pods("g").into_iter().find(|pod| node_of(pod) == node).unwrap();
-        pod["status"]["containerStatuses"][0]["allocatedResourcesStatus"][0]["resources"][0]["health"]
-            == wanted
-    };
+    // Kubelet 1.34 copies it into a Pod's status only if the claim has the name of its entry.
+    let query = format!(r#"jq -r '.[].Devices["{node}/direct"].Health' /var/lib/kubelet/dra_health_state"#);
+    let health_is = |wanted: &str| lab.in_node(node, &query).trim() == wanted;
     let silent = format!("{node}: nvidia-imex-ctl did not answer");
 
     lab.ready_domain("nvlink-0", 2);

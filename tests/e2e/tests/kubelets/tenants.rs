@@ -22,10 +22,12 @@ fn invariant_7_a_claim_for_another_namespaces_domain_is_not_prepared() {
 
 #[test]
 fn invariant_7_forged_labels_claims_and_config_do_not_join_a_running_domain() {
-    let (owner, stranger, node) = (Lab::enter(), Lab::enter(), "rack2-node2");
-    owner.create(&pod("victim", &on(node, indexed(0, 1))));
-    owner.running("victim", 1);
-    let domain = owner.ready_domain("nvlink-0", 1);
+    let (owner, stranger) = (Lab::enter(), Lab::enter());
+    owner.create(&pod("victim", &in_rack(2, indexed(0, 4)).annotated(annotation::SIZE, 2)));
+    // The scheduler gives no one the device of a node with a direct claim, so the way in is one that is only reserved.
+    let node =
+        if node_of(&owner.running("victim", 1)[0]) == "rack2-node1" { "rack2-node2" } else { "rack2-node1" };
+    let domain = owner.ready_domain("nvlink-0", 2);
     // Without the index no webhook sees these, so they keep all that a released Pod has.
     let marks = json!({"labels": {label::DOMAIN: "nvlink-0", label::DOMAIN_UID: uid(&domain)}});
     for (name, id, refusal) in
@@ -37,7 +39,8 @@ fn invariant_7_forged_labels_claims_and_config_do_not_join_a_running_domain() {
                 .with(json!({"metadata": marks, "spec": spec})),
         );
         let mut forged =
-            on(node, plain(1)).annotated(annotation::NODE, node).with(json!({"metadata": marks}));
+            on(node, plain(0)).annotated(annotation::NODE, node).with(json!({"metadata": marks}));
+        forged["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
         forged["spec"]["resourceClaims"] = json!([{"name": POD_CLAIM, "resourceClaimName": name}]);
         forged["spec"]["containers"][0]["resources"]["claims"] = json!([{"name": POD_CLAIM}]);
         stranger.create(&pod(name, &forged));
@@ -47,7 +50,7 @@ fn invariant_7_forged_labels_claims_and_config_do_not_join_a_running_domain() {
             stranger.get("ResourceClaim", name).unwrap()["status"]["allocation"].is_null()
         });
     }
-    assert_eq!((owner.claim_files(node).len(), stranger.held().len()), (2, 0));
+    assert_eq!((owner.claim_files(node).len(), stranger.held().len()), (0, 0));
 }
 
 #[test]

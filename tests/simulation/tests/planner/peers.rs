@@ -100,6 +100,19 @@ fn a_group_that_we_place_can_wait_for_its_peers_although_its_pods_come_in_stages
 }
 
 #[test]
+fn a_surge_pod_that_fits_nowhere_is_not_waited_for() {
+    let mut world = World::new(&[1]);
+    let template = indexed(0, 4)
+        .annotated(annotation::WAIT_FOR_PEERS, true)
+        .annotated(annotation::PLACEMENT, "scheduler");
+    let pods = pods_of(&deployment("g", 2, &template));
+    world.create(deployment("g", 1, &template));
+    world.create(pods[1].clone());
+    bind(&mut world, pods[0].clone(), "nvlink-0", "rack1-node1");
+    assert_eq!(world.running("g").len(), 1);
+}
+
+#[test]
 fn the_node_that_most_connections_lack_is_named() {
     let mut world = World::new(&[3]);
     start(&mut world, stateful_set("g", 3, &indexed(0, 4)));

@@ -5,7 +5,11 @@ use crate::*;
 fn with_daemons(racks: &[usize]) -> World {
     let mut world = World::new(racks);
     world.create(daemon_revision(1));
-    world.nodes.keys().cloned().collect::<Vec<_>>().iter().for_each(|node| world.create(daemon_pod(node, 1)));
+    for node in world.nodes.keys().cloned().collect::<Vec<_>>() {
+        let mut plugin = daemon_pod(&node, 1).with(json!({"metadata": {"name": format!("plugin-{node}")}}));
+        plugin["metadata"]["ownerReferences"][0]["name"] = json!("cliquet-plugin");
+        [plugin, daemon_pod(&node, 1)].into_iter().for_each(|pod| world.create(pod));
+    }
     world.wait(SECOND);
     world
 }
@@ -52,4 +56,33 @@ fn invariant_6_a_daemon_is_replaced_after_its_job_and_before_the_next_in_the_que
     );
     assert_eq!(recreate(&mut world, 2, &json!({})), 2);
     assert_eq!(world.running("next").len(), 2);
+}
+
+#[test]
+fn nodes_with_a_fault_of_their_own_or_without_our_daemon_sets_do_not_use_up_the_canaries() {
+    let mut world = with_daemons(&[8]);
+    for (sick, dropped) in [("rack1-node1", "rack1-node3"), ("rack1-node2", "rack1-node4")] {
+        world.patch(Kind::Pod, &format!("daemon-{sick}"), json!({"metadata": {"labels": {"controller-revision-hash": "2"}}, "status": {"conditions": null}}));
+        world.nodes.remove(sick);
+        world.patch(Kind::FabricNode, sick, json!({"status": {"imex": {"state": "Failed"}}}));
+        world.nodes.remove(dropped);
+        ["daemon", "plugin"].iter().for_each(|name| world.remove(Kind::Pod, &format!("{name}-{dropped}")));
+    }
+    world.create(daemon_revision(2));
+    assert_eq!(recreate(&mut world, 2, &json!({})), 4);
+}
+
+#[test]
+fn an_outdated_daemon_that_cannot_start_is_replaced_although_a_pod_holds_its_node() {
+    let mut world = with_daemons(&[1]);
+    start(&mut world, group("g", 1));
+    let container = json!({"name": "daemon", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": {"waiting": {"reason": "ImagePullBackOff"}}});
+    world.patch(
+        Kind::Pod,
+        "daemon-rack1-node1",
+        json!({"status": {"conditions": null, "containerStatuses": [container]}}),
+    );
+    assert_eq!(recreate(&mut world, 1, &json!({})), 0);
+    world.create(daemon_revision(2));
+    assert_eq!(recreate(&mut world, 2, &json!({})), 1);
 }
