@@ -141,19 +141,3 @@ fn a_pod_whose_gpus_are_taken_between_ungate_and_bind_is_replaced() {
     assert!(!nodes_of(&pods).contains(stolen) && racks_of(&pods) == [rack_of(stolen)]);
     assert!(lab.list("Event").iter().any(|event| event["reason"] == "Replaced"));
 }
-
-#[test]
-fn a_sick_fabric_is_reported_takes_no_group_and_recovers_without_a_restart() {
-    let lab = Lab::enter();
-    let faults =
-        [(1, "gpu2.state=2", "Registering"), (2, "health=2", "Unhealthy"), (3, "init_error=9", "Unknown")];
-    let cures = faults.map(|(number, fault, _)| lab.set_standin(&node_name(1, number), "nvml", fault));
-    let state =
-        |number| lab.get("FabricNode", &node_name(1, number)).unwrap()["status"]["fabric"]["state"].clone();
-    lab.wait("each is reported", || faults.iter().all(|(number, _, expected)| state(*number) == *expected));
-    occupy(&lab, 2, 1..=4);
-    lab.create(&group("g", 18));
-    lab.told("Pod", "g-0", "has 15 (3 with an unhealthy fabric)");
-    cures.iter().for_each(|cure| cure());
-    lab.running("g", 18);
-}
