@@ -15,20 +15,33 @@ const MAX_SLOTS: u32 = 1024;
 
 /// Refuses a seat that would not stay plain text in the files.
 pub(crate) fn check(seat: &Seat) -> Result<()> {
-    let is_plain = seat.domain.chars().all(|c| c == '-' || c.is_ascii_alphanumeric());
-    ensure!(is_plain && (1..=36).contains(&seat.domain.len()), "the domain {:?} is not a uid", seat.domain);
+    let is_plain = |text: &str| text.chars().all(|c| c == '-' || c.is_ascii_alphanumeric());
+    ensure!(
+        is_plain(&seat.domain) && (1..=36).contains(&seat.domain.len()),
+        "the domain {:?} is not a uid",
+        seat.domain
+    );
+    ensure!(
+        is_plain(&seat.clique_hash) && seat.clique_hash.len() <= 16,
+        "{:?} is not a short hash",
+        seat.clique_hash
+    );
     ensure!(seat.slots <= MAX_SLOTS, "{} slots are more than the limit of {MAX_SLOTS}", seat.slots);
     ensure!(seat.slot < seat.slots, "slot {} is not in a node list of {}", seat.slot, seat.slots);
     Ok(())
 }
 
-/// With the uid in every name, a daemon of another domain is refused even at a reused address.
-fn slot_name(domain: &str, slot: u32) -> String {
-    format!("{NAME_PREFIX}{domain}-{slot:02}")
+/// With this in every name, a daemon of another domain or clique is refused even at a reused address.
+pub(crate) fn stem(seat: &Seat) -> String {
+    format!("{}-{}", seat.domain, seat.clique_hash)
+}
+
+fn slot_name(stem: &str, slot: u32) -> String {
+    format!("{NAME_PREFIX}{stem}-{slot:02}")
 }
 
 pub(crate) fn node_list(seat: &Seat) -> String {
-    (0..seat.slots).map(|slot| slot_name(&seat.domain, slot) + "\n").collect()
+    (0..seat.slots).map(|slot| slot_name(&stem(seat), slot) + "\n").collect()
 }
 
 /// The names of the files for mutual TLS, in the config's folder.
@@ -71,11 +84,11 @@ pub(crate) fn config(settings: &Settings, folder: &Path, tls_domain: Option<&str
 }
 
 /// The hosts file with these members in place of any earlier ones, and its other lines kept.
-pub fn hosts(existing: &str, domain: &str, members: &BTreeMap<u32, IpAddr>) -> String {
+pub fn hosts(existing: &str, stem: &str, members: &BTreeMap<u32, IpAddr>) -> String {
     let is_ours =
         |line: &&str| line.split_whitespace().nth(1).is_some_and(|name| name.starts_with(NAME_PREFIX));
     let kept = existing.lines().filter(|line| !is_ours(line)).map(|line| format!("{line}\n"));
-    kept.chain(members.iter().map(|(slot, address)| format!("{address}\t{}\n", slot_name(domain, *slot))))
+    kept.chain(members.iter().map(|(slot, address)| format!("{address}\t{}\n", slot_name(stem, *slot))))
         .collect()
 }
 
@@ -93,7 +106,9 @@ mod tests {
 
     #[test]
     fn a_seat_cannot_smuggle_lines_or_fill_the_disk() {
-        let seat = |domain: &str, slot, slots| check(&Seat { domain: domain.into(), slot, slots });
+        let seat = |domain: &str, slot, slots| {
+            check(&Seat { domain: domain.into(), clique_hash: String::new(), slot, slots })
+        };
         assert!(seat("a", 17, 18).is_ok());
         assert!(
             seat("a\nevil", 0, 18).is_err() && seat("a", 18, 18).is_err() && seat("a", 0, u32::MAX).is_err()

@@ -106,10 +106,10 @@ pub(crate) fn write_credentials(settings: &Settings, credentials: &Credentials, 
 }
 
 /// Writes in place, because a container's hosts file is a mount and cannot be renamed over.
-pub(crate) fn write_hosts(settings: &Settings, domain: &str, members: &BTreeMap<u32, IpAddr>) -> Result<()> {
+pub(crate) fn write_hosts(settings: &Settings, stem: &str, members: &BTreeMap<u32, IpAddr>) -> Result<()> {
     let path = &settings.hosts_file;
     let write = || {
-        let text = files::hosts(&fs::read_to_string(path)?, domain, members);
+        let text = files::hosts(&fs::read_to_string(path)?, stem, members);
         // Cutting it first would let IMEX read an empty file.
         let mut file = fs::File::options().write(true).open(path)?;
         file.write_all(text.as_bytes())?;

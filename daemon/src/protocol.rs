@@ -64,9 +64,13 @@ pub struct Credentials {
 
 /// A node's place in a domain.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Seat {
     /// The domain's uid.
     pub domain: String,
+    /// Tells apart the IMEX domains of a domain that spans cliques.
+    #[serde(default)]
+    pub clique_hash: String,
     /// The node's line in the node list.
     pub slot: u32,
     /// The length of that list.

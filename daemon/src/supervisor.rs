@@ -17,7 +17,7 @@ use crate::control::Finding;
 use crate::imex::{Imex, remove_files, write_credentials, write_hosts};
 use crate::keeper::{Contacts, Keeper, Machine, Signal};
 use crate::protocol::{Report, Request, Seat};
-use crate::{Settings, rival};
+use crate::{Settings, files, rival};
 
 /// Runs until the sender of the requests is dropped, then stops IMEX.
 pub struct Supervisor {
@@ -100,7 +100,7 @@ impl Machine for Node {
 
     fn write(&mut self, seat: &Seat, contacts: &Contacts) -> Result<()> {
         let mut credentials = contacts.credentials.iter();
-        write_hosts(&self.settings, &seat.domain, &contacts.members)
+        write_hosts(&self.settings, &files::stem(seat), &contacts.members)
             .and_then(|()| {
                 credentials
                     .try_for_each(|it| write_credentials(&self.settings, it, &self.key.serialize_pem()))

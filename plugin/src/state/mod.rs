@@ -6,6 +6,7 @@ mod status;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use claims::{Disk, Outcome, Ticket};
+use cliquet_api::domain::short_hash;
 use cliquet_api::resources::{
     CliqueSpec, FabricHealth, FabricNodeStatus, FabricState, LedgerDomain, LedgerMember, MemberIdentity,
 };
@@ -179,7 +180,12 @@ impl NodeState {
         let run = self.entry().map(|(domain, member)| {
             let others = domain.active().filter(|other| other.node != self.node);
             let peers = others.filter_map(|other| Some((other.slot, other.address.parse().ok()?))).collect();
-            let seat = Seat { domain: domain.uid.clone(), slot: member.slot, slots: domain.slots };
+            let seat = Seat {
+                domain: domain.uid.clone(),
+                clique_hash: short_hash([&*self.clique]),
+                slot: member.slot,
+                slots: domain.slots,
+            };
             let credentials = domain.authority.as_ref().map(|authority| {
                 let MemberIdentity { public_key, certificate } = member.identity.clone().unwrap_or_default();
                 Credentials { authority: authority.certificate.clone(), certificate, public_key }

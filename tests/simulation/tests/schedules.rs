@@ -1,4 +1,5 @@
-//! Random schedules of the whole system. `SCHEDULES` sets how many, and `SEED` replays one with a trace.
+//! Random schedules of the whole system. `SCHEDULES` sets how many and `FIRST_SEED` from where.
+//! `SEED` replays one with a trace.
 
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,12 +29,13 @@ fn invariants_1_to_10_hold_in_every_schedule() {
         schedule.run();
         return;
     }
-    let (next, count) = (AtomicU64::new(0), number("SCHEDULES").unwrap_or(300));
+    let first = number("FIRST_SEED").unwrap_or(0);
+    let (next, end) = (AtomicU64::new(first), first + number("SCHEDULES").unwrap_or(300));
     let run = || {
         let mut seeds =
-            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < count);
+            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < end);
         let failed = seeds.find_map(|seed| Some((seed, failure(seed, None)?)));
-        failed.inspect(|_| next.store(count, Ordering::Relaxed))
+        failed.inspect(|_| next.store(end, Ordering::Relaxed))
     };
     let threads = std::thread::available_parallelism().unwrap().get();
     let failed = std::thread::scope(|scope| {

@@ -120,6 +120,10 @@ fn a_hand_written_domain_works_through_its_template_across_cliques_and_outlives_
         .map(|it| (it["cliqueID"].text(), it["index"].count()))
         .collect();
     assert_eq!(places.len(), 3);
+    // Else an IMEX could take one of the other clique for its peer, at an address that has been reused.
+    let lists: BTreeSet<_> =
+        pods.iter().map(|pod| lab.daemon_file(node_of(pod), "/run/imex/domain/nodes.cfg")).collect();
+    assert_eq!(lists.len(), 2);
 
     lab.clear();
     lab.wait("it is NotReady", || {

@@ -261,8 +261,9 @@ impl Schedule {
         let Some(own) = &node.imex.process else { return BTreeSet::new() };
         let peers = self.nodes.iter().filter(|other| other.name != node.name).filter_map(|other| {
             let seat = &other.imex.process.as_ref().filter(|it| it.is_ready)?.seat;
-            (seat.domain == own.seat.domain && own.members.get(&seat.slot) == Some(&other.address))
-                .then_some(seat.slot)
+            ((&seat.domain, &seat.clique_hash) == (&own.seat.domain, &own.seat.clique_hash)
+                && own.members.get(&seat.slot) == Some(&other.address))
+            .then_some(seat.slot)
         });
         peers.collect()
     }
