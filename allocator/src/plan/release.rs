@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::group::{Anchor, Chooser, Group, Member, Shunned};
-use super::notices::{Obstacle, placed};
+use super::notices::{Notice, Obstacle, placed};
 use super::round::Round;
 use super::{Topic, writes};
 use crate::cluster::Host;
@@ -15,6 +15,11 @@ const TAKEN_DEADLINE: Duration = Duration::from_secs(2);
 const WORTH_TELLING: Duration = Duration::from_secs(1);
 /// A scheduler that has not tried a Pod yet may only have a long queue, and gets this many deadlines.
 const UNTRIED_DEADLINES: u32 = 5;
+
+/// The news that a Pod no longer waits for us.
+pub(super) fn released(pod: &Pod, host: &Host) -> Notice {
+    placed(Kind::Pod, &pod.meta, format!("released to node {} in clique {}", host.name, host.clique()))
+}
 
 impl<'a> Round<'a> {
     pub fn see_through(
@@ -93,8 +98,7 @@ impl<'a> Round<'a> {
             _ if is_barred && enrolment.gate.is_some() => group.memory.is_waiting = true,
             _ => {
                 group.writes.push(writes::release_pod(pod, enrolment, domain, &host.name));
-                let message = format!("released to node {} in clique {}", host.name, host.clique());
-                self.plan.notices.push(placed(Kind::Pod, &pod.meta, message));
+                self.plan.notices.push(released(pod, host));
             }
         }
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::group::{Anchor, Group};
-use super::notices::{Obstacle, placed};
+use super::notices::Obstacle;
+use super::release::released;
 use super::round::Round;
 use super::{Topic, writes};
 use crate::cluster::Host;
@@ -54,11 +55,7 @@ impl<'a> Round<'a> {
                 self.plan.notices.push(obstacle.about(Kind::Pod, &pod.meta, Topic::Waiting));
             }
             Some(_) => {}
-            None => self.plan.notices.push(placed(
-                Kind::Pod,
-                &pod.meta,
-                format!("its channel on node {} is ready", host.name),
-            )),
+            None => self.plan.notices.push(released(pod, host)),
         }
     }
 

@@ -1,4 +1,4 @@
-//! How long it takes to get over a fault, on one rack of real kubelets.
+//! How long it takes to get over a fault, on one rack of real kubelets. `ROWS` picks rows by a word in their name.
 
 use std::time::{Duration, Instant};
 
@@ -16,11 +16,13 @@ fn time_until(mut condition: impl FnMut() -> bool) -> Duration {
     start.elapsed()
 }
 
-/// From the signal until the other replica holds the Lease. A frozen leader stands for one whose node is lost.
-fn handover(signal: &str) -> Duration {
+/// From the stop until the other replica holds the Lease. A frozen leader stands for one whose node is lost.
+fn handover(is_clean: bool) -> Duration {
     let lab = Lab::enter();
     let leader = || lab.list_in("cliquet-system", "Lease")[0]["spec"]["holderIdentity"].text().to_owned();
-    lab.wait("both replicas run", || lab.is_at_rest());
+    lab.wait("both replicas run", || {
+        lab.is_at_rest() && lab.in_node("control-plane", "pgrep -x cliquet-allocat").lines().count() == 2
+    });
     std::thread::sleep(Duration::from_millis(fastrand::u64(..2000)));
     let old = leader();
     let find = format!(
@@ -28,10 +30,13 @@ fn handover(signal: &str) -> Duration {
     );
     let send = |signal| drop(lab.in_node("control-plane", &format!("kill -{signal} $({find})")));
     let start = Instant::now();
-    send(signal);
+    match is_clean {
+        true => drop(lab.in_system(&format!("delete pod {old} --wait=false"))),
+        false => send("STOP"),
+    }
     time_until(|| ![old.as_str(), ""].contains(&leader().as_str()));
     let time = start.elapsed();
-    (signal == "STOP").then(|| send("CONT"));
+    (!is_clean).then(|| send("CONT"));
     time
 }
 
@@ -67,8 +72,8 @@ fn detection(fault: &str, cure: &str) -> Duration {
 
 fn main() {
     let rows: [(&str, &dyn Fn() -> Duration); 7] = [
-        ("A new leader after a clean stop", &|| handover("TERM")),
-        ("A new leader after the old one is lost", &|| handover("STOP")),
+        ("A new leader after a clean stop", &|| handover(true)),
+        ("A new leader after the old one is lost", &|| handover(false)),
         ("A Pod runs after IMEX becomes ready, within its Prepare", &|| {
             start_after("imex", "state=INITIALIZING", "IMEX is not ready")
         }),
@@ -84,7 +89,8 @@ fn main() {
         }),
     ];
     println!("| Until | Median | Slowest |\n|---|---|---|");
-    for (name, measure) in rows {
+    let wanted = std::env::var("ROWS").unwrap_or_default();
+    for (name, measure) in rows.into_iter().filter(|(name, _)| name.contains(&wanted)) {
         let mut times = [(); RUNS].map(|()| measure().as_secs_f64());
         times.sort_by(f64::total_cmp);
         println!("| {name} | {:.1} s | {:.1} s |", times[RUNS / 2], times[RUNS - 1]);

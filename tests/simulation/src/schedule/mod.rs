@@ -25,8 +25,8 @@ use crate::world::{Leader, World};
 
 const RACKS: [usize; 2] = [2, 3];
 const STEPS: usize = 250;
-/// Longer than every timer that convergence may rest on.
-const CALM: Duration = Duration::from_secs(75);
+/// Longer than the bind deadline and the grace for a replacement together.
+const CALM: Duration = Duration::from_secs(110);
 
 /// A known bug, put in to show that the checks catch it.
 #[derive(Clone, Copy, Debug, PartialEq)]
