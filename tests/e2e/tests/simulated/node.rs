@@ -68,8 +68,11 @@ fn a_daemon_restarts_a_crashing_imex_and_on_sigterm_ends_one_that_will_not_stop(
     // Written out, because plugins of this version must be understood for ever.
     let request = r#"{"version":1,"message":{"id":7,"desired":{"run":{"seat":{"domain":"d","slot":1,"slots":2},"peers":{}}}}}"#;
     writeln!(stream, "{request}").unwrap();
-    let failure =
-        BufReader::new(&stream).lines().map(Result::unwrap).find(|line| line.contains("failed")).unwrap();
+    let failure = BufReader::new(&stream)
+        .lines()
+        .map(Result::unwrap)
+        .find(|line| line.contains(r#""failed":"#))
+        .unwrap();
     assert!(failure.contains("told to crash") && failure.contains(r#""request":7"#), "{failure}");
     drop(stream);
     mend();
