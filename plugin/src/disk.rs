@@ -1,5 +1,6 @@
 //! The node's files: a record and a CDI file for each prepared claim, so that damage to one spares the rest.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -52,7 +53,7 @@ impl Files {
     }
 }
 
-fn claims_in(folder: &Path, prefix: &str) -> Result<Vec<String>> {
+fn claims_in(folder: &Path, prefix: &str) -> Result<BTreeSet<String>> {
     create_folder(folder)?;
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let names = entries.with_context(|| format!("cannot list {}", folder.display()))?.into_iter();

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use tokio::net::UnixListener;
 
 /// The extension of a file that is being written. Readers of CDI files and of claim records skip it.
-pub const UNFINISHED: &str = "tmp";
+const UNFINISHED: &str = "tmp";
 
 /// Replaces a file so that a reader, also after a power cut, sees all of the old or all of the new.
 pub fn write_durably(path: &Path, contents: &[u8]) -> Result<()> {

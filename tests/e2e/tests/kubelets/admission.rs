@@ -1,7 +1,5 @@
 //! The webhook, behind a real API server.
 
-use std::time::Duration;
-
 use crate::*;
 
 #[test]
@@ -97,14 +95,11 @@ fn f5_a_dry_run_and_a_pod_refused_by_quota_leave_nothing() {
 fn certificates_are_replaced_and_a_lost_ca_bundle_is_restored_without_a_restart() {
     let lab = Lab::enter();
     let leaf = || lab.in_system("get secret cliquet-webhook -o jsonpath={.data.tls\\.crt}");
-    let admits = || lab.try_create(&pod("probe", &indexed(0, 1)), true).is_ok();
     let (old, pods) = (leaf(), lab.in_system("get pods -o name"));
     lab.in_system(r#"patch secret cliquet-webhook -p {"data":{"tls.crt":null,"ca.key":null}}"#);
     lab.wait("there is a new certificate", || ![old.as_str(), ""].contains(&leaf().as_str()));
     lab.in_system(r#"patch mutatingwebhookconfiguration cliquet-webhook --type json -p [{"op":"remove","path":"/webhooks/0/clientConfig/caBundle"}]"#);
     lab.wait("the bundle is back", || lab.get("MutatingWebhookConfiguration", "cliquet-webhook").unwrap()["webhooks"][0]["clientConfig"]["caBundle"].is_string());
-    lab.wait("Pods are admitted steadily", || {
-        (0..10).all(|_| (std::thread::sleep(Duration::from_millis(50)), admits()).1)
-    });
+    await_admissions(&lab);
     assert_eq!(lab.in_system("get pods -o name"), pods);
 }

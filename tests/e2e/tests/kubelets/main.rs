@@ -9,6 +9,7 @@ mod status;
 mod tenants;
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use cliquet_api::names::{POD_CLAIM, annotation};
 use cliquet_e2e::*;
@@ -41,4 +42,11 @@ fn start(lab: &Lab, component: &str) {
     if component == "webhook" {
         lab.wait("the webhook answers", || lab.try_create(&pod("probe", &indexed(0, 1)), true).is_ok());
     }
+}
+
+fn await_admissions(lab: &Lab) {
+    let admits = || lab.try_create(&pod("probe", &indexed(0, 1)), true).is_ok();
+    lab.wait("Pods are admitted steadily", || {
+        (0..10).all(|_| (std::thread::sleep(Duration::from_millis(50)), admits()).1)
+    });
 }

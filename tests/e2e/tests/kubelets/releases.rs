@@ -34,13 +34,6 @@ fn while_admitting(work: impl FnOnce()) {
     });
 }
 
-fn await_admissions(lab: &Lab) {
-    let admits = || lab.try_create(&pod("probe", &indexed(0, 1)), true).is_ok();
-    lab.wait("Pods are admitted steadily", || {
-        (0..10).all(|_| (std::thread::sleep(Duration::from_millis(50)), admits()).1)
-    });
-}
-
 fn authority(name: &str) -> (CertificateParams, KeyPair) {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(rcgen::DnType::CommonName, name);
