@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::net::IpAddr;
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,12 @@ use tokio::signal::unix::{SignalKind, signal};
 const SIGNAL_WINDOW: Duration = Duration::from_secs(5);
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+async fn main() -> ExitCode {
+    // The daemon reports IMEX's last line, which must be the reason and not part of a backtrace.
+    run().await.inspect_err(|error| eprintln!("{error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+async fn run() -> Result<()> {
     let config = Config::from_arguments(&std::env::args().collect::<Vec<_>>())?;
     ensure!(!config.daemonize, "DAEMONIZE must be 0: the stand-in runs only in the foreground");
     ensure!(setting("crash").is_none(), "told to crash");
