@@ -11,17 +11,21 @@ pub fn amount(resource: &str, quantity: &Quantity) -> Option<i64> {
 
 fn scaled(text: &str, scale: i32) -> Option<i64> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let signed = |magnitude: i64| if text.starts_with('-') { -magnitude } else { magnitude };
     let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
     let (number, suffix) = unsigned.split_at(end);
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
     let (shift, exponent) = multiplier(suffix)?;
-    let value = digits.saturating_mul(1 << shift);
+    let digits = format!("{whole}{fraction}").parse::<u128>();
+    let Some(value) = digits.ok().and_then(|digits| digits.checked_mul(1 << shift)) else {
+        // Too many digits to be exact, and far more than the API server keeps.
+        let number: f64 = format!("{number}e{}", exponent.saturating_add(scale)).parse().ok()?;
+        return Some(signed((number * f64::from(shift).exp2()).ceil() as i64));
+    };
     let exponent = exponent.saturating_add(scale).saturating_sub(i32::try_from(fraction.len()).ok()?);
     let power = 10u128.saturating_pow(exponent.unsigned_abs());
     let magnitude = if exponent < 0 { value.div_ceil(power) } else { value.saturating_mul(power) };
-    let magnitude = i64::try_from(magnitude).unwrap_or(i64::MAX);
-    Some(if text.starts_with('-') { -magnitude } else { magnitude })
+    Some(signed(i64::try_from(magnitude).unwrap_or(i64::MAX)))
 }
 
 /// A suffix as a power of two and a power of ten.
@@ -47,6 +51,7 @@ mod tests {
             ("nvidia.com/gpu", "1000m", 1),
             ("nvidia.com/gpu", "1e0", 1),
             ("nvidia.com/gpu", "0m", 0),
+            ("memory", "1.99999999999999999999999999999999999Gi", 2 << 30),
             ("cpu", "1.5", 1500),
             ("cpu", ".25", 250),
             ("cpu", "100u", 1),
