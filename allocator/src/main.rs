@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::Parser;
 use cliquet_allocator::plan::Settings;
 use cliquet_allocator::run::allocate;
+use cliquet_allocator::run::metrics::Metrics;
 use cliquet_allocator::run::uninstall::check_unused;
 use cliquet_service::cluster::lease::Candidate;
 use cliquet_service::{cluster, probes, process};
@@ -22,7 +23,7 @@ struct Arguments {
     /// The most writes to make in a second
     #[arg(long, value_name = "COUNT", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
     writes_per_second: u32,
-    /// Where to serve /healthz and /readyz over HTTP
+    /// Where to serve /healthz, /readyz and /metrics over HTTP
     #[arg(long, value_name = "ADDR")]
     probes: Option<SocketAddr>,
     /// Only check that no domain is in use, and fail if one is
@@ -42,8 +43,10 @@ async fn main() -> Result<()> {
     if only_checks {
         return check_unused(client).await;
     }
+    let mut registry = probes::Registry::default();
+    let metrics = Metrics::register(&mut registry);
     if let Some(address) = probes {
-        probes::serve(address, || Ok(())).await?;
+        probes::serve(address, registry, || Ok(())).await?;
     }
     let mut candidate =
         Candidate::new(Api::default_namespaced(client.clone()), "cliquet-allocator", &identity);
@@ -52,9 +55,10 @@ async fn main() -> Result<()> {
             candidate.win().await;
             info!(identity, "leading");
             tokio::select! {
-                () = allocate(client.clone(), settings.clone(), writes_per_second) => {}
+                () = allocate(client.clone(), settings.clone(), writes_per_second, &metrics) => {}
                 () = candidate.hold() => warn!("could not renew the Lease; standing by"),
             }
+            metrics.clear();
         }
     };
     tokio::select! {

@@ -1,14 +1,16 @@
 //! The shape of channel claims, and how to read one back.
 
-use k8s_openapi::api::resource::v1::{AllocationResult, DeviceRequestAllocationResult};
+use k8s_openapi::api::resource::v1::{AllocationResult, DeviceRequestAllocationResult, ResourceClaimSpec};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::names::{CHANNEL_REQUEST, DIRECT_DEVICE, DRIVER};
+use crate::names::{CHANNEL_REQUEST, DIRECT_CLASS, DIRECT_DEVICE, DRIVER, TEMPLATE_CLASS};
 use crate::resources::AllocationMode;
 
 const CONFIG_VERSION: &str = "resource.nvidia.com/v1beta1";
 const CONFIG_KIND: &str = "ComputeDomainChannelConfig";
+const DAEMON_CONFIG_KIND: &str = "ComputeDomainDaemonConfig";
+const CONFIG_FIELDS: [&str; 4] = ["apiVersion", "kind", "domainID", "allocationMode"];
 
 fn opaque_config(domain_uid: &str, mode: AllocationMode) -> Value {
     let parameters = json!({"apiVersion": CONFIG_VERSION, "kind": CONFIG_KIND, "domainID": domain_uid, "allocationMode": mode});
@@ -66,12 +68,15 @@ pub enum BadClaim {
     NoConfig,
     #[error("its opaque parameters are not a {CONFIG_KIND} of {CONFIG_VERSION}: {0}")]
     Parameters(String),
+    // NVIDIA's words, which its users search Events for.
+    #[error("strict decoding error: unknown field {0:?} in its {CONFIG_KIND}")]
+    UnknownField(String),
     #[error("its domainID {0:?} is not the uid of a ComputeDomain")]
     DomainId(String),
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 struct Parameters {
     api_version: String,
     kind: String,
@@ -88,15 +93,22 @@ pub fn allocated_channel(allocation: &AllocationResult) -> Result<Channel, BadCl
         return Err(BadClaim::DeviceCount(ours.len()));
     };
     let parent = request.split('/').next().unwrap_or(request);
-    let covers =
-        |names: &[String]| names.is_empty() || names.iter().any(|name| name == request || name == parent);
-    let (_, opaque) = (devices.config.iter().flatten())
-        .filter(|config| covers(config.requests.as_deref().unwrap_or_default()))
-        .filter_map(|config| Some((config.source == "FromClaim", config.opaque.as_ref()?)))
-        .filter(|(_, opaque)| opaque.driver == DRIVER)
-        .max_by_key(|(from_claim, _)| *from_claim)
-        .ok_or(BadClaim::NoConfig)?;
-    let (domain_uid, mode) = read_parameters(&opaque.parameters.0)?;
+    let mut winner = None;
+    for config in devices.config.iter().flatten() {
+        let Some(opaque) = config.opaque.as_ref().filter(|opaque| opaque.driver == DRIVER) else { continue };
+        let (parameters, names) = (&opaque.parameters.0, config.requests.as_deref().unwrap_or_default());
+        let is_named = names.iter().any(|name| name == request || name == parent);
+        // A config that names no request is for every device of its own type.
+        if !is_named && parameters["kind"] == DAEMON_CONFIG_KIND {
+            continue;
+        }
+        let (from_claim, read) = (config.source == "FromClaim", read_parameters(parameters)?);
+        if (is_named || names.is_empty()) && winner.as_ref().is_none_or(|(earlier, _)| from_claim >= *earlier)
+        {
+            winner = Some((from_claim, read));
+        }
+    }
+    let (_, (domain_uid, mode)) = winner.ok_or(BadClaim::NoConfig)?;
     Ok(Channel { domain_uid, mode, request: parent.to_owned(), node: pool.clone(), device: device.clone() })
 }
 
@@ -107,11 +119,32 @@ pub fn read_parameters(parameters: &Value) -> Result<(String, AllocationMode), B
     if api_version != CONFIG_VERSION || kind != CONFIG_KIND {
         return Err(BadClaim::Parameters(format!("found {kind:?} of {api_version:?}")));
     }
+    let mut fields = parameters.as_object().into_iter().flat_map(|all| all.keys());
+    if let Some(unknown) = fields.find(|field| !CONFIG_FIELDS.contains(&field.as_str())) {
+        return Err(BadClaim::UnknownField(unknown.clone()));
+    }
     if !is_uid(&domain_id) {
         return Err(BadClaim::DomainId(domain_id));
     }
     let all = allocation_mode.as_deref() == Some("All");
     Ok((domain_id, if all { AllocationMode::All } else { AllocationMode::Single }))
+}
+
+/// Whether a claim asks for an IMEX channel.
+pub fn asks_for_channel(spec: &ResourceClaimSpec) -> bool {
+    let requests = spec.devices.iter().flat_map(|devices| &devices.requests).flatten();
+    let mut classes = requests.flat_map(|request| {
+        let choices = request.first_available.iter().flatten().map(|it| &it.device_class_name);
+        request.exactly.iter().map(|it| &it.device_class_name).chain(choices)
+    });
+    classes.any(|class| class == TEMPLATE_CLASS || class == DIRECT_CLASS)
+}
+
+/// The uid of the domain that a claim's own config names.
+pub fn configured_domain(spec: &ResourceClaimSpec) -> Option<String> {
+    let configs = spec.devices.as_ref()?.config.iter().flatten().filter_map(|config| config.opaque.as_ref());
+    let ours = configs.rev().find(|opaque| opaque.driver == DRIVER)?;
+    read_parameters(&ours.parameters.0).ok().map(|(uid, _)| uid)
 }
 
 /// Whether text has the form of a Kubernetes uid, and so is safe in a path or a host name.
@@ -144,6 +177,19 @@ mod tests {
         assert_eq!(domain_with("FromClaim", &[]), SECOND);
         assert_eq!(domain_with("FromClass", &[]), FIRST);
         assert_eq!(domain_with("FromClaim", &["gpu"]), FIRST);
+    }
+
+    #[test]
+    fn a_config_that_loses_is_still_decoded_and_one_for_daemons_may_not_name_the_request() {
+        let with = |requests: &[&str], field: &str, value: &str| {
+            let mut opaque = opaque_config(SECOND, AllocationMode::All);
+            opaque["parameters"][field] = json!(value);
+            let config = json!({"source": "FromClass", "requests": requests, "opaque": opaque});
+            read(|devices| devices["config"].as_array_mut().unwrap().insert(0, config))
+        };
+        assert_eq!(with(&[], "extra", ""), Err(BadClaim::UnknownField("extra".to_owned())));
+        assert_eq!(with(&[], "kind", DAEMON_CONFIG_KIND).unwrap().domain_uid, FIRST);
+        assert!(matches!(with(&["channel"], "kind", DAEMON_CONFIG_KIND), Err(BadClaim::Parameters(_))));
     }
 
     #[test]

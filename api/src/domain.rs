@@ -1,9 +1,10 @@
 //! Which domain a Pod is in, and that domain's name.
 
 use ring::digest::{Context, SHA256};
+use serde_json::{Value, json};
 
 use crate::intent::{BadAnnotation, Intent, Scope};
-use crate::names::annotation;
+use crate::names::{annotation, label};
 use crate::workloads::Member;
 
 /// A domain's name is also a label value.
@@ -32,6 +33,16 @@ pub fn domain_name(intent: &Intent, member: &Member) -> Result<String, BadAnnota
     let readable = [&member.workload.name, unit, replica, segment.as_deref().unwrap_or_default()];
     let hash = short_hash([member.workload.kind.as_str(), &index].into_iter().chain(readable));
     Ok(with_suffix(&format!("nvlink-{}", readable.join("-")), &hash))
+}
+
+/// The ComputeDomain of this name for annotated Pods, as both the allocator and `inject` write it.
+pub fn generated_domain(name: &str) -> Value {
+    json!({
+        "apiVersion": "resource.nvidia.com/v1beta1",
+        "kind": "ComputeDomain",
+        "metadata": {"name": name, "labels": {label::GENERATED: "true"}},
+        "spec": {"numNodes": 0, "channel": {"resourceClaimTemplate": {"name": name}}},
+    })
 }
 
 /// Ten hexadecimal digits that stand for a list of strings.

@@ -61,13 +61,14 @@ pub struct BadAnnotation {
 }
 
 impl BadAnnotation {
-    pub(crate) fn new(key: &str, value: impl ToString, problem: impl Into<String>) -> Self {
+    /// `problem` continues "annotation K has the value V, but".
+    pub fn new(key: &str, value: impl ToString, problem: impl Into<String>) -> Self {
         Self { key: key.to_owned(), value: value.to_string(), problem: problem.into() }
     }
 }
 
 /// Quoted, escaped and cut short, because the message ends up in terminals and Events.
-fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     match text.char_indices().nth(100) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
@@ -108,6 +109,11 @@ impl Intent {
         }
         Ok(())
     }
+}
+
+/// Whether an annotation is one that Cliquet reads.
+pub fn is_our_key(key: &str) -> bool {
+    key == INDEX || key.starts_with(PREFIX)
 }
 
 /// Whether the annotations of a hand-written ComputeDomain ask for its Pods to wait for their peers.

@@ -24,7 +24,9 @@ pub const DOMAIN_FINALIZER: &str = "resource.nvidia.com/computeDomain";
 pub const CLAIM_FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 /// The name of the daemon's DaemonSet.
 pub const DAEMON_SET: &str = "cliquet-daemon";
-/// The value of [`label::MANAGED_BY`] on what Cliquet creates, and its field manager.
+/// The DeviceClass that NVIDIA's chart has while its ComputeDomain half is on.
+pub const NVIDIA_DAEMON_CLASS: &str = "compute-domain-daemon.nvidia.com";
+/// Cliquet's field manager.
 pub const MANAGER: &str = "cliquet";
 
 /// Annotation keys.
@@ -45,6 +47,8 @@ pub mod annotation {
     pub const PLACEMENT: &str = "cliquet.dev/placement";
     /// On a Pod or a hand-written ComputeDomain: no container starts until all members reach each other.
     pub const WAIT_FOR_PEERS: &str = "cliquet.dev/wait-for-peers";
+    /// Written by `inject` on a ComputeDomain: the kinds of the workloads that name it, separated by commas.
+    pub const INJECTED_FOR: &str = "cliquet.dev/injected-for";
     /// Written by the allocator on a Pod: the node that it was released to.
     pub const NODE: &str = "cliquet.dev/node";
     /// Written by the allocator on a Pod, because any change makes Kubernetes retry it at once.
@@ -69,10 +73,12 @@ pub mod label {
     pub const IN_USE: &str = "cliquet.dev/in-use";
     /// On a node: its host name, as a topology key.
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
-    /// On a claim template: the uid of its ComputeDomain.
+    /// On a claim template: the uid of its ComputeDomain. NVIDIA's driver also puts it on its nodes and daemons.
     pub const DOMAIN_UID: &str = "resource.nvidia.com/computeDomain";
     /// On a claim template: whom it is for.
     pub const TEMPLATE_TARGET: &str = "resource.nvidia.com/computeDomainTarget";
     /// Tells a ComputeDomain that Cliquet made from a hand-written one.
+    pub const GENERATED: &str = "cliquet.dev/generated";
+    /// On a workload: the tool that installed it.
     pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 }

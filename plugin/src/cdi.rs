@@ -6,7 +6,7 @@ use anyhow::Result;
 use cliquet_api::names::DRIVER;
 use cliquet_api::resources::AllocationMode;
 use cliquet_service::driver::DriverRoot;
-use cliquet_service::files::write_durably;
+use cliquet_service::files::{remove_durably, write_durably};
 use serde_json::json;
 
 /// The character device, and its folder in `/dev`.
@@ -19,6 +19,11 @@ pub(crate) fn file_prefix() -> String {
 
 pub(crate) fn path(folder: &Path, claim_uid: &str) -> PathBuf {
     folder.join(format!("{}{claim_uid}.json", file_prefix()))
+}
+
+/// Where NVIDIA's plugin would have put the same device.
+pub(crate) fn nvidia_path(folder: &Path, claim_uid: &str) -> PathBuf {
+    path(folder, claim_uid).with_extension("yaml")
 }
 
 /// A mount that every container with the claim has, and that none without privileges can remove.
@@ -51,6 +56,8 @@ pub(crate) fn write(
     let edits = json!({"deviceNodes": minors.map(node).collect::<Vec<_>>(), "mounts": [marker]});
     let device = json!({"name": name, "containerEdits": edits});
     let spec = json!({"cdiVersion": "0.5.0", "kind": kind, "devices": [device]});
+    // A runtime drops a device that two files define.
+    remove_durably(&nvidia_path(folder, claim_uid))?;
     write_durably(&path(folder, claim_uid), spec.to_string().as_bytes())?;
     Ok(format!("{kind}={name}"))
 }

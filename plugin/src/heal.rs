@@ -22,16 +22,16 @@ use crate::state::NodeState;
 
 const REHEARSE_EVERY: Duration = Duration::from_millis(500);
 /// Kubelet's own Unprepare usually comes sooner.
-const DOUBT_FOR: Duration = Duration::from_secs(5);
-const SWEEP_EVERY: Duration = Duration::from_secs(10 * 60);
+pub(crate) const DOUBT_FOR: Duration = Duration::from_secs(5);
+pub(crate) const SWEEP_EVERY: Duration = Duration::from_secs(10 * 60);
 
 pub(crate) async fn await_writable_files(node: &Arc<Node>) {
     loop {
-        node.until(|state| state.write_error.is_some()).await;
+        node.until(|state| state.prepare_error.is_some()).await;
         sleep(REHEARSE_EVERY).await;
         let own = node.clone();
         if let Ok(Ok(())) = spawn_blocking(move || own.files.rehearse()).await {
-            node.update(|state| state.write_error = None);
+            node.update(|state| state.prepare_error = None);
         }
     }
 }
@@ -82,7 +82,7 @@ fn may_have_process(host_proc: &Path, uid: &str) -> bool {
 }
 
 /// The uids of the claims of this node's Pods that have not finished.
-async fn claims_of_pods(node: &Node) -> Result<BTreeSet<String>> {
+pub(crate) async fn claims_of_pods(node: &Node) -> Result<BTreeSet<String>> {
     let fields = format!("spec.nodeName={},status.phase!=Succeeded,status.phase!=Failed", node.settings.node);
     let pods = node
         .limiter

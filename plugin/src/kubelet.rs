@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use cliquet_api::names::DRIVER;
-use cliquet_service::files::listen;
+use cliquet_service::files::{listen, remove_durably};
 use futures::future::join_all;
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::Server;
@@ -37,10 +37,19 @@ struct Services {
     endpoint: PathBuf,
 }
 
+/// Kubelet sends this path, percent-encoded, as the authority. Our HTTP stack allows that only before an `@`.
+fn registration_socket(node: &Node) -> PathBuf {
+    node.settings.registry_folder().join(format!("dra@{DRIVER}-reg.sock"))
+}
+
+pub(crate) fn unregister(node: &Node) -> Result<()> {
+    remove_durably(&registration_socket(node))
+}
+
 pub(crate) async fn serve(node: Arc<Node>) -> Result<()> {
-    // Kubelet sends this path, percent-encoded, as the authority. Our HTTP stack allows that only before an `@`.
-    let registry = node.settings.kubelet_folder.join(format!("plugins_registry/dra@{DRIVER}-reg.sock"));
-    let services = Services { endpoint: node.settings.own_folder().join("dra.sock"), node };
+    let registry = registration_socket(&node);
+    // NVIDIA's plugin has `dra.sock` in the same folder.
+    let services = Services { endpoint: node.settings.own_folder().join("cliquet.sock"), node };
     let dra = UnixListenerStream::new(listen(&services.endpoint)?);
     let registration = UnixListenerStream::new(listen(&registry)?);
     let health = crate::health::service(services.node.clone());
@@ -87,7 +96,7 @@ impl DraPlugin for Services {
         request: Request<NodePrepareResourcesRequest>,
     ) -> Result<Response<NodePrepareResourcesResponse>, Status> {
         let answers = request.get_ref().claims.iter().map(|claim| async move {
-            let answer = match prepare(&self.node, claim).await {
+            let answer = match self.node.metrics.prepare.measure(prepare(&self.node, claim)).await {
                 Ok(device) => NodePrepareResourceResponse { devices: vec![device], error: String::new() },
                 Err(error) => NodePrepareResourceResponse {
                     devices: Vec::new(),
@@ -106,7 +115,11 @@ impl DraPlugin for Services {
         request: Request<NodeUnprepareResourcesRequest>,
     ) -> Result<Response<NodeUnprepareResourcesResponse>, Status> {
         let answers = request.get_ref().claims.iter().map(|claim| async move {
-            let error = unprepare(&self.node, &claim.uid)
+            let error = self
+                .node
+                .metrics
+                .unprepare
+                .measure(unprepare(&self.node, &claim.uid))
                 .await
                 .err()
                 .map(|error| failure("unprepare", claim, &error));

@@ -7,7 +7,9 @@ mod heal;
 mod health;
 mod inputs;
 pub mod kubelet;
+mod metrics;
 mod node;
+pub mod nvidia;
 mod prepare;
 mod probe;
 mod publish;
@@ -40,12 +42,16 @@ pub struct Settings {
     /// Where the host's /proc is mounted, to tell when no container uses a claim that has vanished
     #[arg(long, value_name = "FOLDER")]
     pub host_proc: Option<PathBuf>,
-    /// Where to serve /healthz and /readyz over HTTP
+    /// Where to serve /healthz, /readyz and /metrics over HTTP
     #[arg(long, value_name = "ADDR")]
     pub probes: Option<std::net::SocketAddr>,
 }
 
 impl Settings {
+    fn registry_folder(&self) -> PathBuf {
+        self.kubelet_folder.join("plugins_registry")
+    }
+
     fn own_folder(&self) -> PathBuf {
         self.kubelet_folder.join("plugins").join(cliquet_api::names::DRIVER)
     }

@@ -12,8 +12,10 @@ use tokio::sync::watch;
 use tracing::info;
 
 use crate::disk::Files;
+use crate::metrics::Metrics;
+use crate::nvidia::{self, NvidiaFiles};
 use crate::state::NodeState;
-use crate::{Settings, heal, inputs, kubelet, publish};
+use crate::{Settings, heal, inputs, publish};
 
 /// Twice what kubelet allows itself, so that a node full of Pods never waits for us.
 const CALLS_PER_SECOND: u32 = 100;
@@ -24,6 +26,8 @@ pub(crate) struct Node {
     pub client: Client,
     pub limiter: Limiter,
     pub files: Files,
+    pub nvidia: NvidiaFiles,
+    pub metrics: Metrics,
     state: watch::Sender<NodeState>,
 }
 
@@ -35,6 +39,7 @@ impl Node {
             let before = state.clone();
             result = Some(edit(state));
             state.derive(Timestamp::now());
+            self.metrics.follow(state);
             *state != before
         });
         result.expect("the closure above always runs")
@@ -66,7 +71,14 @@ pub async fn run(settings: Settings) -> Result<()> {
     };
     let (prepared, boot_id) = (files.load()?, files.driver.read_proc("sys/kernel/random/boot_id")?);
     info!(node = settings.node, prepared = prepared.len(), "starting");
+    let mut registry = probes::Registry::default();
     let node = Arc::new(Node {
+        metrics: Metrics::register(&mut registry, &settings.node),
+        nvidia: NvidiaFiles {
+            own: settings.own_folder(),
+            specs: settings.cdi_folder.clone(),
+            boot_id: boot_id.trim().to_owned(),
+        },
         client: cluster::connect().await?,
         limiter: Limiter::new(CALLS_PER_SECOND, CALLS_IN_FLIGHT),
         state: watch::Sender::new(NodeState::new(&settings.node, boot_id.trim(), prepared, Timestamp::now())),
@@ -75,9 +87,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     });
     if let Some(address) = node.settings.probes {
         let node = node.clone();
-        let ready =
-            move || node.read(NodeState::is_registered).then_some(()).ok_or("not registered with kubelet");
-        probes::serve(address, ready).await?;
+        probes::serve(address, registry, move || node.read(NodeState::readiness)).await?;
     }
     let background = async {
         tokio::join!(
@@ -91,7 +101,7 @@ pub async fn run(settings: Settings) -> Result<()> {
         )
     };
     tokio::select! {
-        result = kubelet::serve(node.clone()) => return result,
+        result = nvidia::serve_unless_rival(&node) => return result,
         _ = background => {}
         signal = termination => info!(signal, "stopping"),
     }

@@ -21,7 +21,7 @@ use crate::inputs::named;
 use crate::kubelet::dra::{Claim, Device};
 use crate::node::Node;
 use crate::record::{FORMAT_VERSION, Record};
-use crate::state::{Outcome, Ticket, foreign};
+use crate::state::{NodeState, Outcome, Ticket, foreign};
 
 /// Kubelet gives up at 45 s, and then shows its own words instead of our reason.
 const DEADLINE: Duration = Duration::from_secs(42);
@@ -42,6 +42,15 @@ impl Drop for Call<'_> {
 /// Waits inside the call until the claim may have its channel, because kubelet retries only after a minute.
 pub(crate) async fn prepare(node: &Arc<Node>, claim: &Claim) -> Result<Device> {
     ensure!(is_uid(&claim.uid), "{:?} is not a claim's uid", claim.uid);
+    if let Some(known) = node.read(|state| state.inherited.get(&claim.uid).cloned()) {
+        let pool_name = node.settings.node.clone();
+        return Ok(Device {
+            request_names: known.requests,
+            pool_name,
+            device_name: known.device,
+            cdi_device_ids: known.cdi_ids,
+        });
+    }
     let (ticket, known) = node.update(|state| state.begin_prepare(&claim.uid))?;
     let (_call, deadline, is_known) = (Call(node, ticket), Instant::now() + DEADLINE, known.is_some());
     let (record, consumers) = match known {
@@ -167,9 +176,12 @@ async fn finish_when_admitted(
 /// Needs neither the API server nor the GPU driver.
 pub(crate) async fn unprepare(node: &Arc<Node>, uid: &str) -> Result<()> {
     ensure!(is_uid(uid), "{uid:?} is not a claim's uid");
-    let (node, claim) = (node.clone(), uid.to_owned());
-    let was_prepared =
-        spawn_blocking(move || node.update(|state| state.unprepare(&node.files, &claim))).await??;
+    let (own, node, claim) = (node.clone(), node.clone(), uid.to_owned());
+    let undo = move |state: &mut NodeState| {
+        node.nvidia.release(&claim)?;
+        state.unprepare(&node.files, &claim)
+    };
+    let was_prepared = spawn_blocking(move || own.update(undo)).await??;
     info!(uid, was_prepared, "unprepared");
     Ok(())
 }

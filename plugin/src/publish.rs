@@ -15,7 +15,7 @@ use k8s_openapi::api::core::v1::Node as KubernetesNode;
 use k8s_openapi::api::resource::v1::{
     Device, DeviceAttribute, ResourcePool, ResourceSlice, ResourceSliceSpec,
 };
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams};
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -43,8 +43,28 @@ pub(crate) async fn keep_fabric_node(node: &Node) {
     .await;
 }
 
+fn slice_name(node: &str) -> String {
+    with_suffix(node, &format!("nvlink-{}", short_hash([node])))
+}
+
+/// Kubelet removes an earlier plugin's only after 30 s with none, and two slices make the node's pool invalid.
+pub(crate) async fn delete_other_slices(node: &Node) -> Result<()> {
+    let (api, name) = (Api::<ResourceSlice>::all(node.client.clone()), &node.settings.node);
+    let ours = ListParams::default().fields(&format!("spec.nodeName={name},spec.driver={DRIVER}"));
+    for slice in node
+        .limiter
+        .call(api.list_metadata(&ours))
+        .await?
+        .iter()
+        .filter(|it| it.name_any() != slice_name(name))
+    {
+        node.limiter.call(api.delete(&slice.name_any(), &DeleteParams::default())).await?;
+    }
+    Ok(())
+}
+
 pub(crate) async fn keep_slice(node: &Node) {
-    let name = with_suffix(&node.settings.node, &format!("nvlink-{}", short_hash([&*node.settings.node])));
+    let name = slice_name(&node.settings.node);
     keep(
         node,
         &name,
@@ -62,8 +82,7 @@ pub(crate) async fn keep_slice(node: &Node) {
                 metadata: ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() },
                 spec,
             };
-            existing
-                .is_none_or(|it| it.spec.devices != wanted.spec.devices)
+            (state.is_registered() && existing.is_none_or(|it| it.spec.devices != wanted.spec.devices))
                 .then_some((wanted, Duration::ZERO))
         },
     )

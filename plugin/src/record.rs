@@ -37,3 +37,18 @@ pub struct Record {
 
 /// By claim uid. `None` is a claim that was prepared, but whose record cannot be read.
 pub type Prepared = BTreeMap<String, Option<Record>>;
+
+/// A claim that NVIDIA's plugin prepared, as its checkpoint has it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inherited {
+    /// The uid of its ComputeDomain.
+    pub domain: String,
+    /// Whether it is that of NVIDIA's daemon, and not a channel.
+    pub is_daemon: bool,
+    /// The names of its requests.
+    pub requests: Vec<String>,
+    /// The device that it was allocated.
+    pub device: String,
+    /// What kubelet was told to give its containers.
+    pub cdi_ids: Vec<String>,
+}

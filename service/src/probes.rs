@@ -1,11 +1,17 @@
-//! `/healthz` and `/readyz`.
+//! `/healthz`, `/readyz` and `/metrics`.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
+use prometheus_client::encoding::text::encode;
+pub use prometheus_client::registry::Registry;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Listens without blocking. `[::]` means every address, also on a kernel without IPv6.
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
@@ -18,12 +24,22 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
 }
 
 /// Serves the probes in the background. `ready` gives the reason when the process is not ready.
-pub async fn serve<F>(address: SocketAddr, ready: F) -> Result<()>
+pub async fn serve<F>(address: SocketAddr, metrics: Registry, ready: F) -> Result<()>
 where
     F: Fn() -> Result<(), &'static str> + Clone + Send + Sync + 'static,
 {
     let readyz = async move || ready().map(|()| "ok").map_err(|why| (StatusCode::SERVICE_UNAVAILABLE, why));
-    let routes = Router::new().route("/healthz", get(async || "ok")).route("/readyz", get(readyz));
+    let registry = Arc::new(metrics);
+    let metrics = async move || {
+        let mut text = String::new();
+        encode(&mut text, &registry)
+            .map(|()| ([(CONTENT_TYPE, OPEN_METRICS)], text))
+            .or(Err(StatusCode::INTERNAL_SERVER_ERROR))
+    };
+    let routes = Router::new()
+        .route("/healthz", get(async || "ok"))
+        .route("/readyz", get(readyz))
+        .route("/metrics", get(metrics));
     let listener = tokio::net::TcpListener::from_std(listen(address)?)?;
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())

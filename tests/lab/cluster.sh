@@ -45,7 +45,8 @@ lab_up() {
   is_down || die "the lab '$CLIQUET_LAB' is already running; stop it with ./dev down"
   lab_down
   remove_orphaned_labs
-  mkdir -p "$STATE"/{pids,pki,logs,images}
+  mkdir -p "$STATE"/{bin,pids,pki,logs,images}
+  ln -s "$BINARIES/kubectl-cliquet" "$STATE/bin/"
   chmod 700 "$STATE"
   list_nodes "$2" "$3"
   "start_$1_lab"

@@ -78,7 +78,7 @@ in_lab() {
   pid=$(recorded_pid control-plane) || die "no lab is running; start one with ./dev up"
   [[ -e $STATE/simulated ]] || enter=(nsenter --target "$pid" --net --)
   "${enter[@]}" env -u http_proxy -u https_proxy -u all_proxy -u HTTP_PROXY -u HTTPS_PROXY -u ALL_PROXY \
-    LAB_STATE="$STATE" KUBECONFIG="$STATE/pki/admin.conf" KUBECACHEDIR="$STATE/kubectl" \
+    PATH="$STATE/bin:$PATH" LAB_STATE="$STATE" KUBECONFIG="$STATE/pki/admin.conf" KUBECACHEDIR="$STATE/kubectl" \
     HELM_CACHE_HOME="$STATE/helm" HELM_CONFIG_HOME="$STATE/helm" HELM_DATA_HOME="$STATE/helm" "$@"
 }
 

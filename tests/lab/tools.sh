@@ -18,11 +18,17 @@ install_tools() {
     unpack_debian trixie "${TRIXIE_PACKAGES[@]}"
     unpack_debian bookworm "${BOOKWORM_PACKAGES[@]}"
     step "Downloading Kubernetes and Helm from conda-forge"
-    rm -rf "$TOOLS/conda"
-    "$(find_conda)" create --quiet --yes --prefix "$TOOLS/conda" \
-      --override-channels --channel conda-forge "${CONDA_PACKAGES[@]}" >&2
+    create_environment conda "${CONDA_PACKAGES[@]}"
+    create_environment helm3 "$HELM_3"
+    ln -s "$TOOLS/helm3/bin/helm" "$TOOLS/conda/bin/helm3"
     touch "$TOOLS/complete"
   ) 9>"$TOOLS/lock"
+}
+
+# create_environment NAME PACKAGE...
+create_environment() {
+  rm -rf "${TOOLS:?}/$1"
+  "$(find_conda)" create --quiet --yes --prefix "$TOOLS/$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
 
 find_conda() {

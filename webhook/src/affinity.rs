@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::patch::{Editor, metadata_path};
 
 const NODE_REQUIRED: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
-const POD_REQUIRED: &str = "/spec/affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution";
+pub(crate) const POD_REQUIRED: &str =
+    "/spec/affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 const POD_PREFERRED: &str = "/spec/affinity/podAffinity/preferredDuringSchedulingIgnoredDuringExecution";
 
 fn same_clique(key: &str, value: &str) -> Value {

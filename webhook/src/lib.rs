@@ -1,8 +1,12 @@
 //! The admission webhook: a pure function from a Pod to a JSON patch, and a thin server around it.
 
 mod affinity;
+pub mod check;
 pub mod mutate;
 mod patch;
 mod placement;
+#[cfg(feature = "server")]
 pub mod review;
+#[cfg(feature = "server")]
 pub mod server;
+pub mod template;

@@ -57,8 +57,10 @@ async fn main() -> Result<()> {
     info!(address = %listener.local_addr()?, "listening");
     let tls = RustlsConfig::from_config(certificate.clone().server_config()?.into());
     if let Some(address) = arguments.probes {
-        probes::serve(address, move || certificate.is_loaded().then_some(()).ok_or("no certificate yet"))
-            .await?;
+        probes::serve(address, probes::Registry::default(), move || {
+            certificate.is_loaded().then_some(()).ok_or("no certificate yet")
+        })
+        .await?;
     }
 
     let handle = Handle::new();

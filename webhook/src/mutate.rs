@@ -13,7 +13,7 @@ use crate::affinity;
 use crate::patch::{Editor, metadata_path};
 use crate::placement::{Route, route};
 
-const CLAIMS: &str = "/spec/resourceClaims";
+pub(crate) const CLAIMS: &str = "/spec/resourceClaims";
 const GATES: &str = "/spec/schedulingGates";
 
 /// What to do with an admitted Pod.
@@ -39,11 +39,7 @@ pub fn mutate(
     };
     let containers = channel_containers(spec, &intent)?;
     if containers.is_empty() {
-        let warning = format!(
-            "no container asks for a GPU, so this Pod joins no NVLink domain; {} can name containers",
-            annotation::CONTAINERS
-        );
-        return Ok(Mutation { warnings: vec![warning], ..Mutation::default() });
+        return Ok(Mutation { warnings: vec![no_container_qualifies()], ..Mutation::default() });
     }
     let domain = domain_name(&intent, &workloads::member(pod))?;
     let (route, warning) = route(pod, spec, &intent, schedulers);
@@ -65,6 +61,13 @@ pub fn mutate(
     }
     affinity::require_clique(&mut editor, (route == Route::Scheduler).then_some(&domain));
     Ok(Mutation { patch: editor.finish(), warnings: warning.into_iter().collect(), domain: Some(domain) })
+}
+
+pub(crate) fn no_container_qualifies() -> String {
+    format!(
+        "no container asks for a GPU, so this Pod joins no NVLink domain; {} can name containers",
+        annotation::CONTAINERS
+    )
 }
 
 /// Gives a GPU Pod without the index a soft preference for one clique, and never a claim or a gate.
@@ -105,7 +108,7 @@ fn forget_release(editor: &mut Editor) {
     editor.remove(&metadata_path("annotations", annotation::WOKEN));
 }
 
-fn set_claim(editor: &mut Editor, (field, value): (&str, String)) {
+pub(crate) fn set_claim(editor: &mut Editor, (field, value): (&str, String)) {
     let Some(position) = editor.find(CLAIMS, POD_CLAIM) else {
         return editor.include(CLAIMS, json!({"name": POD_CLAIM, field: value}));
     };
@@ -117,7 +120,7 @@ fn set_claim(editor: &mut Editor, (field, value): (&str, String)) {
     editor.set(&format!("{CLAIMS}/{position}/{field}"), json!(value));
 }
 
-fn give_channel(editor: &mut Editor, containers: &[&str]) {
+pub(crate) fn give_channel(editor: &mut Editor, containers: &[&str]) {
     for list in ["/spec/initContainers", "/spec/containers"] {
         for position in 0..editor.list(list).len() {
             let name = editor.list(list)[position]["name"].as_str().unwrap_or_default();

@@ -70,6 +70,20 @@ impl Editor {
         }
     }
 
+    /// Removes an empty list or object, and then those above it that are left empty.
+    pub fn remove_if_empty(&mut self, mut path: &str) {
+        while [json!([]), json!({})].contains(self.get(path))
+            && let Some((parent, _)) = path.rsplit_once('/').filter(|(parent, _)| !parent.is_empty())
+        {
+            self.remove(path);
+            path = parent;
+        }
+    }
+
+    pub fn into_pod(self) -> Value {
+        self.pod
+    }
+
     pub fn finish(self) -> Vec<PatchOperation> {
         self.operations
     }

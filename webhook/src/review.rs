@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::info;
 
+use crate::check::{Findings, check};
 use crate::mutate::{Mutation, mutate, prefer};
 
 /// How the webhook is set up.
@@ -23,13 +24,15 @@ pub struct Settings {
     pub log_labels: Vec<String>,
 }
 
-/// Which of the two webhooks was called.
+/// Which of the webhooks was called.
 #[derive(Clone, Copy, Debug)]
 pub enum Hook {
     /// The one for Pods with the index.
     Mutate,
     /// The one for other Pods, in namespaces that prefer one clique.
     Prefer,
+    /// The one that looks for mistakes, and changes nothing.
+    Check,
 }
 
 /// A body that is not an AdmissionReview of a readable object.
@@ -55,6 +58,8 @@ struct Request {
     dry_run: Option<bool>,
     #[serde(default)]
     object: Value,
+    #[serde(default)]
+    old_object: Value,
 }
 
 #[derive(Deserialize)]
@@ -71,7 +76,7 @@ impl Request {
     }
 }
 
-/// Answers one review. Anything but the creation of a Pod is allowed unchanged.
+/// Answers one review. Only the creation of a Pod is ever changed.
 pub fn answer(body: &[u8], hook: Hook, settings: &Settings) -> Result<Value, Malformed> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let Review { api_version, mut request } =
@@ -79,8 +84,11 @@ pub fn answer(body: &[u8], hook: Hook, settings: &Settings) -> Result<Value, Mal
     if api_version != "admission.k8s.io/v1" {
         return Err(Malformed(format!("its apiVersion is {api_version:?}")));
     }
-    let mut response =
-        if request.creates_pod() { admit(&mut request, hook, settings)? } else { allow(Mutation::default()) };
+    let mut response = match hook {
+        Hook::Check => judge(&request),
+        _ if request.creates_pod() => admit(&mut request, hook, settings)?,
+        _ => allow(Mutation::default()),
+    };
     response["uid"] = json!(request.uid);
     Ok(json!({"apiVersion": api_version, "kind": "AdmissionReview", "response": response}))
 }
@@ -91,7 +99,7 @@ fn admit(request: &mut Request, hook: Hook, settings: &Settings) -> Result<Value
         Pod::deserialize(&raw).map_err(|error| Malformed(format!("request.object is not a Pod: {error}")))?;
     let outcome = match hook {
         Hook::Mutate => mutate(&pod, raw, &request.uid, &settings.schedulers),
-        Hook::Prefer => Ok(prefer(&pod, raw)),
+        _ => Ok(prefer(&pod, raw)),
     };
     let name = pod.metadata.name.as_deref().filter(|name| !name.is_empty());
     let name = name.or(pod.metadata.generate_name.as_deref()).unwrap_or_default();
@@ -112,10 +120,32 @@ fn admit(request: &mut Request, hook: Hook, settings: &Settings) -> Result<Value
     Ok(outcome.map_or_else(
         |error| {
             let of_owner = owner.map(|owner| format!(" of {owner:?}")).unwrap_or_default();
-            json!({"allowed": false, "status": {"code": 400, "message": format!("Pod {name:?}{of_owner}: {error}")}})
+            refuse(&format!("Pod {name:?}{of_owner}: {error}"))
         },
         allow,
     ))
+}
+
+/// An error that the workload already had must not stand in the way of scaling or deleting it.
+fn judge(request: &Request) -> Value {
+    let Findings { errors, mut warnings } = check(&request.object);
+    let earlier = if errors.is_empty() { Vec::new() } else { check(&request.old_object).errors };
+    let (old, new): (Vec<_>, Vec<_>) = errors.into_iter().partition(|error| earlier.contains(error));
+    warnings.extend(old);
+    if !new.is_empty() || !warnings.is_empty() {
+        info!(
+            uid = request.uid,
+            namespace = request.namespace,
+            refused = new.first(),
+            warned = warnings.first(),
+            "check"
+        );
+    }
+    if new.is_empty() { allow(Mutation { warnings, ..Mutation::default() }) } else { refuse(&new.join("; ")) }
+}
+
+fn refuse(message: &str) -> Value {
+    json!({"allowed": false, "status": {"code": 400, "message": message}})
 }
 
 fn allow(mutation: Mutation) -> Value {

@@ -24,13 +24,14 @@ const MAX_IN_FLIGHT: usize = 2048;
 /// The API server has given up long before.
 const DEADLINE: Duration = Duration::from_secs(30);
 
-/// `POST /mutate` and `POST /prefer`.
+/// `POST /mutate`, `POST /prefer` and `POST /check`.
 pub fn routes(settings: Settings) -> Router {
     let handler =
         |hook| post(async move |State(settings): State<Arc<Settings>>, body| respond(body, hook, &settings));
     Router::new()
         .route("/mutate", handler(Hook::Mutate))
         .route("/prefer", handler(Hook::Prefer))
+        .route("/check", handler(Hook::Check))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(from_fn_with_state(Arc::new(Semaphore::new(MAX_IN_FLIGHT)), within_limits))
         .with_state(Arc::new(settings))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
 
-use cliquet_api::names::RESERVED_TAINT;
+use cliquet_api::names::{RESERVED_TAINT, label};
 use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState};
 
 use crate::model::{Key, Node, Pod, Resources};
@@ -54,6 +54,11 @@ impl Host {
         self.node.as_ref()?.labels.get(key).map(String::as_str)
     }
 
+    /// The uid of the domain for which NVIDIA's daemon runs here. The label is what keeps that daemon on the node.
+    pub fn nvidia_domain(&self) -> Option<&str> {
+        self.label(label::DOMAIN_UID).or_else(|| Some(&self.fabric.as_ref()?.inherited.as_ref()?.uid))
+    }
+
     /// The uid in our taint, if it has that.
     pub fn reserved_for(&self) -> Option<&str> {
         let taint = self.node.as_ref()?.taints.iter().find(|taint| taint.key == RESERVED_TAINT)?;
@@ -99,8 +104,9 @@ impl Host {
                 FabricState::Unknown => "without a working GPU driver",
                 FabricState::Healthy | FabricState::Unhealthy => "with an unhealthy fabric",
             }),
+            _ if self.nvidia_domain().is_some() => Some("left to NVIDIA's daemon"),
             _ if self.is_upgrading => Some("having the daemon replaced"),
-            _ if !status.write_error.is_empty() => Some("unable to prepare claims"),
+            _ if !status.prepare_error.is_empty() => Some("unable to prepare claims"),
             ImexState::Unknown => Some("without the daemon"),
             ImexState::Failed => Some("with a failed IMEX"),
             _ if !status.unlisted.is_empty() => Some("in use"),

@@ -7,6 +7,7 @@ mod relation;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use cliquet_api::resources::Readiness;
 pub(crate) use hosts::{Holder, Host, HostId, Hosts};
 use relation::Relation;
 
@@ -21,6 +22,8 @@ pub struct Changes {
     pub(crate) cliques: BTreeSet<String>,
     /// Whether a daemon's Pod has changed.
     pub(crate) has_daemons: bool,
+    /// The uids of domains of which NVIDIA's driver may have left something unused.
+    pub(crate) inherited: BTreeSet<String>,
 }
 
 /// The cluster as last seen.
@@ -41,6 +44,10 @@ pub struct Cluster {
     repellers: BTreeSet<Key>,
     /// How many Pods on nodes have each priority.
     priorities: BTreeMap<i32, usize>,
+    /// By a domain's uid, the nodes on which NVIDIA's daemon serves it, and the objects made for those daemons.
+    nvidia_nodes: Relation<String, String>,
+    leftovers: Relation<String, (Kind, Key)>,
+    ready_domains: usize,
     changes: Changes,
 }
 
@@ -77,6 +84,7 @@ impl Cluster {
     pub fn touch_all(&mut self) {
         let domains = self.members.keys().chain(self.listings.keys()).chain(self.domain_keys.values());
         self.changes.domains.extend(domains.cloned());
+        self.changes.inherited.extend(self.leftovers.keys().cloned());
         self.changes.hosts.extend(self.hosts.all().map(|host| host.name.clone()));
         let ledgers = self.objects.get(&Kind::Clique).into_iter().flatten().map(|(key, _)| &key.name);
         self.changes.cliques.extend(self.hosts.cliques.keys().chain(ledgers).cloned());
@@ -98,7 +106,10 @@ impl Cluster {
                     self.pod(&write.key).filter(|pod| pod.is_daemon()).and_then(|pod| pod.bound_to.clone());
                 node.iter().for_each(|node| self.touch_host(node));
             }
-            _ => {}
+            _ => self
+                .changes
+                .inherited
+                .extend(self.leftover(write.kind, &write.key).map(|it| it.domain_uid.clone())),
         }
     }
 
@@ -130,6 +141,10 @@ impl Cluster {
                     true => self.domain_keys.insert(domain.meta.uid.clone(), key.clone()),
                     false => self.domain_keys.remove(&domain.meta.uid),
                 };
+                if domain.status.as_ref().is_some_and(|it| it.status == Readiness::Ready) {
+                    self.ready_domains =
+                        if is_added { self.ready_domains + 1 } else { self.ready_domains - 1 };
+                }
                 self.changes.domains.insert(key.clone());
             }
             Body::Pod(pod) => self.index_pod(pod, is_added),
@@ -145,16 +160,29 @@ impl Cluster {
                 let domains: Vec<_> = self.domains_in(&key.namespace).map(|it| it.meta.key.clone()).collect();
                 self.changes.domains.extend(domains);
             }
-            Body::Revision(_) => self.touch_all(),
+            Body::Leftover(leftover) => {
+                self.leftovers.set(leftover.domain_uid.clone(), (leftover.kind, key.clone()), is_added);
+                self.changes.inherited.insert(leftover.domain_uid.clone());
+            }
+            Body::Revision(_) | Body::Rival => self.touch_all(),
             // These matter only to waiting groups, which every plan looks at.
             Body::VolumeClaim(_) | Body::Volume(_) | Body::Budget(_) => {}
         }
     }
 
     fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Host)) {
-        self.touch_host(name);
+        self.index_host(name, false);
         self.hosts.edit(name, edit);
+        self.index_host(name, true);
+    }
+
+    fn index_host(&mut self, name: &str, is_added: bool) {
         self.touch_host(name);
+        if let Some(uid) = self.hosts.get(name).and_then(Host::nvidia_domain) {
+            self.nvidia_nodes.set(uid.to_owned(), name.to_owned(), is_added);
+            self.changes.inherited.insert(uid.to_owned());
+            self.changes.domains.extend(self.domain_keys.get(uid).cloned());
+        }
     }
 
     fn touch_host(&mut self, name: &str) {
@@ -205,6 +233,8 @@ impl Cluster {
             self.changes.domains.extend(holders.map(|holder| holder.domain.clone()));
             if pod.is_daemon() {
                 self.changes.has_daemons = true;
+                self.touch_host(node);
+            } else if self.hosts.get(node).is_some_and(|host| host.nvidia_domain().is_some()) {
                 self.touch_host(node);
             }
             let count = self.priorities.entry(pod.priority).or_default();

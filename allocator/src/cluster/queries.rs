@@ -5,9 +5,10 @@ use std::sync::Arc;
 use cliquet_api::workloads::CONTROLLERS;
 use k8s_openapi::api::core::v1::NodeSelector;
 
-use super::Cluster;
+use super::{Cluster, Host};
 use crate::model::{
-    Body, Budget, Claim, ClaimSource, Domain, Key, Kind, Ledger, Owner, Pod, Revision, Template, Wants,
+    Body, Budget, Claim, ClaimSource, Domain, Key, Kind, Ledger, Leftover, Owner, Pod, Revision, Template,
+    Wants,
 };
 
 /// Picks one variant out of a `Body`.
@@ -141,6 +142,29 @@ impl Cluster {
 
     pub(crate) fn awaiting_template<'a>(&'a self, template: &Key) -> impl Iterator<Item = &'a Pod> + use<'a> {
         self.awaiting_template.get(template).filter_map(|key| self.pod(key))
+    }
+
+    /// Whether NVIDIA's ComputeDomain half is on.
+    pub(crate) fn has_rival(&self) -> bool {
+        self.within(Kind::DeviceClass, "").next().is_some()
+    }
+
+    /// The nodes on which NVIDIA's daemon serves the domain with this uid.
+    pub(crate) fn nvidia_hosts<'a>(&'a self, uid: &str) -> impl Iterator<Item = &'a Host> + use<'a> {
+        self.nvidia_nodes.get(uid).filter_map(|name| self.hosts.get(name))
+    }
+
+    pub(crate) fn leftover(&self, kind: Kind, key: &Key) -> Option<&Leftover> {
+        self.get(kind, key).and_then(only!(Leftover)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn leftovers_of<'a>(&'a self, uid: &str) -> impl Iterator<Item = &'a Leftover> + use<'a> {
+        self.leftovers.get(uid).filter_map(|(kind, key)| self.leftover(*kind, key))
+    }
+
+    /// How many ComputeDomains are Ready, and how many are not.
+    pub(crate) fn domain_counts(&self) -> (usize, usize) {
+        (self.ready_domains, self.domain_keys.len().saturating_sub(self.ready_domains))
     }
 
     pub(crate) fn repellers(&self) -> impl Iterator<Item = &Pod> {

@@ -1,5 +1,5 @@
-use cliquet_api::claims::{Channel, allocated_channel, read_parameters};
-use cliquet_api::names::{DIRECT_CLASS, DRIVER, TEMPLATE_CLASS, label};
+use cliquet_api::claims::{Channel, allocated_channel, asks_for_channel, configured_domain};
+use cliquet_api::names::label;
 use k8s_openapi::api::core::v1::NodeSelector;
 use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate};
 
@@ -37,11 +37,13 @@ pub(crate) struct Template {
     pub wants: Wants,
     /// The uid of the domain for which it was generated.
     pub made_for: Option<String>,
+    pub finalizers: Vec<String>,
 }
 
 impl Wants {
     fn read(spec: &ResourceClaimSpec) -> Self {
-        let mut wants = Self { gpus: Some(0), ..Self::default() };
+        let mut wants =
+            Self { gpus: Some(0), has_channel: asks_for_channel(spec), domain: configured_domain(spec) };
         let Some(devices) = &spec.devices else { return wants };
         for request in devices.requests.iter().flatten() {
             let exact =
@@ -49,16 +51,12 @@ impl Wants {
             let preferred = request.first_available.iter().flatten().next();
             let preferred = preferred.map(|it| (&it.device_class_name, &it.allocation_mode, it.count));
             let Some((class, mode, count)) = exact.or(preferred) else { continue };
-            wants.has_channel |= class == TEMPLATE_CLASS || class == DIRECT_CLASS;
             let only_monitors = request.exactly.as_ref().is_some_and(|it| it.admin_access == Some(true));
             if class == GPU_DRIVER && !only_monitors {
                 let counted = wants.gpus.filter(|_| mode.as_deref() != Some("All"));
                 wants.gpus = counted.map(|sum| sum.saturating_add(count.unwrap_or(1)));
             }
         }
-        let configs = devices.config.iter().flatten().filter_map(|config| config.opaque.as_ref());
-        let ours = configs.rev().find(|opaque| opaque.driver == DRIVER);
-        wants.domain = ours.and_then(|opaque| read_parameters(&opaque.parameters.0).ok()).map(|(uid, _)| uid);
         wants
     }
 }
@@ -93,6 +91,11 @@ impl Template {
     pub(super) fn read(meta: Meta, template: &ResourceClaimTemplate) -> Self {
         let made_for =
             template.metadata.labels.as_ref().and_then(|labels| labels.get(label::DOMAIN_UID)).cloned();
-        Self { meta, wants: Wants::read(&template.spec.spec), made_for }
+        Self {
+            meta,
+            wants: Wants::read(&template.spec.spec),
+            made_for,
+            finalizers: template.metadata.finalizers.clone().unwrap_or_default(),
+        }
     }
 }

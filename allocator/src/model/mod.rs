@@ -11,15 +11,16 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use claims::{Claim, Template, Wants};
+use cliquet_api::names::{NVIDIA_DAEMON_CLASS, label};
 use cliquet_api::resources::{Clique, ComputeDomain, FabricNode, FabricNodeStatus};
 use cliquet_api::workloads::CONTROLLERS;
-use k8s_openapi::api::apps::v1::ControllerRevision;
+use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::resource::v1 as dra;
 use kube::api::{ApiResource, GroupVersionKind, ObjectMeta};
 pub(crate) use objects::{
-    Budget, Domain, GPU_DRIVER, Ledger, Node, Owner, OwnerRole, REVISION_LABEL, Revision,
+    Budget, Domain, GPU_DRIVER, Ledger, Leftover, Node, Owner, OwnerRole, REVISION_LABEL, Revision,
 };
 pub(crate) use pod::{Enrolment, Pod};
 pub(crate) use resources::Resources;
@@ -67,6 +68,11 @@ pub enum Kind {
     PodDisruptionBudget,
     /// Only those of the daemon's DaemonSet.
     ControllerRevision,
+    /// Only the one that shows that NVIDIA's ComputeDomain half is on.
+    DeviceClass,
+    /// Only those of NVIDIA's daemons.
+    DaemonSet,
+    ComputeDomainClique,
     /// The entry of [`CONTROLLERS`] at this position.
     Workload(usize),
 }
@@ -84,7 +90,12 @@ impl Kind {
         ];
         let devices = [Self::ResourceClaim, Self::ResourceClaimTemplate, Self::ResourceSlice];
         let constraints = [Self::PersistentVolumeClaim, Self::PersistentVolume, Self::PodDisruptionBudget];
-        ours.into_iter().chain(devices).chain(constraints).chain((0..CONTROLLERS.len()).map(Self::Workload))
+        let nvidias = [Self::DeviceClass, Self::DaemonSet, Self::ComputeDomainClique];
+        ours.into_iter()
+            .chain(devices)
+            .chain(constraints)
+            .chain(nvidias)
+            .chain((0..CONTROLLERS.len()).map(Self::Workload))
     }
 
     /// Where the API serves it.
@@ -102,6 +113,12 @@ impl Kind {
             Self::PersistentVolume => ApiResource::erase::<core::PersistentVolume>(&()),
             Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
             Self::ControllerRevision => ApiResource::erase::<ControllerRevision>(&()),
+            Self::DeviceClass => ApiResource::erase::<dra::DeviceClass>(&()),
+            Self::DaemonSet => ApiResource::erase::<DaemonSet>(&()),
+            Self::ComputeDomainClique => {
+                let kind = GroupVersionKind::gvk("resource.nvidia.com", "v1beta1", "ComputeDomainClique");
+                ApiResource::from_gvk_with_plural(&kind, "computedomaincliques")
+            }
             Self::Workload(position) => {
                 let entry = &CONTROLLERS[position];
                 let kind = GroupVersionKind::gvk(entry.group, entry.version, entry.kind);
@@ -149,6 +166,9 @@ pub(crate) enum Body {
     Budget(Arc<Budget>),
     Owner(Arc<Owner>),
     Revision(Arc<Revision>),
+    Leftover(Arc<Leftover>),
+    /// NVIDIA's ComputeDomain half is on.
+    Rival,
 }
 
 /// One version of one API object.
@@ -180,6 +200,15 @@ impl Object {
             Kind::ComputeDomain => Some(Body::Domain(Domain::read(meta, typed(value)?).into())),
             Kind::Pod => Pod::read(meta, &typed(value)?).map(|pod| Body::Pod(pod.into())),
             Kind::ResourceClaim => Some(Body::Claim(Claim::read(meta, typed(value)?).into())),
+            Kind::DeviceClass => (key.name == NVIDIA_DAEMON_CLASS).then_some(Body::Rival),
+            Kind::ResourceClaimTemplate
+                if value["metadata"]["labels"][label::TEMPLATE_TARGET] == "Daemon" =>
+            {
+                Leftover::read(kind, meta, metadata).map(|it| Body::Leftover(it.into()))
+            }
+            Kind::DaemonSet | Kind::ComputeDomainClique => {
+                Leftover::read(kind, meta, metadata).map(|it| Body::Leftover(it.into()))
+            }
             Kind::ResourceClaimTemplate => Some(Body::Template(Template::read(meta, &typed(value)?).into())),
             Kind::ResourceSlice => objects::gpus(typed(value)?).map(|(node, count)| Body::Gpus(node, count)),
             Kind::PersistentVolumeClaim => Some(Body::VolumeClaim(typed(&value["spec"]["volumeName"])?)),

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use cliquet_api::containers::channel_containers;
 use cliquet_api::intent::{BadAnnotation, Intent, waits_for_peers};
-use cliquet_api::names::{MANAGER, annotation, label};
+use cliquet_api::names::{DOMAIN_FINALIZER, annotation, label};
 use cliquet_api::resources::{CliqueSpec, ComputeDomain, ComputeDomainSpec, ComputeDomainStatus};
 use cliquet_api::workloads::{Controller, WorkloadId};
 use k8s_openapi::api::apps::v1::ControllerRevision;
@@ -15,7 +15,7 @@ use kube::api::ObjectMeta;
 use kube::core::Selector;
 use serde_json::Value;
 
-use super::{Meta, Resources, Shape};
+use super::{Kind, Meta, Resources, Shape};
 
 /// NVIDIA's DRA driver for GPUs, and its DeviceClass of whole GPUs.
 pub(crate) const GPU_DRIVER: &str = "gpu.nvidia.com";
@@ -65,6 +65,8 @@ pub(crate) struct Domain {
     pub finalizers: Vec<String>,
     /// Whether we made it for annotated Pods.
     pub is_ours: bool,
+    /// If it came from `inject`, the kinds of the workloads that named it.
+    pub injected_for: Option<String>,
     /// The clique chosen for it, and the version of the ledger that the choice was made on.
     pub choice: Option<(String, u64)>,
     pub waits_for_peers: Result<bool, BadAnnotation>,
@@ -75,7 +77,8 @@ impl Domain {
         let version = domain.annotations().get(annotation::LEDGER_VERSION).and_then(|text| text.parse().ok());
         Self {
             meta,
-            is_ours: domain.labels().get(label::MANAGED_BY).is_some_and(|manager| manager == MANAGER),
+            is_ours: domain.labels().contains_key(label::GENERATED),
+            injected_for: domain.annotations().get(annotation::INJECTED_FOR).cloned(),
             choice: domain
                 .annotations()
                 .get(annotation::CLIQUE)
@@ -85,6 +88,26 @@ impl Domain {
             spec: domain.spec,
             status: domain.status,
         }
+    }
+}
+
+/// What NVIDIA's controller or daemons made for one domain's daemons.
+#[derive(Debug)]
+pub(crate) struct Leftover {
+    pub kind: Kind,
+    pub meta: Meta,
+    pub domain_uid: String,
+    pub finalizers: Vec<String>,
+}
+
+impl Leftover {
+    pub(super) fn read(kind: Kind, meta: Meta, metadata: ObjectMeta) -> Option<Self> {
+        let (domain_uid, finalizers) =
+            (metadata.labels?.remove(label::DOMAIN_UID)?, metadata.finalizers.unwrap_or_default());
+        // Someone else may have copied the label, but hardly the finalizer.
+        let is_nvidias =
+            kind == Kind::ComputeDomainClique || finalizers.iter().any(|name| name == DOMAIN_FINALIZER);
+        is_nvidias.then_some(Self { kind, meta, domain_uid, finalizers })
     }
 }
 
@@ -127,6 +150,8 @@ pub(crate) struct Owner {
     pub is_from_helm: bool,
     pub is_staged: bool,
     pub roles: Vec<OwnerRole>,
+    /// The domains that `inject` wrote into its templates, whether or not it has Pods now.
+    pub injected: Vec<String>,
 }
 
 /// As `workloads::Role`, with its template read.
@@ -174,12 +199,17 @@ impl Owner {
             })
         });
         let manager = metadata.labels.as_ref().and_then(|labels| labels.get(label::MANAGED_BY));
+        let named = controller.holder().templates(object).into_iter().filter_map(|template| {
+            Some(object.pointer(&template.metadata)?["labels"][label::DOMAIN].as_str()?.to_owned())
+        });
         let owner = Self {
+            injected: named.collect(),
             id: WorkloadId { kind: controller.kind.to_owned(), name: metadata.name.clone()? },
             is_from_helm: manager.is_some_and(|manager| manager == "Helm"),
             is_staged: (controller.is_staged)(object),
             roles: roles.collect(),
         };
-        (!owner.roles.is_empty() || (owner.is_staged && has_claims)).then_some(owner)
+        (!owner.roles.is_empty() || !owner.injected.is_empty() || (owner.is_staged && has_claims))
+            .then_some(owner)
     }
 }

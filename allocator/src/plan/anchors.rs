@@ -85,7 +85,9 @@ impl<'a> Round<'a> {
             return refuse("NodeLost", &format!("is one of those {trouble}"));
         }
         if !host.is_held_by(&domain.meta.uid) {
-            if anchor.pod.meta.is_deleting {
+            if let Some(obstacle) = self.migration_obstacle(domain, host) {
+                return Err(obstacle);
+            } else if anchor.pod.meta.is_deleting {
                 return refuse("NodeLost", "has left the domain");
             } else if is_ours && group.home != Some(host.clique()) {
                 return refuse("NodeLost", "is not in the clique of its group");

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use cliquet_api::names::{DOMAIN_FINALIZER, annotation};
+use cliquet_api::workloads::CONTROLLERS;
 
 use super::group::Group;
 use super::notices::Obstacle;
@@ -47,12 +48,15 @@ impl<'a> Round<'a> {
         // A domain of ours goes on serving new Pods while it is being deleted, so that none is caught in between.
         let has_members = domain.is_ours && !members.is_empty();
         let is_used = has_members || self.cluster.users(domain).next().is_some();
-        let has_lingered = domain.is_ours && !is_used && group.memory.timers.has_held("empty", LINGER);
+        let has_lingered = domain.is_ours
+            && !is_used
+            && !self.may_be_named(domain)
+            && group.memory.timers.has_held("empty", LINGER);
         let is_retiring = has_lingered || (domain.meta.is_deleting && !has_members);
         let has_template = self.keep_template(group, domain, !is_retiring);
         let has_finalizer = domain.finalizers.iter().any(|name| name == DOMAIN_FINALIZER);
         if !has_finalizer && !domain.meta.is_deleting {
-            group.writes.push(writes::set_finalizer(domain, true));
+            group.writes.push(writes::add_finalizer(domain));
         } else if is_retiring
             && !is_used
             && !has_template
@@ -64,10 +68,24 @@ impl<'a> Round<'a> {
                     Kind::ComputeDomain,
                     &domain.meta,
                 ));
-            } else if has_finalizer {
-                group.writes.push(writes::set_finalizer(domain, false));
+            } else {
+                group.writes.extend(writes::drop_finalizer(
+                    Kind::ComputeDomain,
+                    &domain.meta,
+                    &domain.finalizers,
+                ));
             }
         }
+    }
+
+    /// Whether a workload may still name a domain from `inject`. Whoever applies it would only put it back.
+    fn may_be_named(&self, domain: &Domain) -> bool {
+        let Key { namespace, name } = &domain.meta.key;
+        let is_watched = |kind: &str| CONTROLLERS.iter().any(|controller| controller.kind == kind);
+        domain.injected_for.as_ref().is_some_and(|kinds| {
+            !kinds.split(',').all(is_watched)
+                || self.cluster.owners_in(namespace).iter().any(|owner| owner.injected.contains(name))
+        })
     }
 
     /// Returns whether the domain's own template exists.
@@ -81,7 +99,12 @@ impl<'a> Round<'a> {
         let is_left_over =
             template.made_for.as_ref().is_some_and(|uid| self.cluster.domain_by_uid(uid).is_none());
         if template.meta.is_deleting {
-            return false;
+            // Templates that NVIDIA's controller made have its finalizer.
+            let release =
+                writes::drop_finalizer(Kind::ResourceClaimTemplate, &template.meta, &template.finalizers);
+            let is_held = release.is_some();
+            group.writes.extend(release);
+            return is_own && is_held;
         } else if (is_own && !is_wanted) || is_left_over {
             group.writes.push(writes::delete(
                 "delete the claim template",

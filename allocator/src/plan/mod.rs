@@ -11,6 +11,7 @@ mod members;
 mod neighbours;
 mod nodes;
 mod notices;
+mod nvidia;
 mod peers;
 mod place;
 mod preempt;
@@ -119,7 +120,12 @@ impl Planner {
 
     /// Plans for what has changed, for every waiting group, and for the timers that are due.
     pub fn plan(&mut self, cluster: &Cluster, changes: Changes, now: Timestamp) -> Plan {
-        let Changes { mut domains, hosts, mut cliques, has_daemons } = changes;
+        let Changes { mut domains, hosts, mut cliques, has_daemons, inherited } = changes;
+        if cluster.has_rival() {
+            let mut round = Round::new(cluster, &self.settings, now, HashSet::new());
+            round.stand_aside(&domains, &hosts);
+            return round.plan;
+        }
         if has_daemons {
             cliques.append(&mut self.postponed);
         }
@@ -150,6 +156,7 @@ impl Planner {
         }
 
         round.write_ledgers();
+        round.remove_leftovers(&inherited);
         self.tainted = round.keep_nodes(hosts.iter().chain(&self.tainted), &self.memories);
         self.unsettled = round.unsettled;
         Plan { wake_at: self.memories.values().filter_map(Memory::wake_at).min(), ..round.plan }

@@ -34,10 +34,12 @@ impl Round<'_> {
             let actual = host.reserved_for();
             if actual != wanted {
                 self.plan.writes.push(writes::reserve_node(node, wanted));
+            } else if self.has_nvidia_job_ended(host) {
+                self.plan.writes.push(writes::label_node(node, label::DOMAIN_UID, None));
             } else if let Some((key, value)) = wrong_label(host) {
                 self.plan.writes.push(writes::label_node(node, key, value));
             }
-            let news = host.fabric.iter().flat_map(|status| faults(status));
+            let news = host.fabric.iter().flat_map(|status| faults(status, host.nvidia_domain().is_some()));
             self.plan.notices.extend(news.map(|(topic, fault)| fault.about(Kind::Node, &node.meta, topic)));
             tainted.extend(actual.or(wanted).map(|_| name.clone()));
         }
@@ -60,14 +62,14 @@ fn wrong_label(host: &Host) -> Option<(&'static str, Option<&str>)> {
     }
 }
 
-fn faults(status: &FabricNodeStatus) -> impl Iterator<Item = (Topic, Obstacle)> + use<> {
-    let FabricNodeStatus { fabric, imex, write_error, damaged, .. } = status;
+fn faults(status: &FabricNodeStatus, is_nvidias: bool) -> impl Iterator<Item = (Topic, Obstacle)> + use<> {
+    let FabricNodeStatus { fabric, imex, prepare_error, damaged, .. } = status;
     let fault = match fabric.state {
-        FabricState::Healthy if imex.state == ImexState::Failed => {
+        FabricState::Healthy if imex.state == ImexState::Failed && !is_nvidias => {
             Some(Obstacle::new("ImexFailed", &imex.reason))
         }
-        FabricState::Healthy | FabricState::Absent => (!write_error.is_empty())
-            .then(|| Obstacle::new("NodeUnable", format!("cliquet-plugin {write_error}"))),
+        FabricState::Healthy | FabricState::Absent => (!prepare_error.is_empty())
+            .then(|| Obstacle::new("NodeUnable", format!("cliquet-plugin {prepare_error}"))),
         state => {
             Some(Obstacle::new("FabricUnwell", format!("the NVLink fabric is {state:?}: {}", fabric.reason)))
         }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::group::{Anchor, Chooser, Group, Member, Shunned};
 use super::notices::{Notice, Obstacle, placed};
+use super::nvidia::MIGRATING;
 use super::round::Round;
 use super::{Topic, writes};
 use crate::cluster::Host;
@@ -105,6 +106,10 @@ impl<'a> Round<'a> {
 
     pub fn unseat(&mut self, group: &mut Group<'a>, anchor: Anchor<'a>, obstacle: &Obstacle) {
         let pod = anchor.pod;
+        // A job on NVIDIA's daemons may run for weeks, and no plan needs to look at it.
+        if obstacle.reason == MIGRATING && pod.started.is_some() {
+            return;
+        }
         group.memory.is_waiting |= !pod.meta.is_deleting;
         if pod.meta.is_deleting || !pod.is_pending {
             return;
@@ -114,7 +119,9 @@ impl<'a> Round<'a> {
                 group.writes.push(writes::deallocate_claim(claim))
             }
             // A replacement would only come back to the same node, or in the same way.
-            _ if anchor.chooser == Chooser::Creator || obstacle.reason == "MixedPlacement" => {
+            _ if anchor.chooser == Chooser::Creator
+                || ["MixedPlacement", MIGRATING].contains(&obstacle.reason) =>
+            {
                 self.hold_up(group, pod, obstacle);
             }
             _ => _ = self.give_up_on(group, pod, obstacle, self.settings.bind_deadline),

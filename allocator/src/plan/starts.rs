@@ -38,7 +38,8 @@ impl<'a> Round<'a> {
     }
 
     fn explain_start(&mut self, group: &mut Group<'a>, pod: &Pod, host: &Host) {
-        let error = host.fabric.as_ref().map(|status| &status.write_error).filter(|error| !error.is_empty());
+        let error =
+            host.fabric.as_ref().map(|status| &status.prepare_error).filter(|error| !error.is_empty());
         let unwritable =
             error.map(|it| Obstacle::new("NodeUnable", format!("the plugin on node {} {it}", host.name)));
         let on_fabric = || {

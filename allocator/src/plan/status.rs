@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::group::Group;
 use super::notices::{Obstacle, counted, placed};
+use super::nvidia::MIGRATING;
 use super::peers::Members;
 use super::round::Round;
 use super::writes;
@@ -42,7 +43,27 @@ impl<'a> Round<'a> {
         }
     }
 
+    fn inherited_status(&self, domain: &Domain, nodes: Vec<DomainNode>) -> ComputeDomainStatus {
+        let ready = nodes.iter().filter(|node| node.status == Readiness::Ready).count();
+        let wanted = nodes.len().max(domain.spec.num_nodes as usize);
+        let message = format!(
+            "NVIDIA's daemons serve it until its Pods end, and are ready on {ready} of {}",
+            counted(wanted, "node")
+        );
+        let problem = (ready < wanted).then(|| Obstacle::new(MIGRATING, &message));
+        let status = if problem.is_none() { Readiness::Ready } else { Readiness::NotReady };
+        ComputeDomainStatus {
+            status,
+            nodes,
+            conditions: vec![self.condition(domain, "Ready", problem, &message)],
+        }
+    }
+
     fn status(&self, group: &Group, domain: &Domain) -> ComputeDomainStatus {
+        let inherited = self.nvidia_nodes(group, domain);
+        if !inherited.is_empty() {
+            return self.inherited_status(domain, inherited);
+        }
         let (nodes, uid) = (self.nodes(group, domain), &domain.meta.uid);
         let entries = self.cluster.ledgers_of(&group.key).filter_map(|ledger| ledger.spec.domain(uid));
         let members: Members =

@@ -1,9 +1,9 @@
 //! Every write that the planner can ask for. Those that change a decision carry the version that they rest on.
 
 use cliquet_api::claims::{claim_spec, direct_allocation, node_pin};
+use cliquet_api::domain::generated_domain;
 use cliquet_api::names::{
-    CLAIM_FINALIZER, DIRECT_CLASS, DOMAIN_FINALIZER, MANAGER, RESERVED_TAINT, TEMPLATE_CLASS, annotation,
-    label,
+    CLAIM_FINALIZER, DIRECT_CLASS, DOMAIN_FINALIZER, RESERVED_TAINT, TEMPLATE_CLASS, annotation, label,
 };
 use cliquet_api::resources::{AllocationMode, CliqueSpec, ComputeDomainStatus};
 use serde_json::{Value, json};
@@ -95,16 +95,29 @@ pub(super) fn delete(purpose: &'static str, kind: Kind, meta: &Meta) -> Write {
 }
 
 pub(super) fn create_domain(key: &Key) -> Write {
-    let metadata = json!({"labels": {label::MANAGED_BY: MANAGER}, "finalizers": [DOMAIN_FINALIZER]});
-    let spec = json!({"numNodes": 0, "channel": {"resourceClaimTemplate": {"name": key.name}}});
-    create("create the ComputeDomain", Kind::ComputeDomain, key, metadata, spec)
+    let mut domain = generated_domain(&key.name);
+    domain["metadata"]["finalizers"] = json!([DOMAIN_FINALIZER]);
+    write("create the ComputeDomain", Kind::ComputeDomain, key, Action::Create(domain))
 }
 
-pub(super) fn set_finalizer(domain: &Domain, is_wanted: bool) -> Write {
-    let others = domain.finalizers.iter().map(String::as_str).filter(|name| *name != DOMAIN_FINALIZER);
-    let finalizers: Vec<_> = others.chain(is_wanted.then_some(DOMAIN_FINALIZER)).collect();
-    let patch = unchanged_since(&domain.meta, json!({"metadata": {"finalizers": finalizers}}));
-    write("update the finalizer", Kind::ComputeDomain, &domain.meta.key, Action::Merge(patch))
+fn set_finalizers(kind: Kind, meta: &Meta, finalizers: Vec<&str>) -> Write {
+    let patch = unchanged_since(meta, json!({"metadata": {"finalizers": finalizers}}));
+    write("update the finalizer", kind, &meta.key, Action::Merge(patch))
+}
+
+pub(super) fn add_finalizer(domain: &Domain) -> Write {
+    set_finalizers(
+        Kind::ComputeDomain,
+        &domain.meta,
+        domain.finalizers.iter().map(String::as_str).chain([DOMAIN_FINALIZER]).collect(),
+    )
+}
+
+/// `None` if the object does not have ours.
+pub(super) fn drop_finalizer(kind: Kind, meta: &Meta, finalizers: &[String]) -> Option<Write> {
+    let others: Vec<_> =
+        finalizers.iter().map(String::as_str).filter(|name| *name != DOMAIN_FINALIZER).collect();
+    (others.len() < finalizers.len()).then(|| set_finalizers(kind, meta, others))
 }
 
 pub(super) fn choose_clique(domain: &Domain, ledger: &Ledger) -> Write {

@@ -2,6 +2,7 @@
 
 mod events;
 mod executor;
+pub mod metrics;
 mod signer;
 pub mod uninstall;
 mod watches;
@@ -18,6 +19,7 @@ use tracing::{debug, info, warn};
 
 use self::events::Reporter;
 use self::executor::{Attempts, send};
+use self::metrics::Metrics;
 use self::signer::Signer;
 use crate::cluster::Cluster;
 use crate::model::{Key, Kind, Object};
@@ -30,12 +32,13 @@ const WAIT_FOR_WORKLOADS: Duration = Duration::from_secs(10);
 const CALLS_IN_FLIGHT: usize = 32;
 
 /// Allocates until it is dropped. `writes_per_second` bounds the load on the API server.
-pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32) {
+pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32, metrics: &Metrics) {
     let (mut cluster, mut planner) = (Cluster::default(), Planner::new(settings));
     let (_watches, mut changes) = watches::start(&client);
     let (mut unread, began): (BTreeSet<_>, _) = (Kind::all().collect(), Instant::now());
     while !unread.is_empty() {
-        let is_optional = unread.iter().all(|kind| matches!(kind, Kind::Workload(_)));
+        let is_optional =
+            unread.iter().all(|kind| matches!(kind, Kind::Workload(_) | Kind::ComputeDomainClique));
         tokio::select! {
             Some((kind, change)) = changes.recv() => {
                 unread.remove(&kind);
@@ -65,6 +68,7 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
         let plan = planner.plan(&cluster, changed, epoch + (now - started));
         let planning = now.elapsed();
         reporter.tell(plan.notices);
+        metrics.follow(&cluster);
 
         let mut writes = plan.writes;
         let mut later = attempts.hold_back(&mut writes, now);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use cliquet_api::names::{MANAGER, label};
+use cliquet_api::names::{annotation, label};
 use cliquet_api::resources::{Clique, ComputeDomain, FabricNode};
 use cliquet_service::cluster::call;
 use kube::api::ListParams;
@@ -19,10 +19,11 @@ const REMOVAL: Duration = Duration::from_secs(30);
 pub async fn check_unused(client: Client) -> Result<()> {
     check_no_node_is_held(client.clone()).await?;
     let (domains, deadline) = (Api::<ComputeDomain>::all(client), Instant::now() + REMOVAL);
-    let ours = ListParams::default().labels(&format!("{}={MANAGER}", label::MANAGED_BY));
+    let ours = ListParams::default().labels(label::GENERATED);
     loop {
-        let left = call(domains.list_metadata(&ours)).await?;
-        if left.items.is_empty() || Instant::now() > deadline {
+        let mut left = call(domains.list_metadata(&ours)).await?.items;
+        left.retain(|domain| !domain.annotations().contains_key(annotation::INJECTED_FOR));
+        if left.is_empty() || Instant::now() > deadline {
             return refuse(
                 left.iter()
                     .map(|it| format!("{}/{}", it.namespace().unwrap_or_default(), it.name_any()))

@@ -1,3 +1,4 @@
+use cliquet_api::names::{NVIDIA_DAEMON_CLASS, label};
 use cliquet_service::cluster::{Change, watch};
 use futures::StreamExt;
 use kube::api::DynamicObject;
@@ -26,6 +27,8 @@ pub(super) fn start(client: &Client) -> (JoinSet<()>, Changes) {
             Kind::ControllerRevision => {
                 Config::default().labels("app.kubernetes.io/name=cliquet,app.kubernetes.io/component=daemon")
             }
+            Kind::DeviceClass => Config::default().fields(&format!("metadata.name={NVIDIA_DAEMON_CLASS}")),
+            Kind::DaemonSet => Config::default().labels(label::DOMAIN_UID),
             _ => Config::default(),
         };
         let api = match kind {

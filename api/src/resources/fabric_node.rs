@@ -31,13 +31,26 @@ pub struct FabricNodeStatus {
     pub unlisted: Vec<String>,
     /// The `leaving` tokens of the ledger that this node has seen, with nothing prepared.
     pub released: Vec<String>,
-    /// Why the plugin cannot write a claim's files, or empty.
-    pub write_error: String,
+    /// Why the plugin can prepare no claim, or empty.
+    pub prepare_error: String,
     /// The uids of the prepared claims whose record cannot be read.
     pub damaged: Vec<String>,
+    /// Present while the node has claims that NVIDIA's driver prepared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<InheritedDomain>,
     /// When a Prepare that had failed last became possible, so that its Pod can be woken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unblocked_at: Option<MicroTime>,
+}
+
+/// A domain that NVIDIA's daemon serves on this node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InheritedDomain {
+    /// The ComputeDomain's uid.
+    pub uid: String,
+    /// Whether a channel is still prepared, and not only the daemon's own claim.
+    pub in_use: bool,
 }
 
 /// The health of a node's fabric.

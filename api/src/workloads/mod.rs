@@ -2,6 +2,7 @@
 
 mod facts;
 mod table;
+pub mod templates;
 
 use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use serde_json::Value;
@@ -64,6 +65,8 @@ pub struct Controller {
     pub kind: &'static str,
     /// The plural name.
     pub plural: &'static str,
+    /// Where that object has Pod specs, as JSON pointers in which `*` is every item.
+    pod_specs: &'static [&'static str],
     /// Recognises the controller's Pods. The caller fills in the workload's kind.
     member: fn(&PodFacts) -> Option<Member>,
     /// Expands the top-level object.

@@ -1,4 +1,4 @@
-//! One entry per workload controller. To add one, add its entry here and its RBAC rule to the chart.
+//! One entry per workload controller. To add one, add its entry here and its RBAC and webhook rules to the chart.
 
 use serde_json::{Value, json};
 
@@ -15,6 +15,7 @@ pub static CONTROLLERS: &[Controller] = &[
         version: "v1",
         kind: "LeaderWorkerSet",
         plural: "leaderworkersets",
+        pod_specs: &["/spec/leaderWorkerTemplate/*/spec"],
         member: |pod| {
             let ordinal = pod.number("leaderworkerset.sigs.k8s.io/worker-index").or(pod.number(POD_INDEX));
             // The leader has no group index until LeaderWorkerSet's own webhook has run.
@@ -46,6 +47,7 @@ pub static CONTROLLERS: &[Controller] = &[
         version: "v1alpha2",
         kind: "JobSet",
         plural: "jobsets",
+        pod_specs: &["/spec/replicatedJobs/*/template/spec/template/spec"],
         member: |pod| {
             Some(Member {
                 unit: pod.text("jobset.sigs.k8s.io/replicatedjob-name"),
@@ -85,6 +87,7 @@ pub static CONTROLLERS: &[Controller] = &[
         version: "v2beta1",
         kind: "MPIJob",
         plural: "mpijobs",
+        pod_specs: &["/spec/mpiReplicaSpecs/*/template/spec"],
         member: |pod| kubeflow_member(pod, "mpi-operator", "training.kubeflow.org/job-role"),
         roles: |job| {
             let specs = &job["spec"]["mpiReplicaSpecs"];
@@ -103,6 +106,7 @@ pub static CONTROLLERS: &[Controller] = &[
         version: "v1",
         kind: "PyTorchJob",
         plural: "pytorchjobs",
+        pod_specs: &["/spec/pytorchReplicaSpecs/*/template/spec"],
         member: |pod| {
             let member = kubeflow_member(pod, "pytorchjob-controller", "training.kubeflow.org/replica-type")?;
             let follows_master = member.role == "worker" && pod.env("MASTER_ADDR").is_some();
@@ -125,6 +129,7 @@ pub static CONTROLLERS: &[Controller] = &[
         version: "v1",
         kind: "RayCluster",
         plural: "rayclusters",
+        pod_specs: &["/spec/headGroupSpec/template/spec", "/spec/workerGroupSpecs/*/template/spec"],
         member: |pod| {
             let is_multi_host = pod.tag("ray.io/worker-group-replica-name").is_some();
             let index = "ray.io/worker-group-replica-index";
@@ -159,6 +164,7 @@ pub static CONTROLLERS: &[Controller] = &[
         version: "v1alpha1",
         kind: "PodCliqueSet",
         plural: "podcliquesets",
+        pod_specs: &["/spec/template/cliques/*/spec/podSpec"],
         member: grove_member,
         roles: grove_roles,
         is_staged: |set| {
@@ -172,6 +178,7 @@ pub static CONTROLLERS: &[Controller] = &[
         version: "v1",
         kind: "Job",
         plural: "jobs",
+        pod_specs: &["/spec/template/spec"],
         member: |pod| Some(Member { ordinal: pod.number(COMPLETION_INDEX), ..member_of(pod.owner("Job")?) }),
         roles: |job| vec![job_role(job)],
         is_staged: |_| false,
@@ -181,6 +188,7 @@ pub static CONTROLLERS: &[Controller] = &[
         version: "v1",
         kind: "StatefulSet",
         plural: "statefulsets",
+        pod_specs: &["/spec/template/spec"],
         member: |pod| Some(Member { ordinal: pod.number(POD_INDEX), ..member_of(pod.owner("StatefulSet")?) }),
         roles: |set| {
             vec![Role { first_ordinal: count(&set["spec"]["ordinals"]["start"], 0), ..replicated_role(set) }]
@@ -192,6 +200,7 @@ pub static CONTROLLERS: &[Controller] = &[
         version: "v1",
         kind: "Deployment",
         plural: "deployments",
+        pod_specs: &["/spec/template/spec"],
         member: |pod| {
             let revision = pod.tag("pod-template-hash")?;
             Some(member_of(pod.owner("ReplicaSet")?.strip_suffix(revision)?.strip_suffix('-')?))

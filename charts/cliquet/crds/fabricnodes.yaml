@@ -127,6 +127,23 @@ spec:
                       type: string
                     type: array
                 type: object
+              inherited:
+                description: Present while the node has claims that NVIDIA's driver prepared.
+                nullable: true
+                properties:
+                  inUse:
+                    default: false
+                    description: Whether a channel is still prepared, and not only the daemon's own claim.
+                    type: boolean
+                  uid:
+                    default: ""
+                    description: The ComputeDomain's uid.
+                    type: string
+                type: object
+              prepareError:
+                default: ""
+                description: Why the plugin can prepare no claim, or empty.
+                type: string
               publicKey:
                 default: ""
                 description: The daemon's public key, in PEM, for domains that use mutual TLS.
@@ -154,10 +171,6 @@ spec:
                 items:
                   type: string
                 type: array
-              writeError:
-                default: ""
-                description: Why the plugin cannot write a claim's files, or empty.
-                type: string
             type: object
         required:
         - spec

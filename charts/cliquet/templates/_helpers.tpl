@@ -66,6 +66,7 @@ env:
 {{- end }}
 
 {{- define "cliquet.probes" -}}
+ports: [{name: metrics, containerPort: 8080}]
 startupProbe: {httpGet: {path: /readyz, port: 8080}, periodSeconds: 1, failureThreshold: 600}
 readinessProbe: {httpGet: {path: /readyz, port: 8080}, timeoutSeconds: 5}
 livenessProbe: {httpGet: {path: /healthz, port: 8080}, timeoutSeconds: 5, failureThreshold: 6}

@@ -32,13 +32,17 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [list, watch, create, delete]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [patch]}
   # Kubernetes 1.36 and later ask for `binding` as well.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains/status], verbs: [patch]}
   - {apiGroups: [cliquet.dev], resources: [cliques], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [cliquet.dev], resources: [fabricnodes], verbs: [list, watch]}
+  # To remove what NVIDIA's driver has left.
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [resource.nvidia.com], resources: [computedomaincliques], verbs: [list, watch, delete]}
   # The workloads whose sizes are read: one for each entry of api/src/workloads/table.rs.
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}

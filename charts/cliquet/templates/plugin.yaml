@@ -10,7 +10,7 @@ rules:
   # To end a slow Prepare when its Pod is deleted, and to tell which claims have vanished.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch, create, update]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch, create, update, delete]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list]}
   - {apiGroups: [cliquet.dev], resources: [cliques], verbs: [list, watch]}
   - {apiGroups: [cliquet.dev], resources: [fabricnodes], verbs: [list, watch, create, update]}
@@ -24,17 +24,19 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [cliquet.dev], apiVersions: ["*"], resources: [fabricnodes], operations: [CREATE, UPDATE]}
-      - {apiGroups: [resource.k8s.io], apiVersions: ["*"], resources: [resourceslices], operations: [CREATE, UPDATE]}
+      - {apiGroups: [resource.k8s.io], apiVersions: ["*"], resources: [resourceslices], operations: [CREATE, UPDATE, DELETE]}
   matchConditions:
     - name: is-the-plugin
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:cliquet-plugin'
   variables:
-    - name: node
-      expression: "request.kind.kind == 'FabricNode' ? object.metadata.name : dyn(object).spec.?nodeName.orValue('')"
+    - name: written
+      expression: "[dyn(object), dyn(oldObject)].filter(it, it != null)"
+    - name: own
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
   validations:
-    - expression: variables.node in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+    - expression: "variables.written.all(it, (request.kind.kind == 'FabricNode' ? it.metadata.name : it.spec.?nodeName.orValue('')) in variables.own)"
       message: cliquet-plugin may write only the objects of its own node
-    - expression: "request.kind.kind == 'FabricNode' || dyn(object).spec.driver == 'compute-domain.nvidia.com'"
+    - expression: "request.kind.kind == 'FabricNode' || variables.written.all(it, it.spec.driver == 'compute-domain.nvidia.com')"
       message: cliquet-plugin may write only the slices of its own driver
 ---
 apiVersion: admissionregistration.k8s.io/v1

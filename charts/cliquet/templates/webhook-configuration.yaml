@@ -1,11 +1,13 @@
-{{- define "cliquet.hook" -}}
-admissionReviewVersions: [v1]
-sideEffects: None
+{{- define "cliquet.podRule" -}}
 # A later webhook may add a GPU container, or Kueue's gates.
 reinvocationPolicy: IfNeeded
 timeoutSeconds: 5
 rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+{{- end }}
+{{- define "cliquet.hook" -}}
+admissionReviewVersions: [v1]
+sideEffects: None
 clientConfig:
   service: {name: cliquet-webhook, namespace: {{ quote (index . 0).Release.Namespace }}, path: {{ index . 1 }}}
   {{- with (index . 0).Values.webhook.tls.caBundle }}
@@ -30,6 +32,7 @@ webhooks:
     failurePolicy: Fail
     matchConditions:
       - {name: has-index, expression: {{ quote $hasIndex }}}
+    {{- include "cliquet.podRule" . | nindent 4 }}
     {{- include "cliquet.hook" (list . "/mutate") | nindent 4 }}
   - name: prefer-clique.cliquet.dev
     failurePolicy: Ignore
@@ -37,4 +40,38 @@ webhooks:
       matchLabels: {cliquet.dev/prefer-clique: "true"}
     matchConditions:
       - {name: has-no-index, expression: {{ printf "!(%s)" $hasIndex | quote }}}
+    {{- include "cliquet.podRule" . | nindent 4 }}
     {{- include "cliquet.hook" (list . "/prefer") | nindent 4 }}
+  # It changes nothing, and is here only to share the others' CA. It fails open, so it blocks no one when we are down.
+  - name: check.cliquet.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+      {{- $kinds := dict
+        "" "replicationcontrollers"
+        "apps" "daemonsets, deployments, replicasets, statefulsets"
+        "batch" "cronjobs, jobs"
+        "grove.io" "podcliquesets"
+        "jobset.x-k8s.io" "jobsets"
+        "kubeflow.org" "mpijobs, pytorchjobs"
+        "leaderworkerset.x-k8s.io" "leaderworkersets"
+        "ray.io" "rayclusters, rayjobs, rayservices"
+        "trainer.kubeflow.org" "trainingruntimes" }}
+      {{- range $group, $resources := $kinds }}
+      - {apiGroups: [{{ quote $group }}], apiVersions: ["*"], resources: [{{ $resources }}], operations: [CREATE, UPDATE], scope: Namespaced}
+      {{- end }}
+    matchConditions:
+      # Only a controller would read what is said about its objects.
+      - name: has-an-author
+        expression: request.kind.kind == 'Pod' || !object.metadata.?ownerReferences.orValue([]).exists(it, it.?controller.orValue(false))
+      - name: is-not-an-annotated-pod
+        expression: {{ printf "request.kind.kind != 'Pod' || !(%s)" $hasIndex | quote }}
+      - name: mentions-nvlink
+        expression: >-
+          !(request.kind.group in ['', 'apps', 'batch']) ||
+          [object, object.spec.?template.orValue({}), object.spec.?jobTemplate.orValue({}), object.spec.?jobTemplate.spec.template.orValue({})].exists(it,
+            [it.?metadata.annotations.orValue({}), it.?metadata.labels.orValue({})].exists(keys, 'dra.nvcf.nvidia.io/required-nvlink-domain-index' in keys) ||
+            (it.?spec.containers.orValue([]) + it.?spec.initContainers.orValue([])).exists(container,
+              container.?env.orValue([]).exists(variable, variable.name == 'NCCL_MNNVL_ENABLE' && variable.?value.orValue('') == '1')))
+    {{- include "cliquet.hook" (list . "/check") | nindent 4 }}

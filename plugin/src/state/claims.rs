@@ -83,7 +83,7 @@ impl NodeState {
         match saved {
             Ok(device) => Outcome::Prepared(device),
             Err(error) => {
-                Outcome::Wait(self.write_error.insert(format!("cannot prepare claims: {error:#}")).clone())
+                Outcome::Wait(self.prepare_error.insert(format!("cannot prepare claims: {error:#}")).clone())
             }
         }
     }
@@ -109,7 +109,12 @@ impl NodeState {
         self.stalled.remove(uid);
         disk.remove_spec(uid)?;
         disk.remove_record(uid)?;
-        Ok(self.prepared.remove(uid).is_some())
+        Ok(self.prepared.remove(uid).is_some() | self.inherited.remove(uid).is_some())
+    }
+
+    /// How many claims are prepared, by us or by NVIDIA's plugin.
+    pub(crate) fn claim_count(&self) -> usize {
+        self.prepared.len() + self.inherited.len()
     }
 
     /// Whether a claim waits for something, so that its end is worth looking out for.

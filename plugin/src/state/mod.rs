@@ -13,7 +13,10 @@ use cliquet_api::resources::{
 use cliquet_daemon::protocol::{Credentials, Desired, Health, Report, Request, Seat};
 use jiff::Timestamp;
 
-use crate::record::{Prepared, Record};
+use crate::record::{Inherited, Prepared, Record};
+
+const RIVAL: &str = "stands aside, because NVIDIA's ComputeDomain plugin runs on the node; \
+    set resources.computeDomains.enabled=false in NVIDIA's chart";
 
 /// What NVML says.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +37,11 @@ pub struct NodeState {
     /// The daemon's last report, while it is connected.
     pub daemon: Option<Report>,
     /// Why a claim's files could not be written, until a rehearsal succeeds.
-    pub write_error: Option<String>,
+    pub prepare_error: Option<String>,
+    /// The claims that NVIDIA's plugin prepared, by uid. Until they end, the node is its daemon's.
+    pub inherited: BTreeMap<String, Inherited>,
+    /// Whether that plugin still runs.
+    has_rival: bool,
     node: String,
     boot_id: String,
     is_registered: bool,
@@ -93,6 +100,21 @@ impl NodeState {
     pub fn registered(&mut self, is_registered: bool) {
         self.is_registered = is_registered;
         self.is_unblocked |= is_registered;
+    }
+
+    /// Leaves the node to NVIDIA's plugin.
+    pub fn stand_aside(&mut self) {
+        (self.has_rival, self.is_registered) = (true, false);
+    }
+
+    /// Takes the node, with the claims that NVIDIA's plugin has left there.
+    pub fn take_over(&mut self, inherited: BTreeMap<String, Inherited>) {
+        (self.has_rival, self.inherited) = (false, inherited);
+    }
+
+    /// Why no claim can be prepared, as the end of a sentence about the plugin.
+    fn inability(&self) -> Option<&str> {
+        self.has_rival.then_some(RIVAL).or(self.prepare_error.as_deref())
     }
 
     /// Whether kubelet can reach us.
@@ -213,8 +235,14 @@ impl NodeState {
         let record = self.prepared.get(uid);
         // Its containers may be running, and failing them would mend nothing.
         let is_repeat = record.is_some_and(|it| it.as_ref().is_none_or(|it| it.boot_id == self.boot_id));
-        if let Some(error) = &self.write_error {
+        if let Some(error) = self.inability() {
             return Verdict::Wait(format!("the plugin on node {node} {error}"));
+        }
+        if let Some(other) = self.inherited.values().next().filter(|_| !is_repeat) {
+            return Verdict::Wait(format!(
+                "node {node} is left to NVIDIA's daemon until the Pods of ComputeDomain {} there have ended",
+                other.domain
+            ));
         }
         match &self.fabric {
             None => return Verdict::Wait("NVML has not been read yet".to_owned()),

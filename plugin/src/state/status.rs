@@ -1,12 +1,12 @@
 //! What the node tells others.
 
 use cliquet_api::names::annotation::WAIT_FOR_PEERS;
-use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState, ImexStatus};
+use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState, ImexStatus, InheritedDomain};
 use cliquet_daemon::protocol::Health;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use super::NodeState;
+use super::{NodeState, RIVAL};
 
 /// As precise as the API server stores it, so that a status that is read back is equal.
 fn stored(time: Timestamp) -> MicroTime {
@@ -14,9 +14,20 @@ fn stored(time: Timestamp) -> MicroTime {
 }
 
 impl NodeState {
-    /// Whether kubelet can reach us, and all that the node publishes has been looked up.
+    /// What the readiness probe is told.
+    pub(crate) fn readiness(&self) -> Result<(), &'static str> {
+        self.is_registered.then_some(()).ok_or(if self.has_rival {
+            RIVAL
+        } else {
+            "not registered with kubelet"
+        })
+    }
+
+    /// Whether it is known who serves kubelet, and all that the node publishes has been looked up.
     pub fn is_informed(&self) -> bool {
-        self.is_registered && self.fabric.is_some() && (self.clique.is_empty() || self.ledger.is_some())
+        (self.is_registered || self.has_rival)
+            && self.fabric.is_some()
+            && (self.clique.is_empty() || self.ledger.is_some())
     }
 
     fn is_fabric_well(&self) -> bool {
@@ -28,7 +39,8 @@ impl NodeState {
         let can_run_imex =
             self.daemon.as_ref().is_some_and(|report| !matches!(report.health, Health::Failed(_)));
         let is_usable = self.is_fabric_well()
-            && self.write_error.is_none()
+            && self.inability().is_none()
+            && self.inherited.is_empty()
             && (can_run_imex || self.is_in_use() || self.clique.is_empty());
         is_usable && !self.entry().is_some_and(|(_, member)| member.direct)
     }
@@ -40,6 +52,8 @@ impl NodeState {
             return Some(Err(format!("the fabric is {:?}: {}", fabric.state, fabric.reason)));
         }
         match &self.daemon.as_ref()?.health {
+            // Our daemon then reports NVIDIA's IMEX as being in its way, and knows nothing of its health.
+            _ if !self.inherited.is_empty() => None,
             Health::Failed(reason) => Some(Err(reason.clone())),
             _ => Some(Ok(())),
         }
@@ -62,7 +76,12 @@ impl NodeState {
                 .map(str::to_owned)
                 .collect(),
             released: self.released.clone(),
-            write_error: self.write_error.clone().unwrap_or_default(),
+            prepare_error: self.inability().unwrap_or_default().to_owned(),
+            inherited: self
+                .inherited
+                .values()
+                .min_by_key(|claim| claim.is_daemon)
+                .map(|claim| InheritedDomain { uid: claim.domain.clone(), in_use: !claim.is_daemon }),
             damaged: damaged.map(|(uid, _)| uid.clone()).collect(),
             unblocked_at: self.unblocked_at.map(stored),
         }
@@ -77,6 +96,7 @@ impl NodeState {
         let has_new_daemon = !status.public_key.is_empty() && status.public_key != published.public_key;
         (is_final && self.is_answered())
             || has_ended
+            || published.inherited != status.inherited
             || has_new_daemon
             || published.unblocked_at != status.unblocked_at
     }

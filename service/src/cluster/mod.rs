@@ -17,9 +17,13 @@ pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
 
 /// Connects with the Pod's service account, or with the kubeconfig outside a cluster.
 pub async fn connect() -> Result<Client> {
+    client_for(Config::infer().await.context("cannot find a cluster to connect to")?)
+}
+
+/// A client that leaves retries to its caller.
+pub fn client_for(mut config: Config) -> Result<Client> {
     // An error means that a provider is installed already.
     let _ = crypto_provider().install_default();
-    let mut config = Config::infer().await.context("cannot find a cluster to connect to")?;
     // The client's own retries would repeat a stale write for minutes; callers decide afresh instead.
     config.default_retry = false;
     Ok(Client::try_from(config)?)

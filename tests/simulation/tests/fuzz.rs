@@ -9,6 +9,7 @@ use cliquet_api::quantity::amount;
 use cliquet_daemon::control::{Finding, read_connections, read_state};
 use cliquet_daemon::files::hosts;
 use cliquet_daemon::protocol::{Report, Request, decode};
+use cliquet_plugin::nvidia::checkpoint::Checkpoint;
 use cliquet_plugin::record::Record;
 use cliquet_plugin::state::NodeState;
 use cliquet_service::driver::{major_in, number_in};
@@ -204,4 +205,37 @@ fn a_hosts_file_loses_all_of_our_names_and_no_others() {
         assert_eq!(left, direct);
         left.contains("localhost")
     });
+}
+
+#[test]
+fn nvidias_checkpoint_gives_only_uids_that_are_safe_in_a_path_and_survives_an_edit() {
+    let uid = "11111111-0000-4000-8000-00000000000a";
+    let group = json!({"devices": [{"channel": {"device": {"DeviceName": "c"}}}], "configState": {"ComputeDomain": uid}});
+    let seed = json!({"checksum": 1, "v2": {"preparedClaims": {uid: {"preparedDevices": [group]}}, "nodeBootID": "b"}});
+    fuzz(&[&seed.to_string()], |text| {
+        let Ok(checkpoint) = Checkpoint::parse(text.as_bytes()) else { return false };
+        let claims = checkpoint.completed("b");
+        assert!(claims.iter().all(|(uid, claim)| is_uid(uid) && is_uid(&claim.domain)));
+        assert_eq!(Checkpoint::parse(&checkpoint.into_bytes().unwrap()).unwrap().completed("b"), claims);
+        true
+    });
+}
+
+#[test]
+fn manifests_mean_the_same_once_written_and_a_second_inject_changes_nothing() {
+    let pod = format!(
+        "kind: Pod\napiVersion: v1\nmetadata: {{annotations: {{{INDEX}: 1, {CONTAINERS}: a}}}}\nspec:\n containers: [name: a]\n"
+    );
+    fuzz(
+        &[&pod, "kind: A\napiVersion: v\na: &a {b: [010, 1e3, no, ~]}\nc: {<<: *a}\nd: |\n x\n\n  y\n"],
+        |text| {
+            let run = |text: &str| {
+                Ok(cliquet_inject::inject(cliquet_inject::read("f", text.as_bytes())?, None)?.objects)
+            };
+            let once: Result<_, cliquet_inject::Error> = run(text);
+            once.inspect(|objects| assert_eq!(run(&cliquet_inject::to_yaml(objects)).as_ref(), Ok(objects)))
+                .inspect_err(|error| assert!(!error.to_string().contains(char::is_control), "{error:?}"))
+                .is_ok()
+        },
+    );
 }

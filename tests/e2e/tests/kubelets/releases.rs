@@ -188,7 +188,7 @@ fn a_secret_from_cert_manager_or_a_user_serves_in_place_of_our_own() {
         wanted["secretName"].text()
     ));
     lab.in_system("rollout status deployment cliquet-webhook --timeout 2m");
-    (0..2).for_each(|hook| configuration["webhooks"][hook]["clientConfig"]["caBundle"] = json!(ca));
+    (0..3).for_each(|hook| configuration["webhooks"][hook]["clientConfig"]["caBundle"] = json!(ca));
     lab.patch(
         "MutatingWebhookConfiguration",
         "cliquet-webhook",

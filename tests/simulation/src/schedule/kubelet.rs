@@ -188,13 +188,13 @@ impl Node {
         let Some(state) = self.plugin.as_ref().map(|plugin| &plugin.state) else { return };
         let (claims, mark) = state.prepared_claims();
         let (has_doubts, is_mended) =
-            (state.has_doubtful_claims(), state.write_error.is_some() && self.files.writes_left.is_none());
+            (state.has_doubtful_claims(), state.prepare_error.is_some() && self.files.writes_left.is_none());
         for (uid, _) in claims.into_iter().filter(|_| has_doubts) {
             if !self.sandboxes.values().any(|sandbox| sandbox.claim_uid == uid) {
                 self.update(now, |state, files| state.forget(files, &uid, mark));
             }
         }
-        is_mended.then(|| self.update(now, |state, _| state.write_error = None));
+        is_mended.then(|| self.update(now, |state, _| state.prepare_error = None));
     }
 
     pub fn reboot(&mut self, world: &mut World) {

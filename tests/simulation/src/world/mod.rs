@@ -54,7 +54,12 @@ pub struct World {
 pub fn key(kind: Kind, name: &str) -> Key {
     let is_global = matches!(
         kind,
-        Kind::Node | Kind::FabricNode | Kind::Clique | Kind::ResourceSlice | Kind::PersistentVolume
+        Kind::Node
+            | Kind::FabricNode
+            | Kind::Clique
+            | Kind::ResourceSlice
+            | Kind::PersistentVolume
+            | Kind::DeviceClass
     );
     Key::new(if is_global { "" } else { NAMESPACE }, name)
 }

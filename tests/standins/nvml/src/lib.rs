@@ -138,6 +138,15 @@ pub unsafe extern "C" fn nvmlDeviceGetName(gpu: *mut c_void, buffer: *mut c_char
     })
 }
 
+/// Writes a GPU's uuid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nvmlDeviceGetUUID(gpu: *mut c_void, buffer: *mut c_char, length: c_uint) -> Code {
+    // SAFETY: NVML's contract makes the caller pass a buffer of `length` bytes.
+    with_gpu(gpu, |_, gpu| unsafe {
+        write_text(&format!("GPU-00000000-0000-0000-0000-{gpu:012x}"), buffer, length)
+    })
+}
+
 /// Writes a GPU's fabric state in the oldest layout.
 #[unsafe(no_mangle)]
 pub extern "C" fn nvmlDeviceGetGpuFabricInfo(gpu: *mut c_void, info: &mut FabricInfo) -> Code {

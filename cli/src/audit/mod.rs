@@ -1,0 +1,153 @@
+//! `audit`: reads the cluster for [`findings`], and prints them.
+
+mod findings;
+mod report;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use cliquet_api::claims::{asks_for_channel, configured_domain};
+use cliquet_api::names::annotation::INDEX;
+use cliquet_api::workloads::templates::{Holder, describe};
+use cliquet_service::cluster::call;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::core::GroupVersion;
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
+
+use self::findings::{Channels, Snapshot, findings};
+use crate::cluster::{Target, list};
+use crate::output::{Format, print};
+
+/// Longer than any chain of owners that does not loop.
+const MAX_OWNERS: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Look at every namespace, even if one is named
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Print the findings for a program to read
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
+    let namespace = target.namespace.as_deref().filter(|_| !options.all_namespaces);
+    let found = findings(&read(&target.connect().await?, namespace).await?);
+    print(
+        &options
+            .output
+            .map_or_else(|| report::text(&found, &target.flags()), |format| format.render(json!(found))),
+    )?;
+    Ok(ExitCode::from(u8::from(!found.is_clean())))
+}
+
+async fn read(client: &Client, namespace: Option<&str>) -> Result<Snapshot> {
+    let pods = list(client, namespace, |pod: &Pod| {
+        let has_ended =
+            pod.status.iter().any(|it| matches!(it.phase.as_deref(), Some("Succeeded" | "Failed")));
+        !has_ended
+            && (pod.annotations().contains_key(INDEX)
+                || pod.spec.iter().any(|it| it.resource_claims.is_some()))
+    });
+    let claims = list(client, namespace, |claim: &ResourceClaim| asks_for_channel(&claim.spec));
+    let templates = list(client, namespace, |it: &ResourceClaimTemplate| asks_for_channel(&it.spec.spec));
+    let (pods, claims, templates) = (pods.await?, claims.await?, templates.await?);
+    let mut snapshot = Snapshot {
+        claims: channels(&claims, |it| &it.spec),
+        templates: channels(&templates, |it| &it.spec.spec),
+        pods,
+        ..Snapshot::default()
+    };
+
+    let mut owners = Owners { client, objects: BTreeMap::new(), resources: BTreeMap::new() };
+    let unannotated: Vec<_> =
+        snapshot.pods.iter().filter(|pod| snapshot.lacks_index(pod)).map(|pod| json!(pod)).collect();
+    for pod in unannotated {
+        let uid = pod["metadata"]["uid"].as_str().unwrap_or_default().to_owned();
+        snapshot.workloads.insert(uid, owners.workload(pod).await?);
+    }
+    Ok(snapshot)
+}
+
+fn channels<K: ResourceExt>(all: &[K], spec: impl Fn(&K) -> &ResourceClaimSpec) -> Channels {
+    let entry = |it: &K| {
+        ((it.namespace().unwrap_or_default(), it.name_any()), configured_domain(spec(it)).unwrap_or_default())
+    };
+    all.iter().map(entry).collect()
+}
+
+struct Owners<'a> {
+    client: &'a Client,
+    /// By uid. `None` is one that is gone.
+    objects: BTreeMap<String, Option<Value>>,
+    /// By `apiVersion` and kind. `None` is one that the cluster does not serve.
+    resources: BTreeMap<(String, String), Option<ApiResource>>,
+}
+
+impl Owners<'_> {
+    /// The highest owner whose templates Cliquet knows, or else the Pod itself.
+    async fn workload(&mut self, pod: Value) -> Result<Value> {
+        let (mut highest, mut current, mut seen) = (pod.clone(), pod, BTreeSet::new());
+        while let Some(reference) = findings::controller(&current).cloned()
+            && seen.len() < MAX_OWNERS
+            && seen.insert(reference.to_string())
+        {
+            let owner = self.get(&current["metadata"]["namespace"], &reference).await;
+            current = match owner {
+                Ok(Some(owner)) => owner,
+                Err(error) if Holder::of(&reference).is_some() => {
+                    return Err(error.context(format!("cannot read the owner of {}", describe(&current))));
+                }
+                _ => break,
+            };
+            if Holder::of(&current).is_some() {
+                highest = current.clone();
+            }
+        }
+        Ok(highest)
+    }
+
+    async fn get(&mut self, namespace: &Value, reference: &Value) -> Result<Option<Value>> {
+        let [version, kind, name, uid] =
+            ["apiVersion", "kind", "name", "uid"].map(|it| reference[it].as_str().unwrap_or_default());
+        // Anyone who writes a Pod chooses these, and they become a path.
+        let is_plain = |text: &str| {
+            !text.contains("..") && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+        };
+        if !self.objects.contains_key(uid) && version.splitn(2, '/').chain([name]).all(is_plain) {
+            let mut owner = None;
+            if let Some(resource) = self.resource(version, kind).await? {
+                let api = Api::<DynamicObject>::namespaced_with(
+                    self.client.clone(),
+                    namespace.as_str().unwrap_or_default(),
+                    &resource,
+                );
+                owner = call(api.get_opt(name))
+                    .await?
+                    .filter(|it| it.uid().as_deref() == Some(uid))
+                    .map(|it| json!(it));
+            }
+            self.objects.insert(uid.to_owned(), owner);
+        }
+        Ok(self.objects.get(uid).cloned().flatten())
+    }
+
+    async fn resource(&mut self, version: &str, kind: &str) -> Result<Option<ApiResource>> {
+        let key = (version.to_owned(), kind.to_owned());
+        if !self.resources.contains_key(&key) {
+            let group: GroupVersion = version.parse().context("its apiVersion is malformed")?;
+            let wanted = GroupVersionKind::gvk(&group.group, &group.version, kind);
+            let found = match call(kube::discovery::pinned_kind(self.client, &wanted)).await {
+                Err(error) if error.is_not_found() => None,
+                result => Some(result?.0),
+            };
+            self.resources.insert(key.clone(), found);
+        }
+        Ok(self.resources[&key].clone())
+    }
+}

@@ -1,0 +1,62 @@
+//! The findings, for a person.
+
+use cliquet_api::names::annotation::INDEX;
+use serde_json::json;
+
+use super::findings::{Findings, Loss};
+use crate::output::harmless;
+
+pub fn text(found: &Findings, flags: &[String]) -> String {
+    let losing: usize = found.would_lose_channel.iter().map(|loss| loss.pods.len()).sum();
+    let mut lines = vec![format!(
+        "{losing} of {} Pods with an IMEX channel would lose it for lack of {INDEX}.",
+        found.pods_with_channel
+    )];
+    if found.pods_with_own_claim > 0 {
+        lines.push(format!(
+            "Pods that keep theirs because their workload names the claim: {}.",
+            found.pods_with_own_claim
+        ));
+    }
+    for loss in &found.would_lose_channel {
+        let Loss { namespace, kind, name, pods, .. } = loss;
+        let more = if pods.len() > 1 { format!(" and {} more", pods.len() - 1) } else { String::new() };
+        lines.extend([
+            String::new(),
+            format!("{kind} {namespace}/{name} (Pod {}{more})", pods[0]),
+            format!("  {}", cure(loss, flags)),
+        ]);
+        lines.extend(
+            loss.managed_by
+                .iter()
+                .map(|owner| format!("  {owner} owns it and may undo that; change its source too.")),
+        );
+    }
+    lines.extend([
+        String::new(),
+        format!("Annotated Pods that missed the webhook: {}.", found.missed_webhook.len()),
+    ]);
+    lines.extend(
+        found.missed_webhook.iter().map(|miss| format!("  {}/{}: {}", miss.namespace, miss.pod, miss.reason)),
+    );
+    lines.iter().map(|line| harmless(line) + "\n").collect()
+}
+
+fn cure(loss: &Loss, flags: &[String]) -> String {
+    let patch = json!(loss.patch).to_string();
+    if loss.patch.is_empty() {
+        return "These Pods are older than its index, or their template has no GPU. Check it, and replace them.".to_owned();
+    } else if loss.must_be_recreated {
+        return format!("Create it anew, with this JSON patch applied to its manifest: {patch}");
+    }
+    let arguments = ["-n", &loss.namespace, "patch", &loss.resource, &loss.name, "--type=json", "-p", &patch];
+    let words = ["kubectl"].into_iter().chain(flags.iter().map(String::as_str)).chain(arguments);
+    words.map(for_shell).collect::<Vec<_>>().join(" ")
+}
+
+fn for_shell(word: &str) -> String {
+    match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.=/".contains(c)) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}

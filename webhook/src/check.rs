@@ -1,0 +1,107 @@
+//! Finds mistakes in a workload, which would otherwise show only once its controller makes Pods.
+
+use cliquet_api::containers::{all_containers, channel_containers, requests_gpu};
+use cliquet_api::intent::{BadAnnotation, Intent};
+use cliquet_api::names::annotation::{INDEX, SEGMENT_SIZE};
+use cliquet_api::workloads::templates::{Holder, Template, children, describe, field_name};
+use serde_json::Value;
+
+use crate::mutate::no_container_qualifies;
+
+/// With the value 1, NCCL counts on multi-node NVLink.
+const NCCL_SWITCH: &str = "NCCL_MNNVL_ENABLE";
+
+/// What is wrong with a workload. Each sentence starts with its kind and name.
+#[derive(Debug, Default, PartialEq)]
+pub struct Findings {
+    /// Why its Pods would be refused.
+    pub errors: Vec<String>,
+    /// Why they may not get the channel that their author expects.
+    pub warnings: Vec<String>,
+}
+
+/// Checks a manifest. One of a kind that Cliquet does not know has no findings.
+pub fn check(object: &Value) -> Findings {
+    let mut findings = Findings::default();
+    let Some(holder) = Holder::of(object) else { return findings };
+    let (templates, subject) = (holder.templates(object), describe(object));
+    let mut has_index = false;
+    for template in &templates {
+        let intent = template.intent(object).and_then(|intent| can_be_split(holder, object, intent));
+        has_index |= intent != Ok(None);
+        match intent {
+            Ok(intent) => {
+                findings.warnings.extend(doubt(object, template, intent).map(|it| format!("{subject}: {it}")))
+            }
+            Err(error) => findings
+                .errors
+                .push(format!("{subject}: in {}, {error}", field_name(&template.annotations()))),
+        }
+    }
+    if !has_index && let Some(place) = index_in(object) {
+        let places: Vec<_> = templates.iter().take(3).map(|it| field_name(&it.annotations())).collect();
+        let proper = if places.is_empty() { "its Pod template".to_owned() } else { places.join(" or ") };
+        findings
+            .warnings
+            .push(format!("{subject}: {INDEX} has no effect in {place}; it belongs in {proper}"));
+    }
+    findings
+}
+
+/// The first field of a manifest that has the index as a key.
+pub fn index_in(object: &Value) -> Option<String> {
+    fn search(pointer: &str, value: &Value) -> Option<String> {
+        if value.get(INDEX).is_some() {
+            return Some(field_name(pointer));
+        }
+        children(pointer, value).into_iter().find_map(|(pointer, child)| search(&pointer, child))
+    }
+    search("/metadata", &object["metadata"]).or_else(|| search("/spec", &object["spec"]))
+}
+
+fn can_be_split(
+    holder: Holder,
+    object: &Value,
+    intent: Option<Intent>,
+) -> Result<Option<Intent>, BadAnnotation> {
+    let has_ordinals = match holder.kind {
+        "Deployment" | "ReplicaSet" | "ReplicationController" | "DaemonSet" => false,
+        "Job" => object["spec"]["completionMode"] == "Indexed",
+        "CronJob" => object["spec"]["jobTemplate"]["spec"]["completionMode"] == "Indexed",
+        _ => true,
+    };
+    match intent.as_ref().and_then(|intent| intent.segment_size).filter(|_| !has_ordinals) {
+        Some(size) => Err(BadAnnotation::new(SEGMENT_SIZE, size, "its Pods have no ordinal to split by")),
+        None => Ok(intent),
+    }
+}
+
+/// Containers are only a matter for warnings, since another webhook may add one to the Pods.
+fn doubt(object: &Value, template: &Template, intent: Option<Intent>) -> Option<String> {
+    let (spec, place) = (template.read(object).ok()?.spec?, field_name(&template.annotations()));
+    let Some(intent) = intent else {
+        let raw = object.pointer(&template.spec)?;
+        let lists = ["initContainers", "containers"].into_iter().filter_map(|list| raw[list].as_array());
+        let (container, _) = all_containers(&spec)
+            .zip(lists.flatten())
+            .find(|(typed, raw)| requests_gpu(typed) && expects_nvlink(raw))?;
+        return spec.resource_claims.iter().all(Vec::is_empty).then(|| {
+            format!(
+                "container {:?} sets {NCCL_SWITCH}=1 but gets no IMEX channel; add {INDEX} to {place}",
+                container.name
+            )
+        });
+    };
+    match channel_containers(&spec, &intent) {
+        Ok(containers) => containers
+            .is_empty()
+            .then(|| format!("in {}, {}", field_name(&template.spec), no_container_qualifies())),
+        Err(error) => Some(format!("in {place}, {error}")),
+    }
+}
+
+fn expects_nvlink(container: &Value) -> bool {
+    let last =
+        container["env"].as_array().into_iter().flatten().rfind(|variable| variable["name"] == NCCL_SWITCH);
+    last.is_some_and(|variable| variable["value"] == "1")
+}
