@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-const LIBRARY_FOLDERS: [&str; 7] = [
+const LIBRARY_FOLDERS: [&str; 8] = [
     "",
     "usr/lib64",
     "usr/lib/aarch64-linux-gnu",
@@ -12,6 +12,8 @@ const LIBRARY_FOLDERS: [&str; 7] = [
     "lib64",
     "lib/aarch64-linux-gnu",
     "lib/x86_64-linux-gnu",
+    // Last, because some distributions keep 32-bit libraries there.
+    "usr/lib",
 ];
 const PROGRAM_FOLDERS: [&str; 7] =
     ["usr/local/sbin", "usr/local/bin", "usr/sbin", "usr/bin", "sbin", "bin", "opt/bin"];

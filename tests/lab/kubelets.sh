@@ -52,12 +52,12 @@ write_node_root() {
 start_node() {
   create_driver_root "$@"
   write_node_root "$1" "$2"
-  boot_node "$1" "$2"
+  boot_node "$1" "$2" boot_id
 }
 
-# boot_node NAME NUMBER
+# boot_node NAME NUMBER (boot_id|uuid): the first boot has the host's id, which other drivers read from /proc.
 boot_node() {
-  install -D /dev/stdin "$STATE/drivers/$1/proc/sys/kernel/random/boot_id" </proc/sys/kernel/random/uuid
+  install -D /dev/stdin "$STATE/drivers/$1/proc/sys/kernel/random/boot_id" <"/proc/sys/kernel/random/$3"
   # Nested in the control plane's PID namespace, so that one signal ends the whole lab.
   detach "$1" nsenter --target "$(recorded_pid control-plane)" --net --pid -- \
     setsid -f unshare --net --mount --uts --ipc --pid --fork "$LAB_SOURCE/node-init" "$1" "$2"
@@ -77,7 +77,7 @@ reboot_node() {
   in_lab ip link delete "node$number" 2>/dev/null || true
   await 60 has_no_link "node$number"
   remove_lab_cgroups "$1"
-  boot_node "$1" "$number"
+  boot_node "$1" "$number" uuid
 }
 
 # Stands in for the device plugin. Kubelet copies the capacity to what is allocatable.

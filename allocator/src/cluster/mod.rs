@@ -234,7 +234,9 @@ impl Cluster {
             if pod.is_daemon() {
                 self.changes.has_daemons = true;
                 self.touch_host(node);
-            } else if pod.claims().next().is_some() && self.hosts.get(node).is_some_and(|host| host.holders.is_empty()) {
+            } else if pod.claims().next().is_some()
+                && self.hosts.get(node).is_some_and(|host| host.holders.is_empty())
+            {
                 // It may be all that keeps NVIDIA's daemon, or an outdated one of ours, on the node.
                 self.touch_host(node);
             }

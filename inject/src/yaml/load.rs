@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use cliquet_api::intent::{excerpt, is_our_key};
-use granit_parser::{Event, Parser, ScalarStyle, Tag};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 use serde_json::{Map, Value};
 
 use super::resolve;
@@ -13,6 +13,8 @@ use crate::{MAX_BYTES, MAX_DEPTH};
 
 /// What a value costs beside its text.
 const NODE_BYTES: usize = size_of::<Value>();
+
+type Documents = Vec<(usize, Value)>;
 
 #[derive(Clone)]
 struct Node {
@@ -41,27 +43,56 @@ struct Loader {
     anchors: HashMap<usize, Node>,
     copied_bytes: usize,
     first_line: usize,
-    documents: Vec<(usize, Value)>,
+    documents: Documents,
 }
 
 /// Each document with its first line, or else the line of a problem.
-pub(crate) fn documents(text: &str) -> Result<Vec<(usize, Value)>, (usize, String)> {
+pub(crate) fn documents(text: &str) -> Result<Documents, (usize, String)> {
+    let (mut text, mut reread) = (text.to_owned(), 0);
+    loop {
+        let error = match load(&text)? {
+            Ok(documents) => return Ok(documents),
+            Err(error) => error,
+        };
+        // Kubernetes takes `[cat, -]`, and this parser only with the dash in quotes.
+        let is_dash = *error.kind() == ErrorKind::PlainScalarStartsWithDashFlowIndicator;
+        match error
+            .marker()
+            .byte_offset()
+            .filter(|at| is_dash && reread < MAX_BYTES && text.as_bytes().get(*at) == Some(&b'-'))
+        {
+            Some(at) => {
+                text.replace_range(at..=at, "'-'");
+                reread += at;
+            }
+            None => return Err((error.marker().line(), explain(&error))),
+        }
+    }
+}
+
+/// The inner error is one of syntax.
+fn load(text: &str) -> Result<Result<Documents, ScanError>, (usize, String)> {
     let mut loader = Loader::default();
     for step in Parser::new_from_str(text) {
-        let (event, span) = step.map_err(|error| {
-            let problem: String = error.info().chars().filter(|c| !c.is_control()).take(200).collect();
-            let is_deep = problem.contains("recursion limit");
-            (
-                error.marker().line(),
-                if is_deep { too_deep() } else { format!("this is not YAML or JSON: {problem}") },
-            )
-        })?;
+        let (event, span) = match step {
+            Ok(step) => step,
+            Err(error) => return Ok(Err(error)),
+        };
         if loader.open.is_empty() {
             loader.first_line = span.start.line();
         }
         loader.take(event).map_err(|problem| (span.start.line(), problem))?;
     }
-    Ok(loader.documents)
+    Ok(Ok(loader.documents))
+}
+
+fn explain(error: &ScanError) -> String {
+    let problem: String = error.info().chars().filter(|c| !c.is_control()).take(200).collect();
+    if problem.contains("recursion limit") {
+        too_deep()
+    } else {
+        format!("this is not YAML or JSON: {problem}")
+    }
 }
 
 fn too_deep() -> String {

@@ -5,6 +5,7 @@ mod files;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,12 +45,16 @@ pub(crate) async fn serve_unless_rival(node: &Arc<Node>) -> Result<()> {
     }
 }
 
-/// A socket that a killed plugin has left takes no connection.
+/// A socket that a killed plugin has left takes no connection. It is removed, or kubelet would try it for ever.
 async fn has_rival(node: &Node) -> bool {
     let entries = node.settings.registry_folder().read_dir().into_iter().flatten().flatten();
     for entry in entries.filter(|it| it.file_name().as_encoded_bytes().starts_with(DRIVER.as_bytes())) {
-        if UnixStream::connect(entry.path()).await.is_ok() {
-            return true;
+        match UnixStream::connect(entry.path()).await {
+            Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
+                drop(std::fs::remove_file(entry.path()))
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            _ => return true,
         }
     }
     false

@@ -17,6 +17,21 @@ impl Lab {
         if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
     }
 
+    /// Runs a shell script in the repository, with `$NS` as the namespace. It gives the exit code and all output.
+    pub fn shell(&self, script: &str) -> (i32, String) {
+        let whole = format!("NS={}; (set -eo pipefail; {script}) 2>&1; printf '\\n%s' $?", self.namespace);
+        let output = self.try_run("bash", &["-c", &whole]).unwrap();
+        let (text, code) = output.rsplit_once('\n').unwrap();
+        (code.parse().unwrap(), text.to_owned())
+    }
+
+    /// The value of one series of one of Cliquet's Pods, if it has that.
+    pub fn metric(&self, pod: &str, series: &str) -> Option<f64> {
+        let text = self
+            .in_system(&format!("get --raw /api/v1/namespaces/cliquet-system/pods/{pod}:8080/proxy/metrics"));
+        text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
+    }
+
     /// Runs kubectl in Cliquet's namespace. The arguments are split at spaces.
     #[track_caller]
     pub fn in_system(&self, arguments: &str) -> String {

@@ -31,20 +31,22 @@ fn invariants_1_to_10_hold_in_every_schedule() {
     }
     let first = number("FIRST_SEED").unwrap_or(0);
     let (next, end) = (AtomicU64::new(first), first + number("SCHEDULES").unwrap_or(300));
+    // A long run goes on after a failure, so that one rare bug does not hide another.
     let run = || {
-        let mut seeds =
+        let seeds =
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < end);
-        let failed = seeds.find_map(|seed| Some((seed, failure(seed, None)?)));
-        failed.inspect(|_| next.store(end, Ordering::Relaxed))
+        let failed = seeds.filter_map(|seed| Some((seed, failure(seed, None)?))).take(5);
+        failed.inspect(|(seed, _)| println!("seed {seed} fails")).collect::<Vec<_>>()
     };
     let threads = std::thread::available_parallelism().unwrap().get();
-    let failed = std::thread::scope(|scope| {
+    let failed: Vec<_> = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
-        workers.into_iter().filter_map(|worker| worker.join().unwrap()).min()
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
-    if let Some((seed, why)) = failed {
-        panic!("{why}\nreplay it with: SEED={seed} cargo test --workspace --test schedules invariants");
-    }
+    let replay = |(seed, why): &(u64, String)| {
+        format!("{why}\nreplay it with: SEED={seed} cargo test --workspace --test schedules invariants\n")
+    };
+    assert!(failed.is_empty(), "{}", failed.iter().map(replay).collect::<String>());
 }
 
 #[test]

@@ -107,44 +107,6 @@ fn invariant_8_a_finished_job_leaves_nothing_in_the_api_or_on_its_nodes() {
 }
 
 #[test]
-fn a_hand_written_domain_works_through_its_template_across_cliques_and_outlives_its_pods() {
-    let lab = Lab::enter();
-    lab.create(&hand_written("mine", 3, "Single"));
-    lab.create(&stateful_set("user", 3, &claiming("mine-channel")));
-    let pods = lab.running("user", 3);
-    assert!(racks_of(&pods) == [1, 2] && pods.iter().all(|pod| lab.channels(pod.name()) == ["channel0"]));
-    let domain = lab.ready_domain("mine", 3);
-    let places: BTreeSet<_> = domain["status"]["nodes"]
-        .items()
-        .iter()
-        .map(|it| (it["cliqueID"].text(), it["index"].count()))
-        .collect();
-    assert_eq!(places.len(), 3);
-    // Else an IMEX could take one of the other clique for its peer, at an address that has been reused.
-    let lists: BTreeSet<_> =
-        pods.iter().map(|pod| lab.daemon_file(node_of(pod), "/run/imex/domain/nodes.cfg")).collect();
-    assert_eq!(lists.len(), 2);
-
-    lab.clear();
-    lab.wait("it is NotReady", || {
-        lab.get("ComputeDomain", "mine").unwrap()["status"]["status"] == "NotReady"
-    });
-    lab.delete("ComputeDomain", "mine");
-    lab.wait("it is gone", || {
-        lab.list("ComputeDomain").is_empty() && lab.list("ResourceClaimTemplate").is_empty()
-    });
-}
-
-#[test]
-fn a_hand_written_domain_can_ask_for_every_channel() {
-    let lab = Lab::enter();
-    lab.create(&hand_written("slurm", 0, "All"));
-    lab.create(&pod("slurmd", &claiming("slurm-channel")));
-    lab.running("slurmd", 1);
-    assert_eq!(lab.channels("slurmd").len(), 2048);
-}
-
-#[test]
 fn pods_with_a_node_name_and_daemon_set_pods_get_their_channel_where_they_are() {
     let lab = Lab::enter();
     lab.create(&pod("bound", &indexed(0, 1).with(json!({"spec": {"nodeName": "rack2-node2"}}))));

@@ -3,7 +3,10 @@
 mod admission;
 mod domains;
 mod faults;
+mod hand_written;
 mod healing;
+mod migration;
+mod platforms;
 mod releases;
 mod status;
 mod tenants;
@@ -22,8 +25,16 @@ fn uid(object: &Value) -> &str {
 
 /// A Pod template that claims a channel as NVIDIA's users write it.
 fn claiming(template: &str) -> Value {
-    let mut pod = plain(4)
-        .with(json!({"spec": {"resourceClaims": [{"name": "imex", "resourceClaimTemplateName": template}]}}));
+    with_claim(4, json!({"name": "imex", "resourceClaimTemplateName": template}))
+}
+
+/// A Pod template that names a claim which exists.
+fn sharing(claim: &str) -> Value {
+    with_claim(0, json!({"name": "imex", "resourceClaimName": claim}))
+}
+
+fn with_claim(gpus: u32, entry: Value) -> Value {
+    let mut pod = plain(gpus).with(json!({"spec": {"resourceClaims": [entry]}}));
     pod["spec"]["containers"][0]["resources"]["claims"] = json!([{"name": "imex"}]);
     pod
 }

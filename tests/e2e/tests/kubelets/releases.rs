@@ -223,5 +223,37 @@ fn uninstalling_is_refused_under_a_job_and_even_forced_does_not_end_it() {
     lab.clear();
     lab.helm("uninstall cliquet --wait").unwrap();
     assert!(lab.list("ComputeDomain").is_empty());
+
+    let helm_3 = |arguments: &str| lab.shell(&format!("helm3 -n cliquet-system {arguments}"));
+    let values = "cliquet charts/cliquet -f tests/lab/config/values.yaml --wait";
+    assert_eq!(helm_3(&format!("install {values}")).0, 0);
+    assert_eq!(helm_3(&format!("upgrade {values} --set allocator.preemption=false")).0, 0);
+    await_admissions(&lab);
+    lab.create(&pod("p", &on(node, indexed(0, 4))));
+    lab.running("p", 1);
+    assert_eq!(helm_3("uninstall cliquet").0, 1);
+    lab.clear();
+    assert_eq!(helm_3("uninstall cliquet --wait").0, 0);
+    // Helm 4 would not own the fields that Helm 3 wrote.
+    lab.in_system("delete daemonset,networkpolicy cliquet-daemon --cascade=foreground");
     install();
+}
+
+#[test]
+fn helm_3_and_4_refuse_an_older_cluster_and_bad_imex_settings_by_name() {
+    let lab = Lab::enter();
+    for helm in ["helm3", "helm"] {
+        let render = |arguments: &str| {
+            lab.shell(&format!("{helm} template cliquet charts/cliquet --kube-version {arguments}"))
+        };
+        for (arguments, text) in [
+            ("1.33.5", ">=1.34.0"),
+            ("1.34.0 --set imex.quorum=ALL", "quorum"),
+            ("1.34.0 --set imex.disconnectGraceSeconds=-2", "disconnectGraceSeconds"),
+        ] {
+            let (code, said) = render(arguments);
+            assert!(code == 1 && said.contains(text), "{helm}: {said}");
+        }
+        assert_eq!(render("1.36.0-gke.1").0, 0);
+    }
 }

@@ -3,6 +3,7 @@
 mod changes;
 mod explanations;
 mod invariants;
+mod nvidia;
 mod peers;
 mod queue;
 mod sizes;
