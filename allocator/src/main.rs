@@ -33,7 +33,8 @@ struct Arguments {
     settings: Settings,
 }
 
-#[tokio::main]
+// One loop does the work, and each further thread costs memory in the C allocator.
+#[tokio::main(worker_threads = 2)]
 async fn main() -> Result<()> {
     let Arguments { identity, writes_per_second, probes, check_unused: only_checks, settings } =
         Arguments::parse();

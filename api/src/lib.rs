@@ -7,4 +7,5 @@ pub mod intent;
 pub mod names;
 pub mod quantity;
 pub mod resources;
+pub mod skim;
 pub mod workloads;

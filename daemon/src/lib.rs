@@ -11,7 +11,7 @@ mod sandbox;
 pub mod server;
 pub mod supervisor;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 /// How the daemon is set up.
@@ -42,4 +42,7 @@ pub struct Settings {
     /// Whether IMEX, after an unclean stop, waits for the peers that had imported its memory
     #[arg(long, value_name = "MODE", default_value = "RECOVERY", value_parser = ["RECOVERY", "NONE"])]
     pub quorum: String,
+    /// Where to serve /healthz and /readyz over HTTP
+    #[arg(long, value_name = "ADDR")]
+    pub probes: Option<SocketAddr>,
 }

@@ -8,7 +8,7 @@ use clap::{Parser, Subcommand};
 use cliquet_daemon::protocol::{Connection, Health, Report, SOCKET};
 use cliquet_daemon::supervisor::Supervisor;
 use cliquet_daemon::{Settings, server};
-use cliquet_service::{files, process};
+use cliquet_service::{files, probes, process};
 use tracing::info;
 
 /// Runs the host driver's nvidia-imex while this node serves an NVLink domain.
@@ -42,7 +42,16 @@ async fn main() -> Result<()> {
 async fn run(socket: &Path, settings: Settings) -> Result<()> {
     process::init_logs();
     let (termination, listener) = (process::termination()?, files::listen(socket)?);
+    let probes = settings.probes;
     let (supervisor, requests, reports) = Supervisor::new(settings)?;
+    if let Some(address) = probes {
+        let reports = reports.clone();
+        let ready = move || match reports.borrow().health {
+            Health::Failed(_) => Err("IMEX has failed; the node's FabricNode says why"),
+            _ => Ok(()),
+        };
+        probes::serve(address, probes::Registry::default(), ready).await?;
+    }
     let listen = async {
         tokio::select! {
             () = server::serve(listener, requests, reports) => {}

@@ -7,14 +7,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum_server::Handle;
-use axum_server::accept::NoDelayAcceptor;
-use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use clap::Parser;
 use cliquet_certs::managed::Keeper;
 use cliquet_certs::{ServingCertificate, files};
 use cliquet_service::{cluster, probes, process};
 use cliquet_webhook::review::Settings;
-use cliquet_webhook::server::routes;
+use cliquet_webhook::server::{routes, serve};
 use tracing::info;
 
 /// Gives Pods with an NVLink domain index their channel claim.
@@ -55,7 +53,7 @@ async fn main() -> Result<()> {
 
     let listener = probes::listen(arguments.listen)?;
     info!(address = %listener.local_addr()?, "listening");
-    let tls = RustlsConfig::from_config(certificate.clone().server_config()?.into());
+    let tls = certificate.clone().server_config()?;
     if let Some(address) = arguments.probes {
         probes::serve(address, probes::Registry::default(), move || {
             certificate.is_loaded().then_some(()).ok_or("no certificate yet")
@@ -64,12 +62,11 @@ async fn main() -> Result<()> {
     }
 
     let handle = Handle::new();
-    let acceptor = RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor::new());
-    let server = axum_server::from_tcp(listener)?.acceptor(acceptor).handle(handle.clone());
+    let server = serve(listener, tls, routes(arguments.settings), handle.clone());
     tokio::spawn(async move {
         let signal = termination.await;
         info!(signal, "stopping");
         handle.graceful_shutdown(Some(Duration::from_secs(5)));
     });
-    Ok(server.serve(routes(arguments.settings).into_make_service()).await?)
+    Ok(server.await?)
 }

@@ -1,6 +1,6 @@
 //! Builds a JSON patch against the raw Pod, so that fields we do not know are never touched.
 
-use json_patch::jsonptr::PointerBuf;
+use json_patch::jsonptr::{Pointer, PointerBuf};
 use json_patch::{AddOperation, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
@@ -21,7 +21,12 @@ impl Editor {
     }
 
     pub fn get(&self, path: &str) -> &Value {
-        self.pod.pointer(path).unwrap_or(&Value::Null)
+        self.find_at(path).unwrap_or(&Value::Null)
+    }
+
+    /// Unlike `Value::pointer`, this allocates nothing.
+    fn find_at(&self, path: &str) -> Option<&Value> {
+        Pointer::parse(path).ok()?.resolve(&self.pod).ok()
     }
 
     pub fn list(&self, path: &str) -> &[Value] {
@@ -58,7 +63,7 @@ impl Editor {
     }
 
     pub fn remove(&mut self, path: &str) {
-        if self.pod.pointer(path).is_some() {
+        if self.find_at(path).is_some() {
             self.apply(PatchOperation::Remove(RemoveOperation { path: pointer(path) }));
         }
     }
@@ -89,7 +94,7 @@ impl Editor {
     }
 
     fn apply(&mut self, operation: PatchOperation) {
-        json_patch::patch(&mut self.pod, std::slice::from_ref(&operation))
+        json_patch::patch_unsafe(&mut self.pod, std::slice::from_ref(&operation))
             .expect("the document was read as a Pod, so its objects and lists are where we look for them");
         self.operations.push(operation);
     }

@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
 use cliquet_api::workloads::controller_of;
 use k8s_openapi::api::core::v1::Pod;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tracing::info;
 
 use crate::check::{Findings, check};
 use crate::mutate::{Mutation, mutate, prefer};
+
+const API_VERSION: &str = "admission.k8s.io/v1";
 
 /// How the webhook is set up.
 #[derive(Clone, Debug, clap::Args)]
@@ -41,15 +44,15 @@ pub enum Hook {
 pub struct Malformed(String);
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Review {
+#[serde(rename_all = "camelCase", bound = "O: Outline + Default")]
+struct Review<O> {
     api_version: String,
-    request: Request,
+    request: Request<O>,
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Request {
+#[serde(rename_all = "camelCase", bound = "O: Outline + Default")]
+struct Request<O> {
     uid: String,
     operation: String,
     kind: Kind,
@@ -57,9 +60,24 @@ struct Request {
     sub_resource: Option<String>,
     dry_run: Option<bool>,
     #[serde(default)]
-    object: Value,
+    object: Skimmed<O>,
     #[serde(default)]
-    old_object: Value,
+    old_object: Skimmed<O>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response {
+    uid: String,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -69,32 +87,53 @@ struct Kind {
     kind: String,
 }
 
-impl Request {
+impl<O: Outline + Default> Request<O> {
+    fn read(body: &[u8]) -> Result<Self, Malformed> {
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        // Checking the whole text at once is quicker than string by string.
+        let text = str::from_utf8(body).map_err(|error| Malformed(error.to_string()))?;
+        let Review { api_version, request } =
+            serde_json::from_str(text).map_err(|error| Malformed(error.to_string()))?;
+        if api_version != API_VERSION {
+            return Err(Malformed(format!("its apiVersion is {api_version:?}")));
+        }
+        Ok(request)
+    }
+
     fn creates_pod(&self) -> bool {
         let is_whole = self.sub_resource.as_deref().unwrap_or_default().is_empty();
         self.operation == "CREATE" && self.kind.group.is_empty() && self.kind.kind == "Pod" && is_whole
     }
 }
 
-/// Answers one review. Only the creation of a Pod is ever changed.
-pub fn answer(body: &[u8], hook: Hook, settings: &Settings) -> Result<Value, Malformed> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    let Review { api_version, mut request } =
-        serde_json::from_slice(body).map_err(|error| Malformed(error.to_string()))?;
-    if api_version != "admission.k8s.io/v1" {
-        return Err(Malformed(format!("its apiVersion is {api_version:?}")));
-    }
-    let mut response = match hook {
-        Hook::Check => judge(&request),
-        _ if request.creates_pod() => admit(&mut request, hook, settings)?,
-        _ => allow(Mutation::default()),
+/// Answers one review, in JSON. Only the creation of a Pod is ever changed.
+pub fn answer(body: &[u8], hook: Hook, settings: &Settings) -> Result<String, Malformed> {
+    let response = match hook {
+        Hook::Check => {
+            Request::read(body).map(|request| Response { uid: request.uid.clone(), ..judge(&request) })?
+        }
+        Hook::Mutate | Hook::Prefer => {
+            let mut request = Request::read(body)?;
+            let response = if request.creates_pod() {
+                admit(&mut request, hook, settings)?
+            } else {
+                allow(Mutation::default())
+            };
+            Response { uid: request.uid, ..response }
+        }
     };
-    response["uid"] = json!(request.uid);
-    Ok(json!({"apiVersion": api_version, "kind": "AdmissionReview", "response": response}))
+    Ok(format!(
+        r#"{{"apiVersion":"{API_VERSION}","kind":"AdmissionReview","response":{}}}"#,
+        to_json(&response)
+    ))
 }
 
-fn admit(request: &mut Request, hook: Hook, settings: &Settings) -> Result<Value, Malformed> {
-    let raw = request.object.take();
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("it has only strings as keys")
+}
+
+fn admit(request: &mut Request<OfPod>, hook: Hook, settings: &Settings) -> Result<Response, Malformed> {
+    let raw = request.object.0.take();
     let pod =
         Pod::deserialize(&raw).map_err(|error| Malformed(format!("request.object is not a Pod: {error}")))?;
     let outcome = match hook {
@@ -111,7 +150,7 @@ fn admit(request: &mut Request, hook: Hook, settings: &Settings) -> Result<Value
         pod = name,
         owner,
         domain = outcome.as_ref().ok().and_then(|mutation| mutation.domain.as_deref()),
-        labels = %json!(labels.collect::<BTreeMap<_, _>>()),
+        labels = to_json(&labels.collect::<BTreeMap<_, _>>()),
         dry_run = request.dry_run.unwrap_or_default(),
         changes = outcome.as_ref().ok().map(|mutation| mutation.patch.len()),
         refused = outcome.as_ref().err().map(ToString::to_string),
@@ -127,9 +166,9 @@ fn admit(request: &mut Request, hook: Hook, settings: &Settings) -> Result<Value
 }
 
 /// An error that the workload already had must not stand in the way of scaling or deleting it.
-fn judge(request: &Request) -> Value {
-    let Findings { errors, mut warnings } = check(&request.object);
-    let earlier = if errors.is_empty() { Vec::new() } else { check(&request.old_object).errors };
+fn judge(request: &Request<OfAny>) -> Response {
+    let Findings { errors, mut warnings } = check(&request.object.0);
+    let earlier = if errors.is_empty() { Vec::new() } else { check(&request.old_object.0).errors };
     let (old, new): (Vec<_>, Vec<_>) = errors.into_iter().partition(|error| earlier.contains(error));
     warnings.extend(old);
     if !new.is_empty() || !warnings.is_empty() {
@@ -144,18 +183,17 @@ fn judge(request: &Request) -> Value {
     if new.is_empty() { allow(Mutation { warnings, ..Mutation::default() }) } else { refuse(&new.join("; ")) }
 }
 
-fn refuse(message: &str) -> Value {
-    json!({"allowed": false, "status": {"code": 400, "message": message}})
+fn refuse(message: &str) -> Response {
+    Response { status: Some(json!({"code": 400, "message": message})), ..Response::default() }
 }
 
-fn allow(mutation: Mutation) -> Value {
-    let mut response = json!({"allowed": true});
-    if !mutation.patch.is_empty() {
-        response["patchType"] = json!("JSONPatch");
-        response["patch"] = json!(BASE64_STANDARD.encode(json!(mutation.patch).to_string()));
+fn allow(Mutation { patch, warnings, .. }: Mutation) -> Response {
+    let patch = (!patch.is_empty()).then(|| BASE64_STANDARD.encode(to_json(&patch)));
+    Response {
+        allowed: true,
+        patch_type: patch.as_ref().map(|_| "JSONPatch"),
+        patch,
+        warnings,
+        ..Response::default()
     }
-    if !mutation.warnings.is_empty() {
-        response["warnings"] = json!(mutation.warnings);
-    }
-    response
 }

@@ -1,5 +1,7 @@
-//! The HTTP routes.
+//! The HTTPS server and its routes.
 
+use std::io;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +13,10 @@ use axum::http::header::CONTENT_TYPE;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
+use axum_server::Handle;
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use rustls::ServerConfig;
 use tokio::sync::Semaphore;
 use tracing::warn;
 
@@ -32,9 +38,26 @@ pub fn routes(settings: Settings) -> Router {
         .route("/mutate", handler(Hook::Mutate))
         .route("/prefer", handler(Hook::Prefer))
         .route("/check", handler(Hook::Check))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(from_fn_with_state(Arc::new(Semaphore::new(MAX_IN_FLIGHT)), within_limits))
         .with_state(Arc::new(settings))
+}
+
+/// Serves routes over TLS and within the limits, until the handle shuts it down.
+pub async fn serve(
+    listener: TcpListener,
+    tls: ServerConfig,
+    routes: Router,
+    handle: Handle<SocketAddr>,
+) -> io::Result<()> {
+    let limited = routes
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(from_fn_with_state(Arc::new(Semaphore::new(MAX_IN_FLIGHT)), within_limits));
+    let acceptor =
+        RustlsAcceptor::new(RustlsConfig::from_config(tls.into())).acceptor(NoDelayAcceptor::new());
+    axum_server::from_tcp(listener)?
+        .acceptor(acceptor)
+        .handle(handle)
+        .serve(limited.into_make_service())
+        .await
 }
 
 async fn within_limits(State(room): State<Arc<Semaphore>>, request: Request, next: Next) -> Response {
@@ -50,7 +73,7 @@ async fn within_limits(State(room): State<Arc<Semaphore>>, request: Request, nex
 
 fn respond(body: Bytes, hook: Hook, settings: &Settings) -> Response {
     match answer(&body, hook, settings) {
-        Ok(review) => ([(CONTENT_TYPE, "application/json")], review.to_string()).into_response(),
+        Ok(review) => ([(CONTENT_TYPE, "application/json")], review).into_response(),
         Err(error) => {
             warn!(%error, "refused a request");
             (StatusCode::BAD_REQUEST, format!("{error}\n")).into_response()

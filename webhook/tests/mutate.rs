@@ -1,6 +1,7 @@
 //! The decision about a Pod.
 
 use cliquet_api::names::{GATE, POD_CLAIM, annotation, label};
+use cliquet_api::skim::{OfPod, Skimmed};
 use cliquet_webhook::mutate::{Mutation, mutate, prefer};
 use json_patch::PatchOperation;
 use proptest::prelude::*;
@@ -25,8 +26,9 @@ fn pod(patch: Value) -> Value {
 
 fn admit(pod: &Value, request: &str) -> (Value, Mutation) {
     let schedulers = ["default-scheduler".to_owned()];
-    let mutation =
-        mutate(&Deserialize::deserialize(pod).unwrap(), pod.clone(), request, &schedulers).unwrap();
+    let [mutation, of_whole] = [Skimmed::<OfPod>::deserialize(pod).unwrap().0, pod.clone()]
+        .map(|pod| mutate(&Deserialize::deserialize(&pod).unwrap(), pod, request, &schedulers).unwrap());
+    assert_eq!((&mutation.patch, &mutation.warnings), (&of_whole.patch, &of_whole.warnings));
     let mut patched = pod.clone();
     json_patch::patch(&mut patched, &mutation.patch).unwrap();
     (patched, mutation)

@@ -71,8 +71,20 @@ impl Cluster {
         }
         // A list is the truth even where its versions are lower, as they are after etcd was restored.
         for object in all {
-            self.replace(kind, object.key, object.body.map(|body| (object.version, body)));
+            if self.stored(&object).is_none() {
+                self.replace(kind, object.key, object.body.map(|body| (object.version, body)));
+            }
         }
+    }
+
+    /// The same object, in the memory of the snapshot's copy if there is one, so that a relist holds nothing twice.
+    pub fn share(&self, object: Object) -> Object {
+        Object { body: self.stored(&object).cloned().or(object.body), ..object }
+    }
+
+    fn stored(&self, object: &Object) -> Option<&Body> {
+        let (version, body) = self.objects.get(&object.kind)?.get(&object.key)?;
+        (*version == object.version).then_some(body)
     }
 
     /// What has changed since the last call.

@@ -137,13 +137,13 @@ pub(crate) struct Meta {
 }
 
 impl Meta {
-    fn of(metadata: &ObjectMeta) -> Self {
-        let text = |field: &Option<String>| field.clone().unwrap_or_default();
+    fn of(metadata: &Value) -> Self {
+        let text = |field| metadata[field].as_str().unwrap_or_default();
         Self {
-            key: Key { namespace: text(&metadata.namespace), name: text(&metadata.name) },
-            uid: text(&metadata.uid),
-            version: text(&metadata.resource_version).parse().unwrap_or_default(),
-            is_deleting: metadata.deletion_timestamp.is_some(),
+            key: Key::new(text("namespace"), text("name")),
+            uid: text("uid").to_owned(),
+            version: text("resourceVersion").parse().unwrap_or_default(),
+            is_deleting: metadata["deletionTimestamp"].is_string(),
         }
     }
 }
@@ -187,8 +187,7 @@ impl Object {
         fn typed<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T, serde_json::Error> {
             T::deserialize(value)
         }
-        let metadata: ObjectMeta = typed(&value["metadata"])?;
-        let meta = Meta::of(&metadata);
+        let (meta, metadata) = (Meta::of(&value["metadata"]), || typed::<ObjectMeta>(&value["metadata"]));
         let (key, version) = (meta.key.clone(), meta.version);
         let body = match kind {
             Kind::Node => Some(Body::Node(Node::read(meta, typed(value)?).into())),
@@ -204,10 +203,10 @@ impl Object {
             Kind::ResourceClaimTemplate
                 if value["metadata"]["labels"][label::TEMPLATE_TARGET] == "Daemon" =>
             {
-                Leftover::read(kind, meta, metadata).map(|it| Body::Leftover(it.into()))
+                Leftover::read(kind, meta, metadata()?).map(|it| Body::Leftover(it.into()))
             }
             Kind::DaemonSet | Kind::ComputeDomainClique => {
-                Leftover::read(kind, meta, metadata).map(|it| Body::Leftover(it.into()))
+                Leftover::read(kind, meta, metadata()?).map(|it| Body::Leftover(it.into()))
             }
             Kind::ResourceClaimTemplate => Some(Body::Template(Template::read(meta, &typed(value)?).into())),
             Kind::ResourceSlice => objects::gpus(typed(value)?).map(|(node, count)| Body::Gpus(node, count)),
@@ -219,9 +218,8 @@ impl Object {
                 Budget::read(typed(value)?).map(|budget| Body::Budget(budget.into()))
             }
             Kind::ControllerRevision => Revision::read(typed(value)?).map(|it| Body::Revision(it.into())),
-            Kind::Workload(position) => {
-                Owner::read(&CONTROLLERS[position], &metadata, value).map(|owner| Body::Owner(owner.into()))
-            }
+            Kind::Workload(position) => Owner::read(&CONTROLLERS[position], &metadata()?, value)
+                .map(|owner| Body::Owner(owner.into())),
         };
         Ok(Self { kind, key, version, body })
     }

@@ -75,6 +75,7 @@ impl Pod {
         let is_ready = condition("Ready").is_some_and(|ready| ready.status == "True");
         let shape = Shape::read(pod, spec, &meta.key.namespace);
         let enrolment = Enrolment::read(pod, spec, &shape).map(Box::new);
+        let shape = if enrolment.is_some() { shape } else { shape.into_neighbour() };
         Some(Self {
             created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
             priority: spec.priority.unwrap_or_default(),

@@ -100,6 +100,12 @@ impl Shape {
         shape
     }
 
+    /// Less what matters only in choosing its own node, for the many Pods that are not ours to place.
+    pub fn into_neighbour(self) -> Self {
+        let Self { namespace, labels, request, ports, claims, apart, .. } = self;
+        Self { namespace, labels, request, ports, claims, apart, ..Self::default() }
+    }
+
     /// Whether it names the nodes that it may run on, or is tied to some by a volume.
     pub fn is_tied(&self) -> bool {
         self.node_affinity.is_some() || !self.node_selector.is_empty() || !self.volumes.is_empty()

@@ -30,7 +30,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 pub use notices::{Notice, Topic};
-pub use writes::{Action, Write};
+pub use writes::{Action, Stage, Write};
 
 use self::group::{Group, Memory};
 use self::notices::Obstacle;
@@ -98,6 +98,8 @@ pub struct Planner {
     postponed: BTreeSet<String>,
     /// A ledger or node that the API server will not let us write. It may hold up any group.
     refusal: Option<(Key, Obstacle)>,
+    /// Present while there are more writes than can be made.
+    backlog: Option<Obstacle>,
 }
 
 impl Planner {
@@ -116,6 +118,14 @@ impl Planner {
         } else {
             self.refusal.take_if(|(key, _)| *key == write.key);
         }
+    }
+
+    /// Notes that writes wait for their turn at this many a second, or that none does.
+    pub fn note_backlog(&mut self, per_second: Option<u32>) {
+        self.backlog = per_second.map(|rate| {
+            let message = format!("other groups are being released first, with up to {rate} writes a second");
+            Obstacle::new("Backlog", message)
+        });
     }
 
     /// Plans for what has changed, for every waiting group, and for the timers that are due.
@@ -145,10 +155,11 @@ impl Planner {
         }
         groups.iter_mut().for_each(|group| round.see_eviction_through(group));
         groups.sort_by_cached_key(Group::turn);
+        let shared_obstacle = self.refusal.as_ref().map(|(_, obstacle)| obstacle).or(self.backlog.as_ref());
         for mut group in groups {
             round.place(&mut group);
             round.give_up_unused_nodes(&group);
-            round.explain_stall(&mut group, self.refusal.as_ref().map(|(_, obstacle)| obstacle));
+            round.explain_stall(&mut group, shared_obstacle);
             round.keep_barrier(&mut group);
             round.watch_starts(&mut group);
             round.keep_status(&mut group);

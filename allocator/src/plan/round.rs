@@ -74,7 +74,7 @@ impl<'a> Round<'a> {
     }
 
     /// Tells the Pods that are held up by a refused write, or by anything else that nothing has explained.
-    pub fn explain_stall(&mut self, group: &mut Group<'a>, shared_refusal: Option<&Obstacle>) {
+    pub fn explain_stall(&mut self, group: &mut Group<'a>, shared_obstacle: Option<&Obstacle>) {
         let is_repeated =
             |(purpose, _): &mut (&str, _)| group.writes.iter().any(|write| write.purpose == *purpose);
         group.memory.refusal.take_if(|refusal| !is_repeated(refusal));
@@ -96,7 +96,7 @@ impl<'a> Round<'a> {
                     "Stalled",
                     "its writes are not getting through; see cliquet-allocator's log",
                 );
-                self.hold_up(group, pod, shared_refusal.unwrap_or(&stalled));
+                self.hold_up(group, pod, shared_obstacle.unwrap_or(&stalled));
             }
         }
     }

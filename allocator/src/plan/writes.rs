@@ -23,6 +23,29 @@ pub struct Write {
     pub action: Action,
     /// The domain whose Pods wait for it.
     pub domain: Option<Key>,
+    /// Its turn, when there are more writes than can be made at once.
+    pub stage: Stage,
+}
+
+/// In order of urgency. Taking the last step of a Pod's way first keeps the scheduler busy meanwhile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// One of the few writes that a whole group depends on.
+    Decision,
+    /// A Pod is let go.
+    Release,
+    /// Its claim is allocated.
+    Allocation,
+    /// Its claim is created.
+    Claim,
+    /// No Pod waits for it.
+    Upkeep,
+}
+
+impl Write {
+    fn at(self, stage: Stage) -> Self {
+        Self { stage, ..self }
+    }
 }
 
 /// A call and its body.
@@ -43,7 +66,7 @@ pub enum Action {
 }
 
 fn write(purpose: &'static str, kind: Kind, key: &Key, action: Action) -> Write {
-    Write { purpose, kind, key: key.clone(), action, domain: None }
+    Write { purpose, kind, key: key.clone(), action, domain: None, stage: Stage::Decision }
 }
 
 fn create(purpose: &'static str, kind: Kind, key: &Key, mut metadata: Value, spec: Value) -> Write {
@@ -135,6 +158,7 @@ pub(super) fn set_status(domain: &Domain, status: &ComputeDomainStatus) -> Write
         &domain.meta.key,
         Action::MergeStatus(unchanged_since(&domain.meta, patch)),
     )
+    .at(Stage::Upkeep)
 }
 
 pub(super) fn create_template(domain: &Domain, key: &Key) -> Write {
@@ -163,6 +187,7 @@ pub(super) fn create_claim(domain: &Domain, pod: &Pod, name: &str) -> Write {
     });
     let spec = claim_spec(DIRECT_CLASS, &domain.meta.uid, AllocationMode::Single);
     create("create the claim", Kind::ResourceClaim, &Key::new(&pod.meta.key.namespace, name), metadata, spec)
+        .at(Stage::Claim)
 }
 
 pub(super) fn allocate_claim(claim: &Claim, domain: &Domain, pod: &Pod, node: &str) -> Write {
@@ -174,6 +199,7 @@ pub(super) fn allocate_claim(claim: &Claim, domain: &Domain, pod: &Pod, node: &s
         &claim.meta.key,
         Action::MergeStatus(unchanged_since(&claim.meta, patch)),
     )
+    .at(Stage::Allocation)
 }
 
 pub(super) fn deallocate_claim(claim: &Claim) -> Write {
@@ -190,7 +216,7 @@ pub(super) fn release_pod(pod: &Pod, enrolment: &Enrolment, domain: &Domain, nod
         operations.extend(pin(pod, enrolment, node));
         operations.push(remove("/spec/schedulingGates", gate));
     }
-    edit("release the Pod", Kind::Pod, &pod.meta, operations)
+    edit("release the Pod", Kind::Pod, &pod.meta, operations).at(Stage::Release)
 }
 
 /// Terms are ORed, so the pin goes into each. An empty term matches no node, and must stay that way.
@@ -224,7 +250,7 @@ pub(super) fn evict(pod: &Pod) -> Write {
 
 pub(super) fn label_node(node: &Node, key: &str, value: Option<&str>) -> Write {
     let patch = unchanged_since(&node.meta, json!({"metadata": {"labels": {key: value}}}));
-    write("label the node", Kind::Node, &node.meta.key, Action::Merge(patch))
+    write("label the node", Kind::Node, &node.meta.key, Action::Merge(patch)).at(Stage::Upkeep)
 }
 
 pub(super) fn reserve_node(node: &Node, domain_uid: Option<&str>) -> Write {
@@ -232,5 +258,8 @@ pub(super) fn reserve_node(node: &Node, domain_uid: Option<&str>) -> Write {
     let taint = domain_uid.map(|uid| json!({"key": RESERVED_TAINT, "value": uid, "effect": "NoSchedule"}));
     let removal = old.map(|position| remove("/spec/taints", position));
     let addition = taint.map(|taint| append("/spec/taints", node.taints.is_empty(), taint));
+    // Another domain's Pod may be waiting for an old taint to go.
+    let stage = if old.is_some() { Stage::Decision } else { Stage::Upkeep };
     edit("update the node's taint", Kind::Node, &node.meta, removal.into_iter().chain(addition).collect())
+        .at(stage)
 }

@@ -1,51 +1,17 @@
 //! Makes the planner's writes.
 
-use std::collections::HashMap;
-use std::time::Duration;
-
 use cliquet_api::names::MANAGER;
-use cliquet_service::backoff::Backoff;
 use cliquet_service::cluster::{CallError, Limiter};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, DynamicObject, EvictParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client};
-use serde_json::Value;
-use tokio::time::Instant;
+use serde_json::{Value, json};
 use tracing::{debug, info, warn};
 
 use super::signer::Signer;
 use super::watches::read;
-use crate::model::{Key, Kind, Object};
+use crate::model::{Key, Object};
 use crate::plan::{Action, Write};
-
-pub(super) const FIRST_RETRY: Duration = Duration::from_millis(200);
-const LAST_RETRY: Duration = Duration::from_secs(10);
-
-/// Holds back a write that was just tried. It failed, or its effect has not reached the snapshot yet.
-#[derive(Default)]
-pub(super) struct Attempts(HashMap<(Kind, Key, &'static str), (Action, Instant, Backoff)>);
-
-impl Attempts {
-    /// Leaves the writes to make now, and returns the others with the time at which each may be made.
-    pub fn hold_back(&mut self, writes: &mut Vec<Write>, now: Instant) -> Vec<(Instant, Write)> {
-        self.0.retain(|_, (_, not_before, _)| now < *not_before + LAST_RETRY);
-        let mut retries = Vec::new();
-        writes.retain(|write| {
-            let id = (write.kind, write.key.clone(), write.purpose);
-            let mut backoff = match self.0.get(&id).filter(|(action, ..)| *action == write.action) {
-                Some((_, not_before, _)) if now < *not_before => {
-                    retries.push((*not_before, write.clone()));
-                    return false;
-                }
-                Some((.., backoff)) => *backoff,
-                None => Backoff::new(FIRST_RETRY, LAST_RETRY),
-            };
-            self.0.insert(id, (write.action.clone(), now + backoff.delay(), backoff));
-            true
-        });
-        retries
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Answer {
@@ -61,7 +27,7 @@ pub(super) async fn send(client: &Client, limiter: &Limiter, signer: &Signer, wr
     match call(client, limiter, signed.as_ref().unwrap_or(write)).await {
         Ok(written) => {
             info!(purpose, object, "wrote");
-            Answer { object: written.and_then(|it| read(write.kind, it)), refusal: None }
+            Answer { object: written.and_then(|it| read(write.kind, &json!(it))), refusal: None }
         }
         Err(error) if error.is_conflict() || error.is_not_found() => {
             debug!(purpose, object, %error, "lost a race");
@@ -107,28 +73,4 @@ async fn call(client: &Client, limiter: &Limiter, write: &Write) -> Result<Optio
 
 fn typed<T: serde::de::DeserializeOwned>(value: &Value) -> kube::Result<T> {
     T::deserialize(value).map_err(kube::Error::SerdeError)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_same_write_backs_off_and_a_changed_one_goes_at_once() {
-        let write = |version| Write {
-            purpose: "",
-            kind: Kind::Pod,
-            key: Key::default(),
-            action: Action::Delete(version),
-            domain: None,
-        };
-        let (mut attempts, start) = (Attempts::default(), Instant::now());
-        let mut retry_of =
-            |version, now| attempts.hold_back(&mut vec![write(version)], now).pop().map(|(at, _)| at);
-        assert_eq!(retry_of(1, start), None);
-        assert_eq!(retry_of(1, start), Some(start + FIRST_RETRY));
-        assert_eq!(retry_of(1, start + FIRST_RETRY), None);
-        assert_eq!(retry_of(1, start + FIRST_RETRY), Some(start + FIRST_RETRY * 3));
-        assert_eq!(retry_of(2, start + FIRST_RETRY), None);
-    }
 }

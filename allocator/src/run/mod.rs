@@ -4,13 +4,14 @@ mod events;
 mod executor;
 pub mod metrics;
 mod signer;
+mod turns;
 pub mod uninstall;
 mod watches;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use cliquet_service::cluster::{Change, Limiter};
+use cliquet_service::cluster::Limiter;
 use futures::future::join_all;
 use jiff::Timestamp;
 use kube::Client;
@@ -18,11 +19,13 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{debug, info, warn};
 
 use self::events::Reporter;
-use self::executor::{Attempts, send};
+use self::executor::send;
 use self::metrics::Metrics;
 use self::signer::Signer;
+use self::turns::{Attempts, FIRST_RETRY, Turn};
+use self::watches::Watches;
 use crate::cluster::Cluster;
-use crate::model::{Key, Kind, Object};
+use crate::model::{Key, Kind};
 use crate::plan::{Planner, Settings, Write};
 
 /// Plans for everything this often, which also renews the Events of Pods that still wait.
@@ -34,16 +37,13 @@ const CALLS_IN_FLIGHT: usize = 32;
 /// Allocates until it is dropped. `writes_per_second` bounds the load on the API server.
 pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32, metrics: &Metrics) {
     let (mut cluster, mut planner) = (Cluster::default(), Planner::new(settings));
-    let (_watches, mut changes) = watches::start(&client);
+    let mut watches = Watches::start(&client);
     let (mut unread, began): (BTreeSet<_>, _) = (Kind::all().collect(), Instant::now());
     while !unread.is_empty() {
         let is_optional =
             unread.iter().all(|kind| matches!(kind, Kind::Workload(_) | Kind::ComputeDomainClique));
         tokio::select! {
-            Some((kind, change)) = changes.recv() => {
-                unread.remove(&kind);
-                take_in(&mut cluster, kind, change);
-            }
+            Some(kind) = watches.next(&mut cluster) => drop(unread.remove(&kind)),
             () = sleep_until(began + WAIT_FOR_WORKLOADS), if is_optional => {
                 let kinds: Vec<_> = std::mem::take(&mut unread).into_iter().map(|kind| kind.resource().kind).collect();
                 warn!(?kinds, "cannot list these yet; until then their sizes are read from their Pods");
@@ -57,6 +57,8 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
     // Timers must not jump with the wall clock.
     let (started, epoch) = (Instant::now(), Timestamp::now());
     let (mut review_at, mut retries) = (started, BTreeMap::<(Kind, Key), (Instant, Write)>::new());
+    // A plan's worth of writes takes at most a second, so that a flood of groups holds up none that is nearly placed.
+    let most = writes_per_second as usize;
     loop {
         let now = Instant::now();
         if now >= review_at {
@@ -70,16 +72,17 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
         reporter.tell(plan.notices);
         metrics.follow(&cluster);
 
-        let mut writes = plan.writes;
-        let mut later = attempts.hold_back(&mut writes, now);
-        debug!(writes = writes.len(), ?planning, "planned");
+        let Turn { writes, deferred, held_back: mut later } = attempts.choose(plan.writes, most, now);
+        debug!(writes = writes.len(), deferred = deferred.len(), ?planning, "planned");
+        deferred.iter().for_each(|write| cluster.touch(write));
+        planner.note_backlog((!deferred.is_empty()).then_some(writes_per_second));
         let answers = join_all(writes.iter().map(|write| send(&client, &limiter, &signer, write))).await;
         for (write, answer) in writes.iter().zip(answers) {
             planner.note_refusal(write, answer.refusal.as_deref());
             match answer.object {
                 Some(object) => cluster.apply(object),
                 // Nothing new may come of it through a watch, so look again unasked.
-                None => later.push((now + executor::FIRST_RETRY, write.clone())),
+                None => later.push((now + FIRST_RETRY, write.clone())),
             }
         }
         retries.extend(later.into_iter().map(|(at, write)| ((write.kind, write.key.clone()), (at, write))));
@@ -92,21 +95,10 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
             let timer = plan.wake_at.map(|time| started + time.duration_since(epoch).unsigned_abs());
             let wake_at = retries.values().map(|(at, _)| *at).chain(timer).fold(review_at, Instant::min);
             tokio::select! {
-                Some((kind, change)) = changes.recv() => take_in(&mut cluster, kind, change),
+                Some(_) = watches.next(&mut cluster) => {}
                 () = sleep_until(wake_at) => {}
             }
         }
-        for (kind, change) in std::iter::from_fn(|| changes.try_recv().ok()).take(watches::MAX_QUEUED) {
-            take_in(&mut cluster, kind, change);
-        }
-    }
-}
-
-fn take_in(cluster: &mut Cluster, kind: Kind, change: Change<Option<Object>>) {
-    match change {
-        Change::Reset(all) => cluster.reset(kind, all.into_iter().flatten().collect()),
-        Change::Apply(Some(object)) => cluster.apply(object),
-        Change::Delete(Some(object)) => cluster.apply(object.deleted()),
-        Change::Apply(None) | Change::Delete(None) => {}
+        watches.catch_up(&mut cluster);
     }
 }

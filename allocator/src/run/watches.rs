@@ -1,59 +1,170 @@
-use cliquet_api::names::{NVIDIA_DAEMON_CLASS, label};
-use cliquet_service::cluster::{Change, watch};
-use futures::StreamExt;
-use kube::api::DynamicObject;
-use kube::runtime::watcher::Config;
-use kube::{Api, Client};
-use serde_json::json;
-use tokio::sync::mpsc::{Receiver, channel};
-use tokio::task::JoinSet;
-use tracing::warn;
+//! Keeps the snapshot current.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt::Debug;
+
+use cliquet_api::names::{NVIDIA_DAEMON_CLASS, label};
+use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
+use cliquet_service::cluster::events;
+use futures::StreamExt;
+use kube::api::{ApiResource, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use kube::runtime::watcher::{Config, Event};
+use kube::{Api, Client, Resource};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::mpsc::{Receiver, Sender, channel};
+use tokio::task::JoinSet;
+use tracing::{info, warn};
+
+use crate::cluster::Cluster;
 use crate::model::{GPU_DRIVER, Kind, Object};
 
 /// Beyond this the watches wait, and one that falls too far behind lists again.
-pub(super) const MAX_QUEUED: usize = 16_384;
+const MAX_QUEUED: usize = 4096;
 
-/// An object that cannot be read is `None`.
-type Changes = Receiver<(Kind, Change<Option<Object>>)>;
-
-/// Watches every kind until the set of tasks is dropped. Each kind's first change is its full list.
-pub(super) fn start(client: &Client) -> (JoinSet<()>, Changes) {
-    let (sender, receiver) = channel(MAX_QUEUED);
-    let tasks = Kind::all().map(|kind| {
-        let config = match kind {
-            Kind::Pod => Config::default().fields("status.phase!=Succeeded,status.phase!=Failed"),
-            Kind::ResourceSlice => Config::default().fields(&format!("spec.driver={GPU_DRIVER}")),
-            Kind::ControllerRevision => {
-                Config::default().labels("app.kubernetes.io/name=cliquet,app.kubernetes.io/component=daemon")
-            }
-            Kind::DeviceClass => Config::default().fields(&format!("metadata.name={NVIDIA_DAEMON_CLASS}")),
-            Kind::DaemonSet => Config::default().labels(label::DOMAIN_UID),
-            _ => Config::default(),
-        };
-        let api = match kind {
-            Kind::ControllerRevision => Api::default_namespaced_with(client.clone(), &kind.resource()),
-            _ => Api::all_with(client.clone(), &kind.resource()),
-        };
-        let (mut changes, sender) = (watch(api, config, move |object| read(kind, object)), sender.clone());
-        async move {
-            while let Some(change) = changes.next().await
-                && sender.send((kind, change)).await.is_ok()
-            {}
-        }
-    });
-    (tasks.collect(), receiver)
+/// Watches every kind until it is dropped.
+pub(super) struct Watches {
+    events: Receiver<(Kind, Event<Object>)>,
+    /// The lists that have not ended yet. A plan must never see half of one.
+    lists: HashMap<Kind, Vec<Object>>,
+    _tasks: JoinSet<()>,
 }
 
-pub(super) fn read(
-    kind: Kind,
-    DynamicObject { mut metadata, mut data, .. }: DynamicObject,
-) -> Option<Object> {
-    metadata.managed_fields = None;
-    data["metadata"] = json!(metadata);
-    let read = Object::read(kind, &data);
-    read.inspect_err(
-        |error| warn!(?kind, metadata.namespace, metadata.name, %error, "ignoring an unreadable object"),
-    )
-    .ok()
+impl Watches {
+    pub fn start(client: &Client) -> Self {
+        let ((sender, events), mut tasks) = (channel(MAX_QUEUED), JoinSet::new());
+        for kind in Kind::all() {
+            match kind {
+                Kind::Pod => tasks.spawn(follow::<OfPod>(client.clone(), kind, sender.clone())),
+                _ => tasks.spawn(follow::<OfAny>(client.clone(), kind, sender.clone())),
+            };
+        }
+        Self { events, lists: HashMap::new(), _tasks: tasks }
+    }
+
+    /// Waits until the snapshot changes, and gives the kind that did. Each kind's first change is its full list.
+    pub async fn next(&mut self, cluster: &mut Cluster) -> Option<Kind> {
+        loop {
+            let (kind, event) = self.events.recv().await?;
+            if self.take_in(cluster, kind, event) {
+                return Some(kind);
+            }
+        }
+    }
+
+    /// Takes in what has arrived already.
+    pub fn catch_up(&mut self, cluster: &mut Cluster) {
+        for _ in 0..MAX_QUEUED {
+            let Ok((kind, event)) = self.events.try_recv() else { return };
+            self.take_in(cluster, kind, event);
+        }
+    }
+
+    /// Returns whether the snapshot has changed.
+    fn take_in(&mut self, cluster: &mut Cluster, kind: Kind, event: Event<Object>) -> bool {
+        let is_part_of_list = matches!(event, Event::Init | Event::InitApply(_));
+        match event {
+            Event::Init => drop(self.lists.remove(&kind)),
+            Event::InitApply(object) => self.lists.entry(kind).or_default().push(cluster.share(object)),
+            Event::InitDone => {
+                let all = self.lists.remove(&kind).unwrap_or_default();
+                if !all.is_empty() {
+                    info!(kind = kind.resource().kind, count = all.len(), "listed");
+                }
+                cluster.reset(kind, all);
+            }
+            Event::Apply(object) => cluster.apply(object),
+            Event::Delete(object) => cluster.apply(object.deleted()),
+        }
+        !is_part_of_list
+    }
+}
+
+async fn follow<O>(client: Client, kind: Kind, sender: Sender<(Kind, Event<Object>)>)
+where
+    O: Outline + Clone + Debug + Send + 'static,
+{
+    let config = match kind {
+        Kind::Pod => Config::default().fields("status.phase!=Succeeded,status.phase!=Failed"),
+        Kind::ResourceSlice => Config::default().fields(&format!("spec.driver={GPU_DRIVER}")),
+        Kind::ControllerRevision => {
+            Config::default().labels("app.kubernetes.io/name=cliquet,app.kubernetes.io/component=daemon")
+        }
+        Kind::DeviceClass => Config::default().fields(&format!("metadata.name={NVIDIA_DAEMON_CLASS}")),
+        Kind::DaemonSet => Config::default().labels(label::DOMAIN_UID),
+        _ => Config::default(),
+    };
+    let api: Api<Watched<O>> = match kind {
+        Kind::ControllerRevision => Api::default_namespaced_with(client, &kind.resource()),
+        _ => Api::all_with(client, &kind.resource()),
+    };
+    let (mut events, read) = (events(api, config), |watched: Watched<O>| read(kind, &watched.object.0));
+    while let Some(event) = events.next().await {
+        let event = match event {
+            Event::Init => Some(Event::Init),
+            Event::InitApply(object) => read(object).map(Event::InitApply),
+            Event::InitDone => Some(Event::InitDone),
+            Event::Apply(object) => read(object).map(Event::Apply),
+            Event::Delete(object) => read(object).map(Event::Delete),
+        };
+        if let Some(event) = event
+            && sender.send((kind, event)).await.is_err()
+        {
+            return;
+        }
+    }
+}
+
+pub(super) fn read(kind: Kind, object: &Value) -> Option<Object> {
+    let [namespace, name] = ["namespace", "name"].map(|field| object["metadata"][field].as_str());
+    Object::read(kind, object)
+        .inspect_err(|error| warn!(?kind, namespace, name, %error, "ignoring an unreadable object"))
+        .ok()
+}
+
+/// As `DynamicObject`, which would read every byte of every Pod twice.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Skimmed<O>", bound = "O: Outline")]
+struct Watched<O> {
+    object: Skimmed<O>,
+    /// Only the resourceVersion, from which a watch resumes.
+    metadata: ObjectMeta,
+}
+
+impl<O> From<Skimmed<O>> for Watched<O> {
+    fn from(object: Skimmed<O>) -> Self {
+        let resource_version = object.0["metadata"]["resourceVersion"].as_str().map(str::to_owned);
+        Self { object, metadata: ObjectMeta { resource_version, ..ObjectMeta::default() } }
+    }
+}
+
+impl<O> Resource for Watched<O> {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
 }

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Member, Role, WorkloadId};
+use super::{Member, Role, SIZE_VARIABLES, WorkloadId};
 
 pub(super) struct PodFacts<'a>(pub &'a Pod);
 
@@ -29,6 +29,7 @@ impl<'a> PodFacts<'a> {
     }
 
     pub fn env(&self, name: &str) -> Option<&'a str> {
+        debug_assert!(SIZE_VARIABLES.contains(&name), "{name} would be skimmed off");
         let containers = self.0.spec.iter().flat_map(|spec| &spec.containers);
         containers.flat_map(|c| c.env.iter().flatten()).find(|var| var.name == name)?.value.as_deref()
     }

@@ -10,6 +10,9 @@ use serde_json::Value;
 use facts::PodFacts;
 pub use table::CONTROLLERS;
 
+/// The only variables of a container that are read.
+pub(crate) const SIZE_VARIABLES: [&str; 3] = ["MASTER_ADDR", "PET_NNODES", "GROVE_PCSG_TEMPLATE_NUM_PODS"];
+
 /// A workload within a namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WorkloadId {

@@ -27,13 +27,14 @@ spec:
           args:
             - run
             - {{ include "cliquet.driverFlag" . }}
+            - --probes=[::]:8080
             - --host-proc=/host-proc
             - --disconnect-grace={{ int .Values.imex.disconnectGraceSeconds }}
             - --quorum={{ .Values.imex.quorum }}
           ports:
             - {name: imex, containerPort: 50000}
             - {name: imex-control, containerPort: 50005}
-          readinessProbe: {exec: {command: [/usr/local/bin/cliquet-daemon, check]}, timeoutSeconds: 5}
+          readinessProbe: {httpGet: {path: /readyz, port: 8080}, timeoutSeconds: 5}
           {{- include "cliquet.nodeMounts" $this | nindent 10 }}
 {{- if .Values.daemon.networkPolicy }}
 ---

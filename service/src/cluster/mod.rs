@@ -7,7 +7,7 @@ mod watch;
 use anyhow::{Context, Result};
 pub use calls::{CallError, Limiter, call};
 use kube::{Client, Config};
-pub use watch::{Change, watch};
+pub use watch::{Change, events, watch};
 
 /// The cryptography behind all of Cliquet's TLS.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]

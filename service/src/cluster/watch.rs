@@ -31,8 +31,37 @@ impl<T> Change<T> {
 }
 
 /// Watches for ever, retrying with back-off. A kind that the cluster does not have counts as empty.
-///
-/// `reduce` runs on each object as it arrives, so that a long list is never held in full.
+pub fn events<K>(api: Api<K>, config: watcher::Config) -> BoxStream<'static, Event<K>>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let url = api.resource_url().to_owned();
+    let start = (watcher::watcher(api, config).boxed(), Backoff::default(), url);
+    let batches = stream::unfold(start, async |(mut events, mut backoff, url)| {
+        let batch = loop {
+            match events.next().await? {
+                Ok(event) => {
+                    if matches!(event, Event::Apply(_)) {
+                        backoff.reset();
+                    }
+                    break vec![event];
+                }
+                Err(error) => {
+                    tokio::time::sleep(backoff.delay()).await;
+                    if is_missing_kind(&error) {
+                        debug!(url, "the cluster does not have this kind");
+                        break vec![Event::Init, Event::InitDone];
+                    }
+                    warn!(url, %error, "watch failed; retrying");
+                }
+            }
+        };
+        Some((stream::iter(batch), (events, backoff, url)))
+    });
+    batches.flatten().boxed()
+}
+
+/// As [`events`], with each list in one piece. `reduce` runs on each object as it arrives.
 pub fn watch<K, T>(
     api: Api<K>,
     config: watcher::Config,
@@ -42,33 +71,18 @@ where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
     T: Send + 'static,
 {
-    let url = api.resource_url().to_owned();
-    let start = (watcher::watcher(api, config).boxed(), Backoff::default(), reduce, url);
-    let changes = stream::unfold(start, async |(mut events, mut backoff, reduce, url)| {
-        let mut listed = Vec::new();
-        let change = loop {
-            match events.next().await? {
-                Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(object)) => listed.push(reduce(object)),
-                Ok(Event::InitDone) => break Change::Reset(listed),
-                Ok(Event::Apply(object)) => {
-                    backoff.reset();
-                    break Change::Apply(reduce(object));
-                }
-                Ok(Event::Delete(object)) => break Change::Delete(reduce(object)),
-                Err(error) => {
-                    tokio::time::sleep(backoff.delay()).await;
-                    if is_missing_kind(&error) {
-                        debug!(url, "the cluster does not have this kind");
-                        break Change::Reset(Vec::new());
-                    }
-                    warn!(url, %error, "watch failed; retrying");
-                }
-            }
-        };
-        Some((change, (events, backoff, reduce, url)))
-    });
-    changes.boxed()
+    let mut listed = Vec::new();
+    let mut take_in = move |event| {
+        match event {
+            Event::Init => listed.clear(),
+            Event::InitApply(object) => listed.push(reduce(object)),
+            Event::InitDone => return Some(Change::Reset(std::mem::take(&mut listed))),
+            Event::Apply(object) => return Some(Change::Apply(reduce(object))),
+            Event::Delete(object) => return Some(Change::Delete(reduce(object))),
+        }
+        None
+    };
+    events(api, config).filter_map(move |event| std::future::ready(take_in(event))).boxed()
 }
 
 fn is_missing_kind(error: &watcher::Error) -> bool {

@@ -2,12 +2,18 @@
 
 use cliquet_allocator::model::{Key, Kind, Object};
 use cliquet_allocator::plan::{Action, Write};
+use cliquet_api::skim::{OfPod, Skimmed};
 use cliquet_webhook::mutate::mutate;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{World, key};
 use crate::build::Json;
+
+/// As the webhook and the watches read it, so that a field which they skip fails the tests that need it.
+fn skim_pod(pod: &Value) -> Value {
+    Skimmed::<OfPod>::deserialize(pod).expect("it is JSON").0
+}
 
 impl World {
     /// An object.
@@ -36,9 +42,10 @@ impl World {
         assert!(self.get(kind, object.name()).is_none(), "{} exists", object.name());
         let (key, uid) = (key(kind, object.name()), format!("00000000-0000-4000-8000-{:012x}", self.version));
         if kind == Kind::Pod {
-            let pod = Deserialize::deserialize(&object).expect("it is a Pod");
-            let mutation = mutate(&pod, object.clone(), &uid, &["default-scheduler".to_owned()])
-                .expect("it is admitted");
+            let skimmed = skim_pod(&object);
+            let pod = Deserialize::deserialize(&skimmed).expect("it is a Pod");
+            let mutation =
+                mutate(&pod, skimmed, &uid, &["default-scheduler".to_owned()]).expect("it is admitted");
             json_patch::patch(&mut object, &mutation.patch).expect("the patch applies");
         }
         let created = jiff::Timestamp::from_second(self.now.as_second()).expect("it is in range").to_string();
@@ -92,7 +99,8 @@ impl World {
     fn record(&mut self, kind: Kind, object: &mut Value, is_deleted: bool) {
         self.version += 1;
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
-        let read = Object::read(kind, object).expect("the allocator can read it");
+        let skimmed = (kind == Kind::Pod).then(|| skim_pod(object));
+        let read = Object::read(kind, skimmed.as_ref().unwrap_or(object)).expect("the allocator can read it");
         self.history.push((kind, if is_deleted { read.deleted() } else { read }));
         if matches!(kind, Kind::Pod | Kind::Clique | Kind::ResourceClaim) {
             self.todo.insert((kind, key(kind, object.name())));
