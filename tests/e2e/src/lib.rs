@@ -2,19 +2,23 @@
 
 mod api;
 mod commands;
+mod flood;
 mod nodes;
 mod observe;
+mod traffic;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use cliquet_simulation::build::{Json, object};
+pub use flood::{grouped_pods, plain_pods};
 use kube::Client;
 pub use nodes::{in_rack, on};
 pub use observe::{domain_of, is_gated, node_of, racks_of};
 use serde_json::Value;
 use tokio::runtime::Runtime;
+pub use traffic::Traffic;
 
 /// On a Pod of a simulated node: its containers end with this code.
 pub const EXIT: &str = "lab.test/exit";

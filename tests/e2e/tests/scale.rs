@@ -28,3 +28,23 @@ fn groups_are_placed_whole_among_5040_nodes_and_give_their_nodes_back() {
     lab.clear();
     assert!(lab.held().is_empty());
 }
+
+/// `./dev bench scale` does the same with all 5,040.
+#[test]
+fn c2_writes_per_node_stay_flat_and_none_is_throttled() {
+    let lab = Lab::enter();
+    let writes_per_node = |pods: Vec<_>| {
+        let nodes = pods.len();
+        lab.until_quiet();
+        let (_, traffic) = lab.traffic_of(|| (lab.flood(pods.into_iter()), lab.until_quiet()));
+        assert_eq!(traffic.throttled, 0);
+        lab.purge();
+        lab.clear();
+        traffic.total_writes() as f64 / nodes as f64
+    };
+    let plain = writes_per_node(plain_pods(18).collect());
+    for nodes in [18, 256] {
+        let beyond = writes_per_node(grouped_pods(nodes).collect()) - plain;
+        assert!((1.0..=8.0).contains(&beyond), "{beyond} writes for each of {nodes} nodes");
+    }
+}

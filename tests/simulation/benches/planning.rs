@@ -1,4 +1,4 @@
-//! How long the planner takes over one new group, among 280 racks of 18 nodes.
+//! How long the planner takes over one new group, among 280 racks of 18 nodes, and over one event.
 
 use std::time::{Duration, Instant};
 
@@ -7,7 +7,7 @@ use cliquet_api::names::annotation;
 use cliquet_simulation::build::*;
 use cliquet_simulation::controllers::pods_of;
 use cliquet_simulation::world::World;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const RACKS: usize = 280;
 const SAMPLES: usize = 500;
@@ -44,7 +44,35 @@ fn measure(world: &mut World, cluster: &str, pods: usize, gpus: u32) {
     world.wait(Duration::from_secs(30));
 }
 
+/// Times the plan that follows a change to one running Pod, in a cluster whose racks are all but full.
+fn measure_event(racks: usize, queue: usize) {
+    let mut world = World::new(&vec![18; racks]);
+    (0..racks).for_each(|rack| world.submit(group(&format!("filler-{rack}"), 17, 4)));
+    world.wait(Duration::from_secs(1));
+    (0..queue).for_each(|number| world.submit(group(&format!("waiting-{number}"), 4, 4)));
+    world.wait(Duration::from_secs(1));
+    let mut leader = std::mem::take(&mut world.leader);
+    let mut times: Vec<_> = (0..SAMPLES)
+        .map(|number| {
+            let conditions =
+                json!([{"type": "Ready", "status": if number % 2 == 0 { "False" } else { "True" }}]);
+            world.patch(Kind::Pod, "filler-0-0", json!({"status": {"conditions": conditions}}));
+            let start = Instant::now();
+            leader.watch(&world, Kind::Pod);
+            leader.plan(world.now);
+            start.elapsed()
+        })
+        .collect();
+    times.sort();
+    println!("| {racks} | {queue} | {:.0?} | {:.0?} |", times[SAMPLES / 2], times[SAMPLES * 99 / 100]);
+}
+
 fn main() {
+    println!("| Racks | Waiting groups | One event, median | 99th percentile |\n|---|---|---|---|");
+    [(28, 0), (RACKS, 0), (28, 10), (RACKS, 10)]
+        .into_iter()
+        .for_each(|(racks, queue)| measure_event(racks, queue));
+    println!();
     let mut world = World::new(&[18; RACKS]);
     println!("| Cluster | Group | Outcome | Median | 99th percentile |\n|---|---|---|---|---|");
     for (pods, gpus) in [(4, 4), (18, 4), (72, 1)] {

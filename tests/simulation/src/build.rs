@@ -60,6 +60,18 @@ pub fn indexed(index: impl ToString, gpus: u32) -> Value {
     plain(gpus).annotated(annotation::INDEX, index)
 }
 
+/// A Pod template whose container has one claim.
+pub fn with_claim(gpus: u32, entry: Value) -> Value {
+    let mut pod = plain(gpus).with(json!({"spec": {"resourceClaims": [entry]}}));
+    pod["spec"]["containers"][0]["resources"]["claims"] = json!([{"name": entry["name"]}]);
+    pod
+}
+
+/// A Pod template that claims a channel as NVIDIA's users write it.
+pub fn claiming(template: &str) -> Value {
+    with_claim(4, json!({"name": "imex", "resourceClaimTemplateName": template}))
+}
+
 /// An object with nothing but a name.
 pub fn object(api_version: &str, kind: &str, name: &str) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})

@@ -116,3 +116,20 @@ fn pods_with_a_node_name_and_daemon_set_pods_get_their_channel_where_they_are() 
     assert!(lab.running("", 5).iter().all(|pod| lab.channels(pod.name()) == ["channel0"]));
     lab.ready_domain("nvlink-0", 4);
 }
+
+#[test]
+fn c3_no_further_pod_is_scheduled_for_a_domain_on_tainted_nodes_behind_a_long_queue() {
+    let lab = Lab::enter();
+    for node in ["rack1-node1", "rack1-node2"] {
+        let taint = json!({"key": "dedicated", "value": "training", "effect": "NoSchedule"});
+        lab.patch_node(node, json!({"spec": {"taints": [taint]}}), json!({"spec": {"taints": null}}));
+    }
+    lab.create_pods((0..200).map(|number| pod(&format!("too-large-{number}"), &plain(5))));
+    let tolerant = json!({"spec": {"tolerations": [{"key": "dedicated", "operator": "Exists"}]}});
+    let (_, traffic) = lab.traffic_of(|| {
+        lab.create(&stateful_set("g", 2, &in_rack(1, indexed(0, 4).with(tolerant))));
+        lab.running("g", 2);
+        lab.ready_domain("nvlink-0", 2)
+    });
+    assert_eq!(["POST pods", "POST pods/binding"].map(|write| traffic.writes[write]), [2, 2]);
+}

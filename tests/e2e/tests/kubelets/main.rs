@@ -23,20 +23,9 @@ fn uid(object: &Value) -> &str {
     object["metadata"]["uid"].text()
 }
 
-/// A Pod template that claims a channel as NVIDIA's users write it.
-fn claiming(template: &str) -> Value {
-    with_claim(4, json!({"name": "imex", "resourceClaimTemplateName": template}))
-}
-
 /// A Pod template that names a claim which exists.
 fn sharing(claim: &str) -> Value {
     with_claim(0, json!({"name": "imex", "resourceClaimName": claim}))
-}
-
-fn with_claim(gpus: u32, entry: Value) -> Value {
-    let mut pod = plain(gpus).with(json!({"spec": {"resourceClaims": [entry]}}));
-    pod["spec"]["containers"][0]["resources"]["claims"] = json!([{"name": "imex"}]);
-    pod
 }
 
 /// Stops one of Cliquet's Deployments until [`start`] or the test's end.

@@ -87,3 +87,23 @@ fn a_daemon_restarts_a_crashing_imex_and_on_sigterm_ends_one_that_will_not_stop(
     );
     assert_eq!(std::fs::read_to_string(at("hosts")).unwrap(), "");
 }
+
+#[test]
+fn a_node_hears_nothing_of_the_domains_of_other_racks() {
+    let lab = Lab::enter();
+    let (_, traffic) = lab.traffic_of(|| {
+        lab.create(&group("g", 18));
+        lab.groups(18);
+        lab.until_quiet();
+    });
+    let hearers = |resource: &str| {
+        let writes = traffic.writes.iter().filter(|(write, _)| write.contains(resource));
+        traffic.watch_events[resource].div_ceil(writes.map(|(_, count)| count).sum())
+    };
+    // The allocator, the lab's kubelet and Kubernetes' controllers hear everything.
+    let everywhere = 4;
+    assert!(hearers("cliques") <= 18 + everywhere, "{traffic:?}");
+    for resource in ["fabricnodes", "computedomains", "resourceclaims", "pods"] {
+        assert!(hearers(resource) <= 1 + everywhere, "{resource}: {traffic:?}");
+    }
+}

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use cliquet_e2e::*;
 use cliquet_simulation::build::*;
 
+use crate::figures::{Sample, heading};
+
 const RUNS: usize = 5;
 
 fn time_until(mut condition: impl FnMut() -> bool) -> Duration {
@@ -70,7 +72,7 @@ fn detection(fault: &str, cure: &str) -> Duration {
     time
 }
 
-fn main() {
+pub fn run() {
     let rows: [(&str, &dyn Fn() -> Duration); 7] = [
         ("A new leader after a clean stop", &|| handover(true)),
         ("A new leader after the old one is lost", &|| handover(false)),
@@ -88,11 +90,10 @@ fn main() {
             detection("ip route add blackhole 10.244.2.0/25", "ip route delete blackhole 10.244.2.0/25")
         }),
     ];
-    println!("| Until | Median | Slowest |\n|---|---|---|");
+    heading("Until | Time");
     let wanted = std::env::var("ROWS").unwrap_or_default();
     for (name, measure) in rows.into_iter().filter(|(name, _)| name.contains(&wanted)) {
-        let mut times = [(); RUNS].map(|()| measure().as_secs_f64());
-        times.sort_by(f64::total_cmp);
-        println!("| {name} | {:.1} s | {:.1} s |", times[RUNS / 2], times[RUNS - 1]);
+        let times = Sample::from_iter((0..RUNS).map(|_| measure().as_secs_f64()));
+        println!("| {name} | {} |", times.show(1, " s"));
     }
 }

@@ -1,0 +1,154 @@
+//! The real control plane and allocator with light nodes: binding a flood of Pods, then memory, rest and restarts.
+
+use std::fs::File;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use cliquet_e2e::{Lab, Traffic, grouped_pods, plain_pods};
+use cliquet_simulation::build::*;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::figures::{IDLE_TIME, Sample, cpu_seconds, heading, mebibytes, proc_file};
+use crate::{Running, helper, realistic};
+
+const PODS_PER_NODE: usize = 10;
+
+/// The real one gives up its Lease and its snapshot when the API server is away for as long as a restart takes here.
+#[tokio::main(worker_threads = 2)]
+pub async fn allocate_without_lease() {
+    cliquet_service::process::init_logs();
+    let client = cliquet_service::cluster::connect().await.unwrap();
+    cliquet_allocator::run::allocate(client, Default::default(), 300, &Default::default()).await;
+}
+
+fn flood(lab: &Lab, pods: impl Iterator<Item = Value>) -> (f64, Traffic) {
+    lab.purge();
+    lab.clear();
+    lab.until_quiet();
+    lab.traffic_of(|| (lab.flood(pods).as_secs_f64(), lab.until_quiet()).0)
+}
+
+/// It leaves the annotated Pods running.
+fn compare(lab: &Lab, pods: usize, runs: usize) {
+    let (plain, annotated): (Vec<_>, Vec<_>) =
+        (0..runs).map(|_| (flood(lab, plain_pods(pods)), flood(lab, grouped_pods(pods)))).unzip();
+    let times = |runs: &[(f64, Traffic)]| Sample::from_iter(runs.iter().map(|(time, _)| *time));
+    for (name, runs) in [("plain", &plain), ("annotated", &annotated)] {
+        let writes = Sample::from_iter(runs.iter().map(|(_, it)| it.total_writes() as f64 / pods as f64));
+        println!(
+            "| {pods} {name} | {} | {:.2} | {:.1} | {} |",
+            times(runs).show(1, " s"),
+            times(runs).median() / times(&plain).median(),
+            writes.median(),
+            runs.iter().map(|(_, traffic)| traffic.throttled).sum::<usize>(),
+        );
+    }
+    eprintln!("{:?}", annotated[0].1.writes);
+}
+
+fn allocator(lab: &Lab) -> String {
+    std::fs::read_to_string(lab.state.join("allocator.pid")).unwrap().trim().to_owned()
+}
+
+fn signal(lab: &Lab, name: &str, pid: &str) {
+    lab.try_run("kill", &[name, pid]).unwrap();
+}
+
+/// The time of each line of a log that holds this text.
+fn logged(log: &Path, text: &str) -> Vec<Timestamp> {
+    let time = |line: &str| serde_json::from_str::<Value>(line).ok()?["timestamp"].text().parse().ok();
+    std::fs::read_to_string(log)
+        .unwrap()
+        .lines()
+        .filter(|line| line.contains(text))
+        .filter_map(time)
+        .collect()
+}
+
+/// The seconds that a new leader takes to read the cluster, and then to choose a clique for a group that waits.
+fn restart(lab: &Lab) -> [f64; 2] {
+    let log = lab.state.join("logs/allocator.log");
+    grouped_pods(18).for_each(|pod| lab.delete("Pod", pod.name()));
+    lab.wait("its Pods have gone", || grouped_pods(18).all(|pod| lab.get("Pod", pod.name()).is_none()));
+    lab.delete("ComputeDomain", "nvlink-0");
+    lab.wait("the rack is free", || lab.get("ComputeDomain", "nvlink-0").is_none());
+    lab.until_quiet();
+    let (old, decisions) = (allocator(lab), logged(&log, "record the clique").len());
+    signal(lab, "-STOP", &old);
+    lab.create_pods(grouped_pods(18));
+    signal(lab, "-KILL", &old);
+    let decided = lab.until("it decides", || logged(&log, "record the clique").get(decisions).copied());
+    let [leading, read] = ["\"leading\"", "read the cluster"].map(|text| logged(&log, text).pop().unwrap());
+    [read.duration_since(leading), decided.duration_since(read)].map(|time| time.as_secs_f64())
+}
+
+/// What it costs any client to get the larger kinds in JSON, without reading them.
+fn bare_list(lab: &Lab) -> f64 {
+    let paths = "api/v1/pods api/v1/nodes apis/resource.k8s.io/v1/resourceclaims apis/cliquet.dev/v1alpha1/fabricnodes";
+    let start = Instant::now();
+    let (code, output) =
+        lab.shell(&format!("xargs -P0 -d' ' -I@ kubectl get --raw /@ < <(printf '{paths}') >/dev/null"));
+    assert_eq!(code, 0, "{output}");
+    start.elapsed().as_secs_f64()
+}
+
+/// The peak while it lists all Pods again, with the old snapshot still in use.
+fn memory_in_relist(lab: &Lab) -> f64 {
+    let (log, real) = (lab.state.join("logs/relist.log"), allocator(lab));
+    signal(lab, "-STOP", &real);
+    let mut command = helper("allocator-without-lease");
+    command.env("KUBECONFIG", lab.state.join("pki/allocator.conf")).stderr(File::create(&log).unwrap());
+    let child = Running(command.spawn().unwrap());
+    let (pid, lists) = (child.0.id().to_string(), || logged(&log, r#""listed","kind":"Pod""#).len());
+    lab.wait("it has read the cluster", || !logged(&log, "read the cluster").is_empty());
+    // A new API server knows nothing older than itself, so a watch that has missed a change must list again.
+    signal(lab, "-STOP", &pid);
+    let group = "-g $(cut -d' ' -f1 $LAB_STATE/pids/control-plane)";
+    assert_eq!(lab.shell(&format!("kill -KILL $(pgrep {group} -x kube-apiserver)")).0, 0);
+    lab.wait("the API server is back", || lab.try_run("kubectl", &["get", "--raw", "/readyz"]).is_ok());
+    signal(lab, "-CONT", &pid);
+    (0..5).find(|_| (std::thread::sleep(Duration::from_secs(30)), lists() > 1).1).expect("it lists again");
+    std::thread::sleep(Duration::from_secs(10));
+    mebibytes(&proc_file(pid, "status"), "VmHWM")
+}
+
+pub fn run() {
+    let lab = Lab::enter();
+    let nodes = lab.list("Node");
+    heading("Pods | Until the last is bound | Against plain | Writes per node | 429s");
+    if nodes.len() < 1000 {
+        compare(&lab, 216, 3);
+    }
+    compare(&lab, nodes.len(), if nodes.len() < 1000 { 3 } else { 1 });
+
+    let others = nodes.iter().cycle().take(nodes.len() * (PODS_PER_NODE - 1)).enumerate();
+    lab.create_pods(others.map(|(number, node)| {
+        let template = realistic(plain(0)).with(json!({"spec": {"nodeName": node.name()}}));
+        pod(&format!("other-{number}"), &template)
+    }));
+    lab.until_quiet();
+    heading(&format!(
+        "The allocator, with {} nodes and {} Pods | Result",
+        nodes.len(),
+        nodes.len() * PODS_PER_NODE
+    ));
+    let peak = || mebibytes(&proc_file(allocator(&lab), "status"), "VmHWM");
+    println!("| Peak memory, from its start through the floods | {:.0} MiB |", peak());
+
+    let cpu = || cpu_seconds(&proc_file(allocator(&lab), "stat"));
+    let ((before, (), after), traffic) = lab.traffic_of(|| (cpu(), std::thread::sleep(IDLE_TIME), cpu()));
+    println!("| Share of a core at rest | {:.2}% |", 100.0 * (after - before) / IDLE_TIME.as_secs_f64());
+    println!("| Writes in {IDLE_TIME:?} at rest | {:?} |", traffic.writes);
+
+    let restarts = [(); 3].map(|()| (restart(&lab), lab.until_quiet(), bare_list(&lab)));
+    let seconds =
+        |pick: fn(&([f64; 2], (), f64)) -> f64| Sample::from_iter(restarts.iter().map(pick)).show(2, " s");
+    println!("| A bare list | {} |", seconds(|it| it.2));
+    println!("| Reading the cluster after a restart | {} |", seconds(|it| it.0[0]));
+    println!("| From then to the first decision | {} |", seconds(|it| it.0[1]));
+    println!("| Peak memory after a restart | {:.0} MiB |", peak());
+    println!("| Peak memory in a relist | {:.0} MiB |", memory_in_relist(&lab));
+    // Removing the lab is much quicker than emptying it.
+    std::mem::forget(lab);
+}
