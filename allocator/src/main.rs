@@ -9,7 +9,7 @@ use cliquet_allocator::run::allocate;
 use cliquet_allocator::run::metrics::Metrics;
 use cliquet_allocator::run::uninstall::check_unused;
 use cliquet_service::cluster::lease::Candidate;
-use cliquet_service::{cluster, probes, process};
+use cliquet_service::{cluster, probes, process, traces};
 use kube::Api;
 use tracing::{info, warn};
 
@@ -39,6 +39,7 @@ async fn main() -> Result<()> {
     let Arguments { identity, writes_per_second, probes, check_unused: only_checks, settings } =
         Arguments::parse();
     process::init_logs();
+    traces::init("cliquet-allocator")?;
     let termination = process::termination()?;
     let client = cluster::connect().await?;
     if only_checks {

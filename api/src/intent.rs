@@ -9,7 +9,8 @@ use crate::names::annotation::{
 /// The most Pods that a group or a segment may declare.
 pub const MAX_GROUP_SIZE: u32 = 10_000;
 
-const USER_KEYS: [&str; 6] = [CONTAINERS, SCOPE, SIZE, PLACEMENT, SEGMENT_SIZE, WAIT_FOR_PEERS];
+/// The annotations that a Pod with the index may have beside it.
+pub const USER_KEYS: [&str; 6] = [CONTAINERS, SCOPE, SIZE, PLACEMENT, SEGMENT_SIZE, WAIT_FOR_PEERS];
 
 /// Who shares an index.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -8,4 +8,5 @@ pub mod names;
 pub mod quantity;
 pub mod resources;
 pub mod skim;
+pub mod words;
 pub mod workloads;

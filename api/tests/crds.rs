@@ -7,10 +7,10 @@ use kube::CustomResourceExt;
 
 #[test]
 fn the_charts_crds_match_the_types() {
-    let mut fabric_node = FabricNode::crd();
-    // With one writer a status subresource protects nothing, and would double the writes at start.
-    fabric_node.spec.versions[0].subresources = None;
-    for crd in [ComputeDomain::crd(), Clique::crd(), fabric_node] {
+    let (mut clique, mut fabric_node) = (Clique::crd(), FabricNode::crd());
+    // With one writer a status subresource protects nothing, and would double the writes.
+    (clique.spec.versions[0].subresources, fabric_node.spec.versions[0].subresources) = (None, None);
+    for crd in [ComputeDomain::crd(), clique, fabric_node] {
         let file = format!("../charts/cliquet/crds/{}.yaml", crd.spec.names.plural);
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
         let generated =

@@ -6,4 +6,4 @@ pub mod managed;
 pub mod rotation;
 mod serving;
 
-pub use serving::{BadPair, ServingCertificate};
+pub use serving::{BadPair, ServingCertificate, bundle_expiry};

@@ -7,6 +7,7 @@ use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use time::OffsetDateTime;
 
 /// Why a certificate and key cannot be served.
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +42,11 @@ impl ServingCertificate {
         lock(&self.0).is_some()
     }
 
+    /// When the one that is served expires.
+    pub fn expiry(&self) -> Option<OffsetDateTime> {
+        expiry_of(lock(&self.0).as_ref()?.cert.first()?)
+    }
+
     /// A TLS configuration that always serves the current certificate.
     pub fn server_config(self: Arc<Self>) -> Result<ServerConfig, rustls::Error> {
         let builder = ServerConfig::builder_with_provider(crypto_provider().into());
@@ -55,6 +61,15 @@ impl ResolvesServerCert for ServingCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         lock(&self.0).clone()
     }
+}
+
+/// When the last of the certificates in a PEM bundle expires.
+pub fn bundle_expiry(bundle: &[u8]) -> Option<OffsetDateTime> {
+    CertificateDer::pem_slice_iter(without_bom(bundle)).filter_map(|it| expiry_of(&it.ok()?)).max()
+}
+
+fn expiry_of(certificate: &[u8]) -> Option<OffsetDateTime> {
+    Some(x509_parser::parse_x509_certificate(certificate).ok()?.1.validity().not_after.to_datetime())
 }
 
 fn without_bom(text: &[u8]) -> &[u8] {

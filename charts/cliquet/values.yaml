@@ -1,14 +1,18 @@
 image:
-  # Build it from the repository's Dockerfile.
+  # Where the image from `./dev image` or the Containerfile was pushed.
   repository: cliquet
   # Empty is the chart's appVersion.
   tag: ""
+  # Always, IfNotPresent or Never.
   pullPolicy: IfNotPresent
+  # As a Pod's imagePullSecrets.
   pullSecrets: []
 
 # Where the NVIDIA driver is installed on a node: / or, with the GPU Operator, /run/nvidia/driver.
 driverRoot: /
+# Kubelet's folder.
 kubeletRoot: /var/lib/kubelet
+# A folder in which the container runtime looks for CDI files.
 cdiRoot: /var/run/cdi
 # error, warn, info or debug.
 logLevel: info
@@ -16,6 +20,7 @@ logLevel: info
 uninstallGuard: true
 
 webhook:
+  # Annotated Pods are refused while none answers.
   replicas: 2
   # Schedulers whose Pods the allocator places. Pods of any other are placed by it.
   schedulers: [default-scheduler]
@@ -25,6 +30,7 @@ webhook:
     # Empty lets Cliquet issue and rotate its own certificates. Otherwise a kubernetes.io/tls Secret
     # for cliquet-webhook.<namespace>.svc, whose CA comes from caBundle (PEM) or through annotations.
     existingSecret: ""
+    # The CA of that Secret, in PEM.
     caBundle: ""
     # For the MutatingWebhookConfiguration, such as cert-manager.io/inject-ca-from.
     annotations: {}
@@ -33,12 +39,15 @@ webhook:
       enabled: false
       # Empty makes a CA of its own.
       issuerRef: {}
+  # As in a Pod.
   nodeSelector: {}
+  # As in a Pod.
   tolerations: []
-  resources:
-    requests: {cpu: 20m, memory: 32Mi}
+  # As in a container.
+  resources: {requests: {cpu: 20m, memory: 32Mi}}
 
 allocator:
+  # One leads, and the others stand by.
   replicas: 2
   # Whether a waiting group may evict Pods of lower priority.
   preemption: true
@@ -50,19 +59,20 @@ allocator:
   bindDeadline: 1m
   # The length of a domain's IMEX node list, unless its clique has more nodes.
   nodesPerClique: 18
+  # The most API writes that it makes in a second.
   writesPerSecond: 300
+  # As in a Pod.
   nodeSelector: {}
+  # As in a Pod.
   tolerations: []
-  resources:
-    requests: {cpu: 50m, memory: 128Mi}
+  # As in a container.
+  resources: {requests: {cpu: 50m, memory: 128Mi}}
 
-# The nodes that run the plugin and the daemon. One that serves a domain keeps them until it is idle.
 nodes:
-  selector:
-    nvidia.com/gpu.present: "true"
+  # The nodes that run the plugin and the daemon. One that serves a domain keeps them until it is idle.
+  selector: {nvidia.com/gpu.present: "true"}
   # Both must run wherever an annotated Pod may, and on nodes with Cliquet's own taint.
-  tolerations:
-    - operator: Exists
+  tolerations: [{operator: Exists}]
 
 # A running IMEX keeps the settings that it started with.
 imex:
@@ -74,12 +84,25 @@ imex:
   mutualTLS: false
 
 plugin:
-  resources:
-    requests: {cpu: 10m, memory: 32Mi}
+  # As in a container.
+  resources: {requests: {cpu: 10m, memory: 32Mi}}
 
-# IMEX runs in this container. Set no memory limit: its end is the end of the node's jobs.
 daemon:
   # Lets only other daemons reach IMEX, where the network enforces policies.
   networkPolicy: true
-  resources:
-    requests: {cpu: 50m, memory: 128Mi}
+  # IMEX runs in this container. Set no memory limit: its end is the end of the node's jobs.
+  resources: {requests: {cpu: 50m, memory: 128Mi}}
+
+monitoring:
+  # PodMonitors for the Prometheus Operator.
+  podMonitors: false
+  # The alerts, as a PrometheusRule.
+  rules: false
+  # The Grafana dashboard, as a ConfigMap with the label grafana_dashboard.
+  dashboard: false
+  # Labels for those, such as the ones that a Prometheus selects by.
+  labels: {}
+
+tracing:
+  # An OpenTelemetry collector's gRPC address, such as http://collector.observability:4317. Empty is no tracing.
+  endpoint: ""

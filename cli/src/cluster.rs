@@ -3,12 +3,13 @@
 use std::fmt::Debug;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use cliquet_service::cluster::{call, client_for};
+use anyhow::{Context, Result, ensure};
+use cliquet_api::intent::excerpt;
+use cliquet_service::cluster::{CallError, call, client_for};
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config, Resource};
+use kube::{Api, Client, Config, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
 const PAGE: u32 = 500;
@@ -24,6 +25,9 @@ pub struct Target {
     /// The namespace; for inject, that of the objects that name none
     #[arg(short, long, global = true, value_name = "NAME")]
     pub namespace: Option<String>,
+    /// Look at every namespace, even if one is named
+    #[arg(short = 'A', long, global = true)]
+    pub all_namespaces: bool,
 }
 
 impl Target {
@@ -38,7 +42,17 @@ impl Target {
                 (None, None) => Config::infer().await?,
             })
         };
-        client_for(config.await.context("cannot find a cluster to connect to")?)
+        let mut config = config.await.context("cannot find a cluster to connect to")?;
+        if let Some(namespace) = &self.namespace {
+            ensure!(is_name(namespace), "{} is not the name of a namespace", excerpt(namespace));
+            config.default_namespace.clone_from(namespace);
+        }
+        client_for(config)
+    }
+
+    /// For the commands that look at every namespace unless one is named.
+    pub fn only_namespace(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|_| !self.all_namespaces)
     }
 
     /// The flags that aim a printed kubectl command at the same cluster.
@@ -56,15 +70,51 @@ where
     let api =
         namespace.map_or_else(|| Api::<K>::all(client.clone()), |it| Api::namespaced(client.clone(), it));
     let place = namespace.map_or("all namespaces (-n names one)".to_owned(), |it| format!("namespace {it}"));
-    let (mut kept, mut page) = (Vec::new(), ListParams::default().limit(PAGE));
+    let all = list_some(&api, ListParams::default(), keep).await;
+    all.with_context(|| format!("cannot list {} in {place}", K::plural(&())))
+}
+
+/// The same for any API and selectors.
+pub async fn list_some<K>(
+    api: &Api<K>,
+    selectors: ListParams,
+    keep: impl Fn(&K) -> bool,
+) -> Result<Vec<K>, CallError>
+where
+    K: Resource + Clone + Debug + DeserializeOwned,
+{
+    let (mut kept, mut page) = (Vec::new(), selectors.limit(PAGE));
     loop {
-        let list = call(api.list(&page))
-            .await
-            .with_context(|| format!("cannot list {} in {place}", K::plural(&())))?;
+        let list = call(api.list(&page)).await?;
         kept.extend(list.items.into_iter().filter(&keep));
         page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
         if page.continue_token.is_none() {
             return Ok(kept);
         }
     }
+}
+
+/// Whether a text may become part of a path.
+pub fn is_name(text: &str) -> bool {
+    !text.is_empty()
+        && !text.contains("..")
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+}
+
+/// Cliquet's own objects of one kind, in whichever namespace it is installed.
+pub async fn own<K>(client: &Client) -> Result<Vec<K>, CallError>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    list_some(
+        &Api::all(client.clone()),
+        ListParams::default().labels("app.kubernetes.io/name=cliquet"),
+        |_| true,
+    )
+    .await
+}
+
+/// Which part of Cliquet one of its own objects belongs to.
+pub fn component(object: &impl ResourceExt) -> &str {
+    object.labels().get("app.kubernetes.io/component").map_or("", String::as_str)
 }

@@ -2,8 +2,17 @@
 
 mod audit;
 mod cluster;
+mod completion;
+mod doctor;
+mod explain;
 mod inject;
+mod manifests;
 mod output;
+mod plan;
+#[cfg(test)]
+mod reference;
+mod status;
+mod wait;
 
 use std::process::ExitCode;
 
@@ -13,6 +22,8 @@ use clap::{Parser, Subcommand};
 const TROUBLE: u8 = 2;
 
 /// Multi-node NVLink for Pods, from one annotation.
+///
+/// Every command exits with 2 if it cannot do its work.
 #[derive(Parser)]
 #[command(version, bin_name = "kubectl cliquet")]
 struct Arguments {
@@ -24,20 +35,53 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show each rack's nodes, the free GPUs and the queue
+    ///
+    /// If a namespace is named, only its domains and its part of the queue are told apart.
+    Status(status::Options),
+    /// Follow a Pod, a domain or a workload from admission to its peers, up to the first blocker
+    ///
+    /// It needs to read only that namespace. It exits with 1 unless every step is done.
+    Explain(explain::Options),
+    /// Say whether manifests would fit, where, and whom they would preempt; changes nothing
+    ///
+    /// It exits with 1 if a group would have to wait with no room in sight.
+    Plan(plan::Options),
+    /// Wait until a domain is connected and its Pods have their channel
+    ///
+    /// It exits with 1 at the timeout, and explains what is missing.
+    Wait(wait::Options),
+    /// Check the cluster, its nodes and Cliquet itself, and say how to cure what is wrong
+    ///
+    /// It exits with 1 if a check fails, and with 2 if one could not be made.
+    Doctor(doctor::Options),
     /// Print manifests with their channel claims and ComputeDomains added; needs no cluster
     Inject(inject::Options),
     /// List the workloads that would lose their channel, and the Pods that missed the webhook
     ///
     /// It looks at every namespace unless one is named. It exits with 1 if it finds any.
     Audit(audit::Options),
+    /// Print a completion script for a shell, or the one that kubectl runs for a plugin
+    ///
+    /// Save the one for kubectl on the PATH, as an executable named kubectl_complete-cliquet.
+    Completion(completion::Options),
+    #[command(name = completion::REQUEST, hide = true, disable_help_flag = true)]
+    Complete(completion::Request),
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let Arguments { target, command } = Arguments::parse();
     let outcome = match command {
+        Command::Status(options) => status::run(&options, &target).await,
+        Command::Explain(options) => explain::run(&options, &target).await,
+        Command::Plan(options) => plan::run(&options, &target).await,
+        Command::Wait(options) => wait::run(&options, &target).await,
+        Command::Doctor(options) => doctor::run(&options, &target).await,
         Command::Inject(options) => inject::run(&options, target.namespace),
         Command::Audit(options) => audit::run(&options, &target).await,
+        Command::Completion(options) => completion::run(&options),
+        Command::Complete(request) => completion::answer(&request),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {}", output::harmless(&format!("{error:#}")));

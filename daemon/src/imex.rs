@@ -57,7 +57,7 @@ impl Imex {
         let (lines, last_line) = watch::channel(String::new());
         child.stdout.take().map(|output| tokio::spawn(forward_log(output, lines.clone())));
         child.stderr.take().map(|output| tokio::spawn(forward_log(output, lines)));
-        info!(domain = seat.domain, slot = seat.slot, pid = child.id(), "started IMEX");
+        info!(domain_uid = seat.domain, slot = seat.slot, pid = child.id(), "started IMEX");
         Ok(Self { child, last_line, control })
     }
 

@@ -15,7 +15,7 @@ const REMINDERS: Backoff = Backoff::new(Duration::from_millis(500), Duration::fr
 /// A Pod may be waiting for the answer.
 const CHECKS_WHILE_STARTING: Backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(250));
 const CHECKS_WHILE_CONNECTING: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
-pub(crate) const STEADY_CHECK: Duration = Duration::from_secs(10);
+pub(crate) const STEADY_CHECK: Duration = Duration::from_secs(15);
 const START_DEADLINE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Monitor {

@@ -86,7 +86,7 @@ impl Supervisor {
 fn publish(reports: &watch::Sender<Report>, report: Report) {
     reports.send_if_modified(|last| {
         if last.health != report.health {
-            info!(domain = report.seat.as_ref().map(|seat| &seat.domain), state = ?report.health, "IMEX");
+            info!(domain_uid = report.seat.as_ref().map(|seat| &seat.domain), state = ?report.health, "IMEX");
         }
         std::mem::replace(last, report.clone()) != report
     });
@@ -94,7 +94,9 @@ fn publish(reports: &watch::Sender<Report>, report: Report) {
 
 impl Machine for Node {
     fn obstacle(&mut self) -> Option<String> {
-        let missing = DriverRoot(self.settings.driver_root.clone()).program("nvidia-imex").err();
+        let driver = DriverRoot(self.settings.driver_root.clone());
+        let missing =
+            ["nvidia-imex", "nvidia-imex-ctl"].into_iter().find_map(|name| driver.program(name).err());
         missing.map(|error| error.to_string()).or_else(|| rival::find(self.settings.host_proc.as_ref()?))
     }
 

@@ -4,14 +4,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cliquet_api::names::DRIVER;
-use cliquet_api::resources::AllocationMode;
+use cliquet_api::resources::{AllocationMode, DEFAULT_CHANNEL_COUNT};
 use cliquet_service::driver::DriverRoot;
 use cliquet_service::files::{remove_durably, write_durably};
 use serde_json::json;
 
 /// The character device, and its folder in `/dev`.
 pub(crate) const CHANNELS: &str = "nvidia-caps-imex-channels";
-const DEFAULT_CHANNEL_COUNT: u32 = 2048;
+
+pub(crate) fn channel_count(driver: &DriverRoot) -> Option<u32> {
+    driver.proc_number("driver/nvidia/params", "ImexChannelCount").ok()
+}
 
 pub(crate) fn file_prefix() -> String {
     format!("k8s.{DRIVER}-claim_")
@@ -42,9 +45,7 @@ pub(crate) fn write(
     let major = driver.device_major(CHANNELS)?;
     let minors = match mode {
         AllocationMode::Single => channel..channel + 1,
-        AllocationMode::All => {
-            0..driver.proc_number("driver/nvidia/params", "ImexChannelCount").unwrap_or(DEFAULT_CHANNEL_COUNT)
-        }
+        AllocationMode::All => 0..channel_count(driver).unwrap_or(DEFAULT_CHANNEL_COUNT),
     };
     // With a type and numbers, the device need not exist on the host.
     let node = |minor| {

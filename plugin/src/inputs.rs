@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cliquet_api::resources::{Clique, FabricState};
+use cliquet_api::resources::{Clique, DriverFacts, FabricState};
 use cliquet_daemon::protocol::Connection;
 use cliquet_service::backoff::Backoff;
 use cliquet_service::cluster::watch;
@@ -13,8 +13,10 @@ use kube::runtime::watcher::Config;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
+use crate::cdi::channel_count;
 use crate::fabric::{Reader, judge};
 use crate::node::Node;
+use crate::runtime::containerd_cdi;
 use crate::state::NodeState;
 
 pub(crate) fn named(name: &str) -> Config {
@@ -24,12 +26,18 @@ pub(crate) fn named(name: &str) -> Config {
 pub(crate) async fn follow_fabric(node: &Node) {
     let (mut reader, mut last) = (Reader::new(node.files.driver.clone()), None);
     loop {
-        let reading = judge(reader.survey().await);
+        let survey = reader.survey().await;
+        let driver = DriverFacts {
+            version: survey.as_ref().map(|survey| survey.driver_version.clone()).unwrap_or_default(),
+            channel_count: channel_count(&node.files.driver),
+            containerd_cdi: node.settings.host_proc.as_deref().and_then(containerd_cdi),
+        };
+        let reading = judge(survey);
         let state = reading.health.state;
         if last.replace(reading.clone()).as_ref() != Some(&reading) {
             info!(?state, reason = reading.health.reason, clique = reading.clique, "fabric");
         }
-        node.update(|state| state.reading = Some(reading));
+        node.update(|state| (state.reading, state.driver) = (Some(reading), driver));
         if matches!(state, FabricState::Healthy | FabricState::Absent) {
             sleep(Duration::from_secs(15)).await;
         } else {

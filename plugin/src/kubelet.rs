@@ -10,7 +10,7 @@ use futures::future::join_all;
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::Server;
 use tonic::{Request, Response, Status};
-use tracing::{error, info, warn};
+use tracing::{error, info};
 
 use self::dra::dra_plugin_server::{DraPlugin, DraPluginServer};
 use self::dra::*;
@@ -119,7 +119,7 @@ impl DraPlugin for Services {
                 .node
                 .metrics
                 .unprepare
-                .measure(unprepare(&self.node, &claim.uid))
+                .measure(unprepare(&self.node, claim))
                 .await
                 .err()
                 .map(|error| failure("unprepare", claim, &error));
@@ -133,8 +133,5 @@ impl DraPlugin for Services {
 
 /// Kubelet shows this in an Event on the Pod.
 fn failure(verb: &str, claim: &Claim, error: &anyhow::Error) -> String {
-    let message =
-        format!("cannot {verb} the NVLink channel of claim {}/{}: {error:#}", claim.namespace, claim.name);
-    warn!(uid = claim.uid, "{message}");
-    message
+    format!("cannot {verb} the NVLink channel of claim {}/{}: {error:#}", claim.namespace, claim.name)
 }

@@ -7,13 +7,14 @@ mod heal;
 mod health;
 mod inputs;
 pub mod kubelet;
-mod metrics;
+pub mod metrics;
 mod node;
 pub mod nvidia;
 mod prepare;
 mod probe;
 mod publish;
 pub mod record;
+mod runtime;
 pub mod state;
 
 use std::path::PathBuf;

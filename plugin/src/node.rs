@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use cliquet_service::cluster::Limiter;
 use cliquet_service::driver::DriverRoot;
-use cliquet_service::{cluster, probes, process};
+use cliquet_service::{cluster, probes, process, traces};
 use jiff::Timestamp;
 use kube::Client;
 use tokio::sync::watch;
@@ -63,6 +63,7 @@ impl Node {
 /// Runs the plugin until it is told to stop. It leaves IMEX and all prepared claims as they are.
 pub async fn run(settings: Settings) -> Result<()> {
     process::init_logs();
+    traces::init("cliquet-plugin")?;
     let termination = process::termination()?;
     let files = Files {
         records: settings.own_folder().join("cliquet-claims"),

@@ -1,13 +1,14 @@
 //! Prepare and Unprepare for one claim.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cliquet_api::claims::{allocated_channel, is_uid};
 use cliquet_api::resources::ComputeDomain;
 use cliquet_service::backoff::Backoff;
 use cliquet_service::cluster::{CallError, watch};
+use cliquet_service::traces::{self, Subject};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimConsumerReference};
@@ -39,8 +40,30 @@ impl Drop for Call<'_> {
     }
 }
 
-/// Waits inside the call until the claim may have its channel, because kubelet retries only after a minute.
+/// What a Prepare has found out about its claim, for the log and the trace.
+#[derive(Default)]
+struct Names {
+    domain_uid: String,
+    pod: String,
+}
+
 pub(crate) async fn prepare(node: &Arc<Node>, claim: &Claim) -> Result<Device> {
+    let (began, start, mut names) = (Instant::now(), SystemTime::now(), Names::default());
+    let result = wait_and_prepare(node, claim, &mut names).await;
+    node.metrics.prepare_seconds.observe(began.elapsed().as_secs_f64());
+    let (Claim { namespace, name, uid }, Names { domain_uid, pod }) = (claim, &names);
+    let domain = &node.read(|state| state.domain_name(domain_uid)).unwrap_or_default();
+    let error = result.as_ref().err().map(|error| format!("{error:#}"));
+    match &error {
+        None => info!(namespace, domain, domain_uid, pod, claim = name, uid, "prepared"),
+        Some(error) => warn!(namespace, domain, domain_uid, pod, claim = name, uid, error, "cannot prepare"),
+    }
+    traces::record("prepare", Subject { namespace, domain, pod, claim: name }, start, error);
+    result
+}
+
+/// Waits inside the call until the claim may have its channel, because kubelet retries only after a minute.
+async fn wait_and_prepare(node: &Arc<Node>, claim: &Claim, names: &mut Names) -> Result<Device> {
     ensure!(is_uid(&claim.uid), "{:?} is not a claim's uid", claim.uid);
     if let Some(known) = node.read(|state| state.inherited.get(&claim.uid).cloned()) {
         let pool_name = node.settings.node.clone();
@@ -57,6 +80,8 @@ pub(crate) async fn prepare(node: &Arc<Node>, claim: &Claim) -> Result<Device> {
         Some(record) => (record, Vec::new()),
         None => timeout_at(deadline, fetch(node, claim)).await.map_err(|_| stall(node, ticket, None))??,
     };
+    names.domain_uid.clone_from(&record.domain);
+    names.pod = consumers.first().map(|pod| pod.name.clone()).unwrap_or_default();
     let give_up = async {
         sleep(SLOW).await;
         if let Ok(false) = is_own_domain(node, &record).await {
@@ -70,7 +95,6 @@ pub(crate) async fn prepare(node: &Arc<Node>, claim: &Claim) -> Result<Device> {
         error = give_up => return Err(error),
         () = sleep_until(deadline) => return Err(stall(node, ticket, Some(&record))),
     };
-    info!(claim.uid, claim.namespace, claim.name, domain = record.domain, device, "prepared");
     Ok(Device {
         request_names: vec![record.request],
         pool_name: node.settings.node.clone(),
@@ -163,7 +187,7 @@ async fn finish_when_admitted(
             Outcome::Prepared(device) => return Ok(device),
             Outcome::Refused(reason) => bail!(reason),
             Outcome::Wait(reason) => {
-                warn!(record.namespace, record.name, reason, "a Prepare goes on waiting")
+                warn!(namespace = record.namespace, claim = record.name, reason, "a Prepare goes on waiting")
             }
             Outcome::Unvouched => {
                 ensure!(is_own_domain(node, record).await?, foreign(record));
@@ -174,14 +198,16 @@ async fn finish_when_admitted(
 }
 
 /// Needs neither the API server nor the GPU driver.
-pub(crate) async fn unprepare(node: &Arc<Node>, uid: &str) -> Result<()> {
+pub(crate) async fn unprepare(node: &Arc<Node>, Claim { namespace, name, uid }: &Claim) -> Result<()> {
     ensure!(is_uid(uid), "{uid:?} is not a claim's uid");
     let (own, node, claim) = (node.clone(), node.clone(), uid.to_owned());
     let undo = move |state: &mut NodeState| {
         node.nvidia.release(&claim)?;
         state.unprepare(&node.files, &claim)
     };
-    let was_prepared = spawn_blocking(move || own.update(undo)).await??;
-    info!(uid, was_prepared, "unprepared");
+    let result = spawn_blocking(move || own.update(undo)).await?;
+    let was_prepared =
+        result.inspect_err(|error| warn!(namespace, claim = name, uid, %error, "cannot unprepare"))?;
+    info!(namespace, claim = name, uid, was_prepared, "unprepared");
     Ok(())
 }

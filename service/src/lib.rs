@@ -7,3 +7,5 @@ pub mod driver;
 pub mod files;
 pub mod probes;
 pub mod process;
+#[cfg(feature = "traces")]
+pub mod traces;

@@ -3,6 +3,8 @@
 
 PROFILE=${CLIQUET_PROFILE:-dev}
 export BINARIES=$CARGO_TARGET_DIR/${PROFILE/#dev/debug}
+# What a lab installs. Without an image archive, it packs the binaries.
+CHART=$REPO/charts/cliquet CHART_FLAGS=() IMAGE='' CLI=''
 
 build() {
   command -v cargo >/dev/null || die "building needs Rust 1.95 or later; see https://rustup.rs"
@@ -21,8 +23,8 @@ list_nodes() {
 }
 
 install_chart() {
-  in_lab helm install cliquet "$REPO/charts/cliquet" --namespace cliquet-system --create-namespace \
-    --values "$LAB_SOURCE/config/values.yaml" "$@" >"$STATE/logs/helm.log"
+  in_lab helm install cliquet "$CHART" --namespace cliquet-system --create-namespace \
+    --values "$LAB_SOURCE/config/values.yaml" "${CHART_FLAGS[@]}" "$@" >"$STATE/logs/helm.log"
 }
 
 fabric_is_ready() {
@@ -46,7 +48,7 @@ lab_up() {
   lab_down
   remove_orphaned_labs
   mkdir -p "$STATE"/{bin,pids,pki,logs,images}
-  ln -s "$BINARIES/kubectl-cliquet" "$STATE/bin/"
+  ln -s "${CLI:-$BINARIES/kubectl-cliquet}" "$STATE/bin/"
   chmod 700 "$STATE"
   list_nodes "$2" "$3"
   "start_$1_lab"

@@ -26,7 +26,7 @@ show_pods() {
 }
 
 run_demo() {
-  local set
+  local set domain
   step "Applying examples/"
   in_lab kubectl create namespace cliquet-demo >/dev/null
   await 30 demo_kubectl get serviceaccount default
@@ -36,9 +36,11 @@ run_demo() {
     demo_kubectl rollout status "$set" --timeout 2m >/dev/null
   done
   demo_kubectl wait pods --all --for condition=Ready --timeout 2m >/dev/null
-  demo_kubectl wait computedomains --all --for 'jsonpath={.status.status}=Ready' --timeout 1m >/dev/null
+  for domain in $(demo_kubectl get computedomains -o name); do
+    in_lab kubectl cliquet wait "$domain" --namespace cliquet-demo --timeout 1m >&2
+  done
   echo
-  demo_kubectl get computedomains
+  in_lab kubectl cliquet status
   echo
   show_pods
   echo

@@ -99,7 +99,7 @@ start_kubelet_lab() {
 
   step "Importing images"
   pack_busybox
-  pack_cliquet
+  if [[ $IMAGE ]]; then cp "$IMAGE" "$STATE/images/"; else pack_cliquet "$STATE/images/cliquet.tar" lab.test/cliquet:dev; fi
   import_images
   await 120 test -e "$STATE/api-ready"
   while read -r name _; do touch "$STATE/roots/$name/etc/kubernetes/start"; done <"$STATE/nodes"

@@ -4,6 +4,7 @@
 CONDA_PACKAGES=(
   kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3
   kubernetes-helm=4.2.0 runc=1.4.1 cni-plugins=1.3.0 jq=1.8.2 shellcheck=0.11.0
+  prometheus=2.34.0 cargo-deny=0.19.0 actionlint=1.7.12
 )
 # In an environment of its own, as `helm3`.
 HELM_3=kubernetes-helm=3.19.0

@@ -2,6 +2,8 @@
 
 mod affinity;
 pub mod check;
+#[cfg(feature = "server")]
+pub mod metrics;
 pub mod mutate;
 mod patch;
 mod placement;

@@ -10,7 +10,8 @@ use axum_server::Handle;
 use clap::Parser;
 use cliquet_certs::managed::Keeper;
 use cliquet_certs::{ServingCertificate, files};
-use cliquet_service::{cluster, probes, process};
+use cliquet_service::{cluster, probes, process, traces};
+use cliquet_webhook::metrics;
 use cliquet_webhook::review::Settings;
 use cliquet_webhook::server::{routes, serve};
 use tracing::info;
@@ -31,7 +32,7 @@ struct Arguments {
     /// Issue certificates instead, for the Secret, Service and webhook configuration of this name
     #[arg(long, value_name = "NAME", conflicts_with = "tls_cert")]
     manage_certificates: Option<String>,
-    /// Where to serve /healthz and /readyz over HTTP
+    /// Where to serve /healthz, /readyz and /metrics over HTTP
     #[arg(long, value_name = "ADDR")]
     probes: Option<SocketAddr>,
     #[command(flatten)]
@@ -42,6 +43,7 @@ struct Arguments {
 async fn main() -> Result<()> {
     let arguments = Arguments::parse();
     process::init_logs();
+    traces::init("cliquet-webhook")?;
     let termination = process::termination()?;
 
     let certificate = Arc::new(ServingCertificate::default());
@@ -55,7 +57,7 @@ async fn main() -> Result<()> {
     info!(address = %listener.local_addr()?, "listening");
     let tls = certificate.clone().server_config()?;
     if let Some(address) = arguments.probes {
-        probes::serve(address, probes::Registry::default(), move || {
+        probes::serve(address, metrics::registry(certificate.clone()), move || {
             certificate.is_loaded().then_some(()).ok_or("no certificate yet")
         })
         .await?;

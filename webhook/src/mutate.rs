@@ -25,6 +25,8 @@ pub struct Mutation {
     pub warnings: Vec<String>,
     /// The domain that it joins.
     pub domain: Option<String>,
+    /// The name of its claim, unless that comes from a template.
+    pub claim: Option<String>,
 }
 
 /// Gives a Pod with the index its channel claim. `raw` is the same Pod as the API server sent it.
@@ -45,10 +47,10 @@ pub fn mutate(
     let (route, warning) = route(pod, spec, &intent, schedulers);
 
     let mut editor = Editor::new(raw);
-    let source = if route.is_direct() {
-        ("resourceClaimName", direct_claim_name(pod, spec, route, request_uid))
-    } else {
-        ("resourceClaimTemplateName", domain.clone())
+    let claim = route.is_direct().then(|| direct_claim_name(pod, spec, route, request_uid));
+    let source = match &claim {
+        Some(name) => ("resourceClaimName", name.clone()),
+        None => ("resourceClaimTemplateName", domain.clone()),
     };
     forget_release(&mut editor);
     editor.set(&metadata_path("labels", label::DOMAIN), json!(domain));
@@ -60,7 +62,12 @@ pub fn mutate(
         editor.remove_where(GATES, |gate| gate["name"] == GATE);
     }
     affinity::require_clique(&mut editor, (route == Route::Scheduler).then_some(&domain));
-    Ok(Mutation { patch: editor.finish(), warnings: warning.into_iter().collect(), domain: Some(domain) })
+    Ok(Mutation {
+        patch: editor.finish(),
+        warnings: warning.into_iter().collect(),
+        domain: Some(domain),
+        claim,
+    })
 }
 
 pub(crate) fn no_container_qualifies() -> String {

@@ -1,17 +1,20 @@
 //! From an AdmissionReview to its answer and its log line.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
 use cliquet_api::workloads::controller_of;
+use cliquet_service::traces::{self, Subject};
 use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tracing::info;
 
 use crate::check::{Findings, check};
+use crate::metrics::{Outcome, admissions};
 use crate::mutate::{Mutation, mutate, prefer};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
@@ -108,24 +111,26 @@ impl<O: Outline + Default> Request<O> {
 
 /// Answers one review, in JSON. Only the creation of a Pod is ever changed.
 pub fn answer(body: &[u8], hook: Hook, settings: &Settings) -> Result<String, Malformed> {
-    let response = match hook {
-        Hook::Check => {
-            Request::read(body).map(|request| Response { uid: request.uid.clone(), ..judge(&request) })?
-        }
-        Hook::Mutate | Hook::Prefer => {
-            let mut request = Request::read(body)?;
-            let response = if request.creates_pod() {
-                admit(&mut request, hook, settings)?
-            } else {
-                allow(Mutation::default())
-            };
-            Response { uid: request.uid, ..response }
-        }
+    let response = respond(body, hook, settings);
+    let outcome = match &response {
+        Err(_) => Outcome::Malformed,
+        Ok(Response { allowed: false, .. }) => Outcome::Refused,
+        Ok(Response { patch: None, .. }) => Outcome::Unchanged,
+        Ok(_) => Outcome::Changed,
     };
-    Ok(format!(
-        r#"{{"apiVersion":"{API_VERSION}","kind":"AdmissionReview","response":{}}}"#,
-        to_json(&response)
-    ))
+    admissions(hook, outcome).inc();
+    let response = to_json(&response?);
+    Ok(format!(r#"{{"apiVersion":"{API_VERSION}","kind":"AdmissionReview","response":{response}}}"#))
+}
+
+fn respond(body: &[u8], hook: Hook, settings: &Settings) -> Result<Response, Malformed> {
+    if let Hook::Check = hook {
+        return Request::read(body).map(|request| Response { uid: request.uid.clone(), ..judge(&request) });
+    }
+    let mut request = Request::read(body)?;
+    let response =
+        if request.creates_pod() { admit(&mut request, hook, settings)? } else { allow(Mutation::default()) };
+    Ok(Response { uid: request.uid, ..response })
 }
 
 fn to_json(value: &impl Serialize) -> String {
@@ -133,7 +138,7 @@ fn to_json(value: &impl Serialize) -> String {
 }
 
 fn admit(request: &mut Request<OfPod>, hook: Hook, settings: &Settings) -> Result<Response, Malformed> {
-    let raw = request.object.0.take();
+    let (raw, start) = (request.object.0.take(), SystemTime::now());
     let pod =
         Pod::deserialize(&raw).map_err(|error| Malformed(format!("request.object is not a Pod: {error}")))?;
     let outcome = match hook {
@@ -144,12 +149,20 @@ fn admit(request: &mut Request<OfPod>, hook: Hook, settings: &Settings) -> Resul
     let name = name.or(pod.metadata.generate_name.as_deref()).unwrap_or_default();
     let owner = controller_of(&pod).map(|owner| format!("{}/{}", owner.kind, owner.name));
     let labels = pod.metadata.labels.iter().flatten().filter(|(key, _)| settings.log_labels.contains(key));
+    let (domain, claim) =
+        outcome.as_ref().map_or((None, None), |it| (it.domain.as_deref(), it.claim.as_deref()));
+    let is_first = outcome.as_ref().is_ok_and(|it| !it.patch.is_empty()) && request.dry_run != Some(true);
+    if let (true, Some(namespace), Some(domain), Some(claim)) = (is_first, &request.namespace, domain, claim)
+    {
+        traces::record(traces::ADMISSION, Subject { namespace, domain, pod: name, claim }, start, None);
+    }
     info!(
         uid = request.uid,
         namespace = request.namespace,
         pod = name,
         owner,
-        domain = outcome.as_ref().ok().and_then(|mutation| mutation.domain.as_deref()),
+        domain,
+        claim,
         labels = to_json(&labels.collect::<BTreeMap<_, _>>()),
         dry_run = request.dry_run.unwrap_or_default(),
         changes = outcome.as_ref().ok().map(|mutation| mutation.patch.len()),

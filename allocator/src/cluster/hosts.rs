@@ -9,6 +9,10 @@ use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState};
 
 use crate::model::{Key, Node, Pod, Resources};
 
+const NVIDIAS: &str = "left to NVIDIA's daemon";
+const UPGRADING: &str = "having the daemon replaced";
+const UNLISTED: &str = "in use";
+
 /// A position in [`Hosts`]. It may be reused, so it is good for one plan only.
 pub(crate) type HostId = usize;
 
@@ -89,6 +93,11 @@ impl Host {
         }
     }
 
+    /// Its trouble, unless that is only a sign of work.
+    pub fn sickness(&self) -> Option<&'static str> {
+        self.trouble.filter(|trouble| ![NVIDIAS, UPGRADING, UNLISTED].contains(trouble))
+    }
+
     fn find_trouble(&self) -> Option<&'static str> {
         let (Some(node), Some(status)) = (&self.node, &self.fabric) else {
             return Some("without the plugin");
@@ -104,12 +113,12 @@ impl Host {
                 FabricState::Unknown => "without a working GPU driver",
                 FabricState::Healthy | FabricState::Unhealthy => "with an unhealthy fabric",
             }),
-            _ if self.nvidia_domain().is_some() => Some("left to NVIDIA's daemon"),
-            _ if self.is_upgrading => Some("having the daemon replaced"),
+            _ if self.nvidia_domain().is_some() => Some(NVIDIAS),
+            _ if self.is_upgrading => Some(UPGRADING),
             _ if !status.prepare_error.is_empty() => Some("unable to prepare claims"),
             ImexState::Unknown => Some("without the daemon"),
             ImexState::Failed => Some("with a failed IMEX"),
-            _ if !status.unlisted.is_empty() => Some("in use"),
+            _ if !status.unlisted.is_empty() => Some(UNLISTED),
             _ => None,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cliquet_api::workloads::CONTROLLERS;
+use cliquet_api::workloads::{CONTROLLERS, Member};
 use k8s_openapi::api::core::v1::NodeSelector;
 
 use super::{Cluster, Host};
@@ -115,6 +115,26 @@ impl Cluster {
         self.members.get(domain).filter_map(|key| self.pod(key))
     }
 
+    /// The domains that the webhook has put a Pod in, whether or not they exist.
+    pub(crate) fn joined_domains(&self) -> impl Iterator<Item = &Key> {
+        self.members.keys()
+    }
+
+    /// How many live Pods a domain has of the same workload, replica and template as this one.
+    pub fn count_alike(&self, domain: &Key, one: &Member) -> usize {
+        let is_alike = |it: &Member| {
+            (&it.workload, &it.unit, &it.replica, &it.role)
+                == (&one.workload, &one.unit, &one.replica, &one.role)
+        };
+        let live = self.members(domain).filter(|pod| !pod.meta.is_deleting);
+        live.filter(|pod| pod.enrolment.as_ref().is_some_and(|it| is_alike(&it.member))).count()
+    }
+
+    /// Whether there is such an object that bears on plans.
+    pub fn has(&self, kind: Kind, key: &Key) -> bool {
+        self.get(kind, key).is_some()
+    }
+
     /// The claims for a domain from its own namespace, each with every Pod that it is made or reserved for.
     pub(crate) fn users<'a>(&'a self, domain: &'a Domain) -> impl Iterator<Item = (&'a Claim, &'a Pod)> {
         let namespace = &domain.meta.key.namespace;
@@ -145,7 +165,7 @@ impl Cluster {
     }
 
     /// Whether NVIDIA's ComputeDomain half is on.
-    pub(crate) fn has_rival(&self) -> bool {
+    pub fn has_rival(&self) -> bool {
         self.within(Kind::DeviceClass, "").next().is_some()
     }
 

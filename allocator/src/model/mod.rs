@@ -98,6 +98,11 @@ impl Kind {
             .chain((0..CONTROLLERS.len()).map(Self::Workload))
     }
 
+    /// Whether it is another project's, which a cluster may well lack.
+    pub(crate) fn is_optional(self) -> bool {
+        matches!(self, Self::Workload(_) | Self::ComputeDomainClique)
+    }
+
     /// Where the API serves it.
     pub fn resource(self) -> ApiResource {
         match self {
@@ -194,7 +199,7 @@ impl Object {
             Kind::FabricNode => typed::<Option<_>>(&value["status"])?.map(Body::Fabric),
             Kind::Clique => {
                 let spec = typed::<Option<_>>(&value["spec"])?.unwrap_or_default();
-                Some(Body::Ledger(Ledger { meta, spec }.into()))
+                Some(Body::Ledger(Ledger { meta, spec, status: typed(&value["status"])? }.into()))
             }
             Kind::ComputeDomain => Some(Body::Domain(Domain::read(meta, typed(value)?).into())),
             Kind::Pod => Pod::read(meta, &typed(value)?).map(|pod| Body::Pod(pod.into())),

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use cliquet_api::containers::channel_containers;
 use cliquet_api::intent::{BadAnnotation, Intent, waits_for_peers};
 use cliquet_api::names::{DOMAIN_FINALIZER, annotation, label};
-use cliquet_api::resources::{CliqueSpec, ComputeDomain, ComputeDomainSpec, ComputeDomainStatus};
+use cliquet_api::resources::{
+    CliqueSpec, CliqueStatus, ComputeDomain, ComputeDomainSpec, ComputeDomainStatus,
+};
 use cliquet_api::workloads::{Controller, WorkloadId};
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1 as core;
@@ -55,6 +57,7 @@ pub(super) fn gpus(slice: ResourceSlice) -> Option<(String, i64)> {
 pub(crate) struct Ledger {
     pub meta: Meta,
     pub spec: CliqueSpec,
+    pub status: Option<CliqueStatus>,
 }
 
 #[derive(Debug)]

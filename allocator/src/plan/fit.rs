@@ -72,6 +72,20 @@ fn dra_gpus<'s>(
     counts.try_fold(0i64, |sum, count| Some(sum.saturating_add(count?)))
 }
 
+/// How many of a host's GPUs these Pods have through DRA. A claim that they share counts once.
+pub(super) fn used_dra_gpus<'s>(
+    cluster: &Cluster,
+    host: &Host,
+    pods: impl Iterator<Item = &'s Shape>,
+) -> i64 {
+    let (all, mut shared) = (host.dra_gpus.values().sum(), HashSet::new());
+    let of = |pod: &'s Shape| {
+        let is_new = |source: &&'s ClaimSource| !matches!(source, ClaimSource::Named(name) if !shared.insert((&pod.namespace, name)));
+        dra_gpus(cluster, &pod.namespace, pod.claims.iter().map(|(_, it)| it).filter(is_new))
+    };
+    pods.map(of).fold(0i64, |sum, gpus| sum.saturating_add(gpus.unwrap_or(all)))
+}
+
 /// Pods and domains that are taken to be gone, by uid.
 pub(super) type Victims<'a> = HashSet<&'a str>;
 
@@ -246,16 +260,7 @@ impl<'r, 'a> Packing<'r, 'a> {
         others: impl Iterator<Item = &'s Shape>,
     ) -> Result<(), Misfit<'static>> {
         let all: i64 = host.dra_gpus.values().sum();
-        let mut shared = HashSet::new();
-        let of = |other: &'s Shape| {
-            let is_new = |source: &&'s ClaimSource| !matches!(source, ClaimSource::Named(name) if !shared.insert((&other.namespace, name)));
-            dra_gpus(
-                self.round.cluster,
-                &other.namespace,
-                other.claims.iter().map(|(_, it)| it).filter(is_new),
-            )
-        };
-        let used = others.map(of).fold(0i64, |sum, gpus| sum.saturating_add(gpus.unwrap_or(all)));
+        let used = used_dra_gpus(self.round.cluster, host, others);
         match need.dra_gpus.unwrap_or(all.max(1)) {
             wanted if wanted > all => Err(Misfit::Lacks("gpu.nvidia.com devices")),
             wanted if wanted > all - used => Err(IN_USE),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::notices::Obstacle;
 use super::timers::Timers;
-use super::{Write, preempt};
+use super::{Forecast, Write, preempt};
 use crate::cluster::{Host, HostId};
 use crate::model::{Claim, Domain, Enrolment, Key, Pod};
 
@@ -29,6 +29,8 @@ pub(super) struct Memory {
     /// Nodes that have let it down, and until when to pass them over.
     pub shunned: BTreeMap<String, (Shunned, Timestamp)>,
     pub eviction: Option<preempt::Eviction>,
+    pub queued_since: Option<Timestamp>,
+    pub forming_since: Option<Timestamp>,
     /// The purpose of a write that the API server refuses, and why.
     pub refusal: Option<(&'static str, Obstacle)>,
 }
@@ -119,6 +121,7 @@ pub(super) struct Group<'a> {
     /// The uids of the Pods that this plan tells why they wait.
     pub told: BTreeSet<String>,
     pub writes: Vec<Write>,
+    pub forecast: Forecast,
 }
 
 impl<'a> Group<'a> {
@@ -142,6 +145,7 @@ impl<'a> Group<'a> {
             barrier: None,
             told: BTreeSet::new(),
             writes: Vec::new(),
+            forecast: Forecast::default(),
         }
     }
 

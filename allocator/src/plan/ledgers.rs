@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use cliquet_api::resources::{CliqueSpec, LedgerDomain, LedgerMember, MemberIdentity};
+use cliquet_api::resources::{
+    CliqueSpec, CliqueStatus, LedgerDomain, LedgerMember, MemberIdentity, PlainCondition,
+};
 use cliquet_certs::imex::needs_signing;
 
 use super::group::Group;
-use super::notices::Obstacle;
+use super::notices::{Obstacle, listed};
 use super::round::Round;
 use super::writes;
 use crate::cluster::Host;
@@ -22,7 +24,8 @@ impl<'a> Round<'a> {
         let (hosts, ledger) = (&self.cluster.hosts, self.cluster.ledger(clique));
         let has_hosts = hosts.cliques.contains_key(clique);
         let Some(ledger) = ledger else {
-            return self.plan.writes.extend(has_hosts.then(|| writes::create_ledger(clique)));
+            let status = self.summary(clique, &CliqueSpec::default());
+            return self.plan.writes.extend(has_hosts.then(|| writes::create_ledger(clique, &status)));
         };
         if !has_hosts && ledger.spec.domains.is_empty() {
             return self.plan.writes.push(writes::delete("delete the ledger", Kind::Clique, &ledger.meta));
@@ -207,12 +210,30 @@ impl<'a> Round<'a> {
     }
 
     pub fn write_ledgers(&mut self) {
-        let drafts =
-            self.ledgers.iter().filter_map(|(clique, draft)| Some((self.cluster.ledger(clique)?, draft)));
-        // Writing a ledger is what gets its certificates signed.
-        let changed = drafts
-            .filter(|(ledger, draft)| ledger.spec != **draft || draft.domains.iter().any(needs_signing));
-        self.plan.writes.extend(changed.map(|(ledger, draft)| writes::update_ledger(ledger, draft)));
+        for (clique, draft) in &self.ledgers {
+            let (Some(ledger), status) = (self.cluster.ledger(clique), self.summary(clique, draft)) else {
+                continue;
+            };
+            // An outdated CRD drops the status, and writing it again would never end.
+            let is_stale = ledger.status.as_ref().is_some_and(|stored| *stored != status);
+            // Writing a ledger is what gets its certificates signed.
+            if ledger.spec != *draft || is_stale || draft.domains.iter().any(needs_signing) {
+                self.plan.writes.push(writes::update_ledger(ledger, draft, &status));
+            }
+        }
+    }
+
+    fn summary(&self, clique: &str, spec: &CliqueSpec) -> CliqueStatus {
+        let hosts = || self.cluster.hosts.in_clique(clique);
+        let sick: Vec<_> =
+            hosts().filter_map(|host| Some(format!("{} ({})", host.name, host.sickness()?))).collect();
+        CliqueStatus {
+            nodes: hosts().count() as u32,
+            held: hosts().filter(|host| spec.holder(&host.name).is_some()).count() as u32,
+            sick: sick.len() as u32,
+            domains: spec.domains.len() as u32,
+            conditions: vec![PlainCondition::unless("Ready", (!sick.is_empty()).then(|| listed(sick)))],
+        }
     }
 }
 

@@ -4,14 +4,17 @@ mod anchors;
 mod drain;
 mod explain;
 mod fit;
+mod forecast;
 mod group;
 mod ledgers;
 mod lifecycle;
 mod members;
+mod milestones;
 mod neighbours;
 mod nodes;
 mod notices;
 mod nvidia;
+pub mod overview;
 mod peers;
 mod place;
 mod preempt;
@@ -28,7 +31,9 @@ mod writes;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
+pub use forecast::{Forecast, forecast};
 use jiff::{SignedDuration, Timestamp};
+pub use milestones::Milestone;
 pub use notices::{Notice, Topic};
 pub use writes::{Action, Stage, Write};
 
@@ -81,6 +86,10 @@ pub struct Plan {
     pub writes: Vec<Write>,
     /// To be shown as Events.
     pub notices: Vec<Notice>,
+    /// For the metrics.
+    pub milestones: Vec<Milestone>,
+    /// Only [`forecast`] asks for these.
+    forecasts: Vec<Forecast>,
     /// When to plan again if nothing changes.
     pub wake_at: Option<Timestamp>,
 }
@@ -100,6 +109,7 @@ pub struct Planner {
     refusal: Option<(Key, Obstacle)>,
     /// Present while there are more writes than can be made.
     backlog: Option<Obstacle>,
+    is_forecast: bool,
 }
 
 impl Planner {
@@ -143,6 +153,7 @@ impl Planner {
             self.memories.iter().filter(|(_, memory)| memory.is_due(now)).map(|(key, _)| key.clone()),
         );
         let mut round = Round::new(cluster, &self.settings, now, std::mem::take(&mut self.unsettled));
+        round.is_forecast = self.is_forecast;
         cliques.iter().for_each(|clique| round.tidy_ledger(clique));
         self.postponed.extend(round.replace_daemons(&cliques, &hosts));
 

@@ -1,5 +1,7 @@
 //! What users are told.
 
+pub(super) use cliquet_api::words::{counted, listed};
+
 use super::Write;
 use crate::model::{Key, Kind, Meta};
 
@@ -65,21 +67,4 @@ impl Obstacle {
 
 pub(super) fn placed(kind: Kind, meta: &Meta, message: String) -> Notice {
     Notice { is_warning: false, ..Obstacle::new("Placed", message).about(kind, meta, Topic::Waiting) }
-}
-
-/// As in "1 node" and "2 nodes".
-pub(super) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    let count = count.try_into().unwrap_or_default();
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// The first few names, and how many more there are.
-pub(super) fn listed(names: impl IntoIterator<Item = impl ToString>) -> String {
-    const SHOWN: usize = 4;
-    let mut names = names.into_iter();
-    let shown = names.by_ref().take(SHOWN).map(|name| name.to_string()).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::group::{Group, Memory};
 use super::notices::Obstacle;
 use super::preempt::Unit;
-use super::{Plan, Settings, Topic, Write};
+use super::{Forecast, Plan, Settings, Topic, Write};
 use crate::cluster::{Cluster, HostId};
 use crate::model::{Key, Kind, Pod, Shape};
 
@@ -41,6 +41,7 @@ pub(super) struct Round<'a> {
     pub doomed: Vec<Unit<'a>>,
     /// One group at a time may have a clique drained for it.
     pub is_draining: bool,
+    pub is_forecast: bool,
 }
 
 impl<'a> Round<'a> {
@@ -62,6 +63,7 @@ impl<'a> Round<'a> {
             unsettled,
             doomed: Vec::new(),
             is_draining: false,
+            is_forecast: false,
         }
     }
 
@@ -105,6 +107,15 @@ impl<'a> Round<'a> {
     pub fn conclude(&mut self, mut group: Group<'a>) -> Option<(Key, Memory)> {
         if let Some((domain, obstacle)) = group.domain.zip(group.obstacle.as_ref()) {
             self.plan.notices.push(obstacle.about(Kind::ComputeDomain, &domain.meta, Topic::Waiting));
+        }
+        if self.is_forecast {
+            let (reason, message) = group.obstacle.take().map(|it| (it.reason, it.message)).unzip();
+            self.plan.forecasts.push(Forecast {
+                domain: group.key.clone(),
+                reason,
+                message,
+                ..group.forecast.clone()
+            });
         }
         let (uid, memory) = (group.uid(), &mut group.memory);
         let reserved = group.guarded.iter().map(|host| &self.cluster.hosts[*host]).filter(|host| {

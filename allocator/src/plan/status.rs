@@ -21,6 +21,7 @@ impl<'a> Round<'a> {
     pub fn keep_status(&mut self, group: &mut Group<'a>) {
         let Some(domain) = group.domain else { return };
         let (stored, wanted) = (domain.status.as_ref(), self.status(group, domain));
+        self.time_milestones(group, wanted.conditions.get(3).is_some_and(|peers| peers.status != "False"));
         // NVIDIA's CRD drops conditions, and writing them again would never end.
         let is_current = stored.is_some_and(|stored| {
             (stored.status, &stored.nodes) == (wanted.status, &wanted.nodes)

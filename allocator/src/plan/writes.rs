@@ -5,7 +5,7 @@ use cliquet_api::domain::generated_domain;
 use cliquet_api::names::{
     CLAIM_FINALIZER, DIRECT_CLASS, DOMAIN_FINALIZER, RESERVED_TAINT, TEMPLATE_CLASS, annotation, label,
 };
-use cliquet_api::resources::{AllocationMode, CliqueSpec, ComputeDomainStatus};
+use cliquet_api::resources::{AllocationMode, Clique, CliqueSpec, CliqueStatus, ComputeDomainStatus};
 use serde_json::{Value, json};
 
 use crate::model::{Claim, Domain, Enrolment, Key, Kind, Ledger, Meta, Node, Pod};
@@ -169,12 +169,13 @@ pub(super) fn create_template(domain: &Domain, key: &Key) -> Write {
     create("create the claim template", Kind::ResourceClaimTemplate, key, metadata, spec)
 }
 
-pub(super) fn create_ledger(clique: &str) -> Write {
-    create("create the ledger", Kind::Clique, &Key::new("", clique), json!({}), json!(CliqueSpec::default()))
+pub(super) fn create_ledger(clique: &str, status: &CliqueStatus) -> Write {
+    let ledger = Clique { status: Some(status.clone()), ..Clique::new(clique, CliqueSpec::default()) };
+    write("create the ledger", Kind::Clique, &Key::new("", clique), Action::Create(json!(ledger)))
 }
 
-pub(super) fn update_ledger(ledger: &Ledger, spec: &CliqueSpec) -> Write {
-    let patch = unchanged_since(&ledger.meta, json!({"spec": spec}));
+pub(super) fn update_ledger(ledger: &Ledger, spec: &CliqueSpec, status: &CliqueStatus) -> Write {
+    let patch = unchanged_since(&ledger.meta, json!({"spec": spec, "status": status}));
     write("update the ledger", Kind::Clique, &ledger.meta.key, Action::Merge(patch))
 }
 

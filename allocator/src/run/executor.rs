@@ -1,7 +1,10 @@
 //! Makes the planner's writes.
 
+use std::time::SystemTime;
+
 use cliquet_api::names::MANAGER;
 use cliquet_service::cluster::{CallError, Limiter};
+use cliquet_service::traces::{self, Subject};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, DynamicObject, EvictParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client};
@@ -10,8 +13,9 @@ use tracing::{debug, info, warn};
 
 use super::signer::Signer;
 use super::watches::read;
-use crate::model::{Key, Object};
-use crate::plan::{Action, Write};
+use crate::cluster::Cluster;
+use crate::model::{Key, Kind, Object};
+use crate::plan::{Action, Stage, Write};
 
 #[derive(Default)]
 pub(super) struct Answer {
@@ -21,23 +25,54 @@ pub(super) struct Answer {
     pub refusal: Option<String>,
 }
 
-pub(super) async fn send(client: &Client, limiter: &Limiter, signer: &Signer, write: &Write) -> Answer {
-    let (purpose, object) = (write.purpose, write.key.to_string());
-    let signed = signer.complete(write).await;
+pub(super) async fn send(
+    client: &Client,
+    limiter: &Limiter,
+    signer: &Signer,
+    cluster: &Cluster,
+    write: &Write,
+) -> Answer {
+    let (purpose, object, subject) = (write.purpose, write.key.to_string(), subject(cluster, write));
+    let [domain, pod, claim] =
+        [subject.domain, subject.pod, subject.claim].map(|name| (!name.is_empty()).then_some(name));
+    let (start, signed) = (SystemTime::now(), signer.complete(write).await);
     match call(client, limiter, signed.as_ref().unwrap_or(write)).await {
         Ok(written) => {
-            info!(purpose, object, "wrote");
+            info!(purpose, object, domain, pod, claim, "wrote");
+            traces::record(purpose, subject, start, None);
+            if let Some(pod) = cluster.pod(&write.key).filter(|_| write.stage == Stage::Release) {
+                traces::record("queue", subject, pod.created.into(), None);
+            }
             Answer { object: written.and_then(|it| read(write.kind, &json!(it))), refusal: None }
         }
         Err(error) if error.is_conflict() || error.is_not_found() => {
-            debug!(purpose, object, %error, "lost a race");
+            debug!(purpose, object, domain, pod, claim, %error, "lost a race");
             Answer::default()
         }
         Err(error) => {
-            warn!(purpose, object, %error, "cannot write");
+            warn!(purpose, object, domain, pod, claim, %error, "cannot write");
+            traces::record(purpose, subject, start, Some(error.to_string()));
             Answer { object: None, refusal: Some(error.to_string()) }
         }
     }
+}
+
+fn subject<'a>(cluster: &'a Cluster, write: &'a Write) -> Subject<'a> {
+    let Key { namespace, name } = &write.key;
+    let (pod, claim) = match (write.kind, &write.action) {
+        (Kind::Pod, _) => {
+            (Some(&**name), cluster.pod(&write.key).and_then(|pod| pod.enrolment.as_ref()?.claim.claim()))
+        }
+        (Kind::ResourceClaim, Action::Create(claim)) => {
+            (claim["metadata"]["ownerReferences"][0]["name"].as_str(), Some(&**name))
+        }
+        (Kind::ResourceClaim, _) => {
+            (cluster.claim(namespace, name).and_then(|it| Some(&*it.owner.as_ref()?.0)), Some(&**name))
+        }
+        _ => (None, None),
+    };
+    let domain = write.domain.as_ref().map_or("", |key| &key.name);
+    Subject { namespace, domain, pod: pod.unwrap_or_default(), claim: claim.unwrap_or_default() }
 }
 
 async fn call(client: &Client, limiter: &Limiter, write: &Write) -> Result<Option<DynamicObject>, CallError> {

@@ -6,7 +6,7 @@ pub mod metrics;
 mod signer;
 mod turns;
 pub mod uninstall;
-mod watches;
+pub mod watches;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -32,16 +32,17 @@ use crate::plan::{Planner, Settings, Write};
 const REVIEW_EVERY: Duration = Duration::from_secs(60);
 /// One operator's broken conversion webhook must not stop all placement.
 const WAIT_FOR_WORKLOADS: Duration = Duration::from_secs(10);
+/// The gauges are this fresh, unless that would take over a hundredth of the time.
+const SURVEY_EVERY: Duration = Duration::from_secs(1);
 const CALLS_IN_FLIGHT: usize = 32;
 
 /// Allocates until it is dropped. `writes_per_second` bounds the load on the API server.
 pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32, metrics: &Metrics) {
     let (mut cluster, mut planner) = (Cluster::default(), Planner::new(settings));
-    let mut watches = Watches::start(&client);
+    let mut watches = Watches::start(&client, Kind::all());
     let (mut unread, began): (BTreeSet<_>, _) = (Kind::all().collect(), Instant::now());
     while !unread.is_empty() {
-        let is_optional =
-            unread.iter().all(|kind| matches!(kind, Kind::Workload(_) | Kind::ComputeDomainClique));
+        let is_optional = unread.iter().all(|kind| kind.is_optional());
         tokio::select! {
             Some(kind) = watches.next(&mut cluster) => drop(unread.remove(&kind)),
             () = sleep_until(began + WAIT_FOR_WORKLOADS), if is_optional => {
@@ -57,6 +58,7 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
     // Timers must not jump with the wall clock.
     let (started, epoch) = (Instant::now(), Timestamp::now());
     let (mut review_at, mut retries) = (started, BTreeMap::<(Kind, Key), (Instant, Write)>::new());
+    let mut survey_at = started;
     // A plan's worth of writes takes at most a second, so that a flood of groups holds up none that is nearly placed.
     let most = writes_per_second as usize;
     loop {
@@ -70,13 +72,19 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
         let plan = planner.plan(&cluster, changed, epoch + (now - started));
         let planning = now.elapsed();
         reporter.tell(plan.notices);
-        metrics.follow(&cluster);
+        plan.milestones.into_iter().for_each(|milestone| metrics.observe(milestone));
+        let is_surveyed = now >= survey_at;
+        if is_surveyed {
+            metrics.survey(&cluster);
+            survey_at = now + SURVEY_EVERY.max((now.elapsed() - planning) * 100);
+        }
 
         let Turn { writes, deferred, held_back: mut later } = attempts.choose(plan.writes, most, now);
         debug!(writes = writes.len(), deferred = deferred.len(), ?planning, "planned");
         deferred.iter().for_each(|write| cluster.touch(write));
         planner.note_backlog((!deferred.is_empty()).then_some(writes_per_second));
-        let answers = join_all(writes.iter().map(|write| send(&client, &limiter, &signer, write))).await;
+        let answers =
+            join_all(writes.iter().map(|write| send(&client, &limiter, &signer, &cluster, write))).await;
         for (write, answer) in writes.iter().zip(answers) {
             planner.note_refusal(write, answer.refusal.as_deref());
             match answer.object {
@@ -93,7 +101,12 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
                 sleep(planning * 3).await;
             }
             let timer = plan.wake_at.map(|time| started + time.duration_since(epoch).unsigned_abs());
-            let wake_at = retries.values().map(|(at, _)| *at).chain(timer).fold(review_at, Instant::min);
+            let wake_at = retries
+                .values()
+                .map(|(at, _)| *at)
+                .chain(timer)
+                .chain((!is_surveyed).then_some(survey_at))
+                .fold(review_at, Instant::min);
             tokio::select! {
                 Some(_) = watches.next(&mut cluster) => {}
                 () = sleep_until(wake_at) => {}

@@ -42,8 +42,9 @@ impl Signer {
                 warn!(domain.namespace, domain.name, error = format!("{error:#}"), "cannot sign for IMEX");
             }
         }
-        let action = Action::Merge(json!({"metadata": patch["metadata"], "spec": spec}));
-        Some(Write { action, ..write.clone() })
+        let mut patch = patch.clone();
+        patch["spec"] = json!(spec);
+        Some(Write { action: Action::Merge(patch), ..write.clone() })
     }
 
     async fn load_key(&self) -> Result<MasterKey> {

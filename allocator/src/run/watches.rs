@@ -4,11 +4,13 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::Debug;
 
+use anyhow::{Context, Result};
 use cliquet_api::names::{NVIDIA_DAEMON_CLASS, label};
 use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
-use cliquet_service::cluster::events;
+use cliquet_service::cluster::{CallError, call, events};
 use futures::StreamExt;
-use kube::api::{ApiResource, ObjectMeta};
+use futures::future::try_join_all;
+use kube::api::{ApiResource, ListParams, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
@@ -24,8 +26,8 @@ use crate::model::{GPU_DRIVER, Kind, Object};
 /// Beyond this the watches wait, and one that falls too far behind lists again.
 const MAX_QUEUED: usize = 4096;
 
-/// Watches every kind until it is dropped.
-pub(super) struct Watches {
+/// Watches some kinds until it is dropped.
+pub struct Watches {
     events: Receiver<(Kind, Event<Object>)>,
     /// The lists that have not ended yet. A plan must never see half of one.
     lists: HashMap<Kind, Vec<Object>>,
@@ -33,9 +35,10 @@ pub(super) struct Watches {
 }
 
 impl Watches {
-    pub fn start(client: &Client) -> Self {
+    /// Starts watching.
+    pub fn start(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Self {
         let ((sender, events), mut tasks) = (channel(MAX_QUEUED), JoinSet::new());
-        for kind in Kind::all() {
+        for kind in kinds {
             match kind {
                 Kind::Pod => tasks.spawn(follow::<OfPod>(client.clone(), kind, sender.clone())),
                 _ => tasks.spawn(follow::<OfAny>(client.clone(), kind, sender.clone())),
@@ -82,10 +85,38 @@ impl Watches {
     }
 }
 
-async fn follow<O>(client: Client, kind: Kind, sender: Sender<(Kind, Event<Object>)>)
-where
-    O: Outline + Clone + Debug + Send + 'static,
-{
+/// Reads some kinds once. Unlike a watch, it fails if the server refuses.
+pub async fn snapshot(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Result<Cluster> {
+    let lists = kinds.into_iter().map(async |kind| {
+        let all = match kind {
+            Kind::Pod => list::<OfPod>(client.clone(), kind).await,
+            _ => list::<OfAny>(client.clone(), kind).await,
+        };
+        anyhow::Ok((kind, all.with_context(|| format!("cannot list {}", kind.resource().plural))?))
+    });
+    let mut cluster = Cluster::default();
+    try_join_all(lists).await?.into_iter().for_each(|(kind, all)| cluster.reset(kind, all));
+    Ok(cluster)
+}
+
+async fn list<O: Outline + Clone + Debug>(client: Client, kind: Kind) -> Result<Vec<Object>, CallError> {
+    let ((api, config), mut all) = (source::<O>(client, kind), Vec::new());
+    let Config { label_selector, field_selector, page_size: limit, .. } = config;
+    let mut page = ListParams { label_selector, field_selector, limit, ..ListParams::default() };
+    loop {
+        let list = match call(api.list(&page)).await {
+            Err(error) if error.is_not_found() && kind.is_optional() => return Ok(all),
+            list => list?,
+        };
+        all.extend(list.items.iter().filter_map(|watched| read(kind, &watched.object.0)));
+        page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
+        if page.continue_token.is_none() {
+            return Ok(all);
+        }
+    }
+}
+
+fn source<O>(client: Client, kind: Kind) -> (Api<Watched<O>>, Config) {
     let config = match kind {
         Kind::Pod => Config::default().fields("status.phase!=Succeeded,status.phase!=Failed"),
         Kind::ResourceSlice => Config::default().fields(&format!("spec.driver={GPU_DRIVER}")),
@@ -100,6 +131,14 @@ where
         Kind::ControllerRevision => Api::default_namespaced_with(client, &kind.resource()),
         _ => Api::all_with(client, &kind.resource()),
     };
+    (api, config)
+}
+
+async fn follow<O>(client: Client, kind: Kind, sender: Sender<(Kind, Event<Object>)>)
+where
+    O: Outline + Clone + Debug + Send + 'static,
+{
+    let (api, config) = source(client, kind);
     let (mut events, read) = (events(api, config), |watched: Watched<O>| read(kind, &watched.object.0));
     while let Some(event) = events.next().await {
         let event = match event {

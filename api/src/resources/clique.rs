@@ -2,10 +2,19 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::PlainCondition;
+
 /// Which domain holds which node of one clique.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "cliquet.dev", version = "v1alpha1", kind = "Clique")]
+#[kube(group = "cliquet.dev", version = "v1alpha1", kind = "Clique", status = "CliqueStatus")]
 #[kube(doc = "The ledger of one NVLink clique, named by its id. Only the allocator writes it.")]
+#[kube(printcolumn = r#"{"name": "Nodes", "type": "integer", "jsonPath": ".status.nodes"}"#)]
+#[kube(printcolumn = r#"{"name": "Held", "type": "integer", "jsonPath": ".status.held"}"#)]
+#[kube(printcolumn = r#"{"name": "Sick", "type": "integer", "jsonPath": ".status.sick"}"#)]
+#[kube(printcolumn = r#"{"name": "Domains", "type": "integer", "jsonPath": ".status.domains"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Problem", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].message", "priority": 1}"#
+)]
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 pub struct CliqueSpec {
     /// The domains that hold nodes here.
@@ -17,6 +26,22 @@ pub struct CliqueSpec {
     /// The idle nodes whose daemon is being replaced. No domain may take them meanwhile.
     #[serde(default)]
     pub upgrading: Vec<DaemonUpgrade>,
+}
+
+/// A summary for people. Nothing depends on it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CliqueStatus {
+    /// How many nodes the clique has.
+    pub nodes: u32,
+    /// How many of them a domain holds.
+    pub held: u32,
+    /// How many take no groups, for a fault or a cordon.
+    pub sick: u32,
+    /// How many domains hold nodes.
+    pub domains: u32,
+    /// `Ready`, if no node is sick.
+    pub conditions: Vec<PlainCondition>,
 }
 
 /// An outdated daemon that may be stopped.

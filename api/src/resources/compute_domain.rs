@@ -8,6 +8,12 @@ use serde::{Deserialize, Serialize};
 #[kube(group = "resource.nvidia.com", version = "v1beta1", kind = "ComputeDomain", namespaced)]
 #[kube(status = "ComputeDomainStatus", doc = "A set of Pods whose GPUs may share memory over NVLink.")]
 #[kube(printcolumn = r#"{"name": "Status", "type": "string", "jsonPath": ".status.status"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Placed", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Placed')].status"}"#
+)]
+#[kube(
+    printcolumn = r#"{"name": "Connected", "type": "string", "jsonPath": ".status.conditions[?(@.type=='PeersConnected')].status"}"#
+)]
 #[kube(printcolumn = r#"{"name": "Clique", "type": "string", "jsonPath": ".status.nodes[0].cliqueID"}"#)]
 #[kube(printcolumn = r#"{"name": "Detail", "type": "string", "jsonPath": ".status.conditions[0].message"}"#)]
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]

@@ -3,6 +3,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::PlainCondition;
+
+/// How many IMEX channels NVIDIA's driver has, unless it is loaded with another number.
+pub const DEFAULT_CHANNEL_COUNT: u32 = 2048;
+
 /// Empty: a FabricNode only reports.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "cliquet.dev", version = "v1alpha1", kind = "FabricNode", status = "FabricNodeStatus")]
@@ -10,6 +15,15 @@ use serde::{Deserialize, Serialize};
 #[kube(printcolumn = r#"{"name": "Clique", "type": "string", "jsonPath": ".status.clique"}"#)]
 #[kube(printcolumn = r#"{"name": "Fabric", "type": "string", "jsonPath": ".status.fabric.state"}"#)]
 #[kube(printcolumn = r#"{"name": "IMEX", "type": "string", "jsonPath": ".status.imex.state"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Driver", "type": "string", "jsonPath": ".status.driver.version", "priority": 1}"#
+)]
+#[kube(
+    printcolumn = r#"{"name": "Address", "type": "string", "jsonPath": ".status.address", "priority": 1}"#
+)]
+#[kube(
+    printcolumn = r#"{"name": "Problem", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].message"}"#
+)]
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 pub struct FabricNodeSpec {}
 
@@ -21,6 +35,10 @@ pub struct FabricNodeStatus {
     pub clique: String,
     /// The health of the fabric.
     pub fabric: FabricHealth,
+    /// What is installed on the node.
+    pub driver: DriverFacts,
+    /// `Ready`, if the node can serve a domain, and `FabricHealthy`.
+    pub conditions: Vec<PlainCondition>,
     /// The address of the daemon, or empty if it has not been heard from.
     pub address: String,
     /// The daemon's public key, in PEM, for domains that use mutual TLS.
@@ -41,6 +59,20 @@ pub struct FabricNodeStatus {
     /// When a Prepare that had failed last became possible, so that its Pod can be woken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unblocked_at: Option<MicroTime>,
+}
+
+/// What is installed on a node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DriverFacts {
+    /// The version of NVIDIA's driver, or empty while NVML cannot be read.
+    pub version: String,
+    /// How many IMEX channels it has, if it says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channel_count: Option<u32>,
+    /// What `/etc/containerd` sets `enable_cdi` to, if it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub containerd_cdi: Option<bool>,
 }
 
 /// A domain that NVIDIA's daemon serves on this node.

@@ -84,6 +84,11 @@ impl Controller {
         if facts::is_at_rest(object) { Vec::new() } else { (self.roles)(object) }
     }
 
+    /// What [`Member::replica`] would be for the Pods of a role's replica with this number.
+    pub fn replica_name(&self, object: &Value, role: &Role, number: u32) -> String {
+        table::replica_name(self.kind, object, role, number)
+    }
+
     /// Whether a role's Pods belong to a larger workload, as those of a JobSet's Job do.
     pub fn is_nested(&self, role: &Role) -> bool {
         let pod = Pod { metadata: role.template.metadata.clone().unwrap_or_default(), ..Pod::default() };

@@ -223,6 +223,20 @@ pub(super) fn other_member<'a>(pod: &PodFacts<'a>) -> (&'a str, Member) {
     }
 }
 
+pub(super) fn replica_name(kind: &str, object: &Value, role: &Role, number: u32) -> String {
+    let is_multi_host = |group: &Value| group["groupName"] == role.unit && count(&group["numOfHosts"], 1) > 1;
+    match kind {
+        "LeaderWorkerSet" | "JobSet" => number.to_string(),
+        "RayCluster" if items(&object["spec"]["workerGroupSpecs"]).any(is_multi_host) => number.to_string(),
+        "PodCliqueSet" if role.unit.is_empty() => number.to_string(),
+        "PodCliqueSet" => {
+            let copies = (role.replicas / count(&object["spec"]["replicas"], 1).max(1)).max(1);
+            format!("{}-{}", number / copies, number % copies)
+        }
+        _ => String::new(),
+    }
+}
+
 fn replicated_role(owner: &Value) -> Role {
     role("", &owner["spec"]["template"], count(&owner["spec"]["replicas"], 1))
 }

@@ -221,7 +221,7 @@ fn only(object: &Value, keys: &[&str]) -> Value {
 }
 
 /// Helm writes a null for a value that is not set, and Kubernetes takes it as absent.
-fn drop_nulls(value: &mut Value) {
+pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(members) => members.retain(|_, member| {
             drop_nulls(member);

@@ -63,6 +63,9 @@ terminationMessagePolicy: FallbackToLogsOnError
 env:
   - {name: CLIQUET_LOG, value: {{ $root.Values.logLevel }}}
   - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+  {{- if and ($root.Values.tracing).endpoint (ne $name "daemon") }}
+  - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote $root.Values.tracing.endpoint }}}
+  {{- end }}
 {{- end }}
 
 {{- define "cliquet.probes" -}}

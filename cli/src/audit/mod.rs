@@ -19,7 +19,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use self::findings::{Channels, Snapshot, findings};
-use crate::cluster::{Target, list};
+use crate::cluster::{Target, is_name, list};
 use crate::output::{Format, print};
 
 /// Longer than any chain of owners that does not loop.
@@ -27,17 +27,13 @@ const MAX_OWNERS: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Look at every namespace, even if one is named
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
     /// Print the findings for a program to read
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
-    let namespace = target.namespace.as_deref().filter(|_| !options.all_namespaces);
-    let found = findings(&read(&target.connect().await?, namespace).await?);
+    let found = findings(&read(&target.connect().await?, target.only_namespace()).await?);
     print(
         &options
             .output
@@ -116,10 +112,7 @@ impl Owners<'_> {
         let [version, kind, name, uid] =
             ["apiVersion", "kind", "name", "uid"].map(|it| reference[it].as_str().unwrap_or_default());
         // Anyone who writes a Pod chooses these, and they become a path.
-        let is_plain = |text: &str| {
-            !text.contains("..") && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
-        };
-        if !self.objects.contains_key(uid) && version.splitn(2, '/').chain([name]).all(is_plain) {
+        if !self.objects.contains_key(uid) && version.splitn(2, '/').chain([name]).all(is_name) {
             let mut owner = None;
             if let Some(resource) = self.resource(version, kind).await? {
                 let api = Api::<DynamicObject>::namespaced_with(

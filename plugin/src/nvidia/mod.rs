@@ -18,6 +18,7 @@ use tracing::{info, warn};
 
 pub(crate) use self::files::NvidiaFiles;
 use crate::heal::{DOUBT_FOR, SWEEP_EVERY, claims_of_pods};
+use crate::kubelet::dra::Claim;
 use crate::node::Node;
 use crate::{kubelet, prepare, publish};
 
@@ -88,7 +89,7 @@ async fn forget_leaked_claims(node: &Arc<Node>, suspects: &BTreeSet<String>) -> 
     let claims: BTreeSet<_> = node.read(|state| state.inherited.keys().cloned().collect());
     let unused = &claims - &claims_of_pods(node).await?;
     for uid in unused.intersection(suspects) {
-        prepare::unprepare(node, uid).await?;
+        prepare::unprepare(node, &Claim { uid: uid.clone(), ..Claim::default() }).await?;
     }
     Ok(&unused - suspects)
 }

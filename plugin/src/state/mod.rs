@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use claims::{Disk, Outcome, Ticket};
 use cliquet_api::domain::short_hash;
 use cliquet_api::resources::{
-    CliqueSpec, FabricHealth, FabricNodeStatus, FabricState, LedgerDomain, LedgerMember, MemberIdentity,
+    CliqueSpec, DriverFacts, FabricHealth, FabricNodeStatus, FabricState, LedgerDomain, LedgerMember,
+    MemberIdentity,
 };
 use cliquet_daemon::protocol::{Credentials, Desired, Health, Report, Request, Seat};
 use jiff::Timestamp;
@@ -32,6 +33,8 @@ pub struct Reading {
 pub struct NodeState {
     /// `None` until NVML has been asked.
     pub reading: Option<Reading>,
+    /// What is installed on the node.
+    pub driver: DriverFacts,
     /// The ledger of [`NodeState::clique`], once it has been read.
     pub ledger: Option<CliqueSpec>,
     /// The daemon's last report, while it is connected.
@@ -125,6 +128,11 @@ impl NodeState {
     /// The clique whose ledger counts, or empty.
     pub fn clique(&self) -> &str {
         &self.clique
+    }
+
+    /// The name of a domain that the ledger lists.
+    pub(crate) fn domain_name(&self, uid: &str) -> Option<String> {
+        Some(self.ledger.as_ref()?.domain(uid)?.name.clone())
     }
 
     /// What the daemon is asked.

@@ -1,7 +1,9 @@
 //! What the node tells others.
 
 use cliquet_api::names::annotation::WAIT_FOR_PEERS;
-use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState, ImexStatus, InheritedDomain};
+use cliquet_api::resources::{
+    FabricNodeStatus, FabricState, ImexState, ImexStatus, InheritedDomain, PlainCondition,
+};
 use cliquet_daemon::protocol::Health;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -63,12 +65,22 @@ impl NodeState {
     pub fn status(&self) -> FabricNodeStatus {
         let listed = self.entry().map(|(domain, _)| domain.uid.as_str());
         let damaged = self.prepared.iter().filter(|(_, record)| record.is_none());
+        let (fabric, imex) = (self.fabric.clone().unwrap_or_default(), self.imex_status());
+        let unwell = (fabric.state != FabricState::Healthy).then(|| fabric.reason.clone());
+        let has_no_imex = matches!(imex.state, ImexState::Failed | ImexState::Unknown);
+        let unable = self.inability().map(|why| format!("the plugin {why}"));
+        let problem = unable.or(unwell.clone()).or(has_no_imex.then(|| imex.reason.clone()));
         FabricNodeStatus {
             clique: self.clique.clone(),
-            fabric: self.fabric.clone().unwrap_or_default(),
+            fabric,
+            driver: self.driver.clone(),
+            conditions: vec![
+                PlainCondition::unless("Ready", problem),
+                PlainCondition::unless("FabricHealthy", unwell),
+            ],
             address: self.daemon.as_ref().map(|report| report.address.to_string()).unwrap_or_default(),
             public_key: self.daemon.as_ref().map(|report| report.public_key.clone()).unwrap_or_default(),
-            imex: self.imex_status(),
+            imex,
             unlisted: self
                 .holders()
                 .into_iter()
@@ -111,7 +123,7 @@ impl NodeState {
         }
     }
 
-    fn imex_status(&self) -> ImexStatus {
+    pub(crate) fn imex_status(&self) -> ImexStatus {
         let (domain, slot) = self.running().map(|seat| (seat.domain.clone(), seat.slot)).unwrap_or_default();
         let (mut connected, mut unreachable) = (Vec::new(), Vec::new());
         let (state, reason) = match self.daemon.as_ref().map(|report| &report.health) {

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use cliquet_simulation::build::Json;
+use serde_json::Value;
 
 use crate::Lab;
 
@@ -23,6 +24,20 @@ impl Lab {
         let output = self.try_run("bash", &["-c", &whole]).unwrap();
         let (text, code) = output.rsplit_once('\n').unwrap();
         (code.parse().unwrap(), text.to_owned())
+    }
+
+    /// Runs `kubectl cliquet` in the namespace, and gives its exit code and its JSON.
+    #[track_caller]
+    pub fn cliquet(&self, arguments: &str) -> (i32, Value) {
+        let (code, output) = self.shell(&format!("kubectl cliquet {arguments} -n $NS -o json"));
+        (code, serde_json::from_str(&output).unwrap_or_else(|_| panic!("{output}")))
+    }
+
+    /// Saves objects in one file, and gives its path.
+    pub fn file_of(&self, objects: &[Value]) -> String {
+        let path = self.state.join("manifests.yaml");
+        std::fs::write(&path, cliquet_inject::to_yaml(objects)).unwrap();
+        path.display().to_string()
     }
 
     /// The value of one series of one of Cliquet's Pods, if it has that.
@@ -65,7 +80,7 @@ impl Lab {
     /// The name of one of Cliquet's Pods on a node.
     pub fn component_on(&self, component: &str, node: &str) -> String {
         let prefix = format!("cliquet-{component}");
-        let is_it = |pod: &serde_json::Value| pod.name().starts_with(&prefix) && crate::node_of(pod) == node;
+        let is_it = |pod: &Value| pod.name().starts_with(&prefix) && crate::node_of(pod) == node;
         self.until("the component is there", || self.list_in("cliquet-system", "Pod").into_iter().find(is_it))
             .name()
             .to_owned()

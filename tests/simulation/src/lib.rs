@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod controllers;
+pub mod docs;
 pub mod light_node;
 pub mod schedule;
 pub mod world;

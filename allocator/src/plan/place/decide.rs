@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::cluster::Host;
 use crate::model::{Pod, Shape};
+use crate::plan::Forecast;
 use crate::plan::fit::{Need, Outlook, Packing, Victims};
 use crate::plan::group::{Chooser, Group, Member};
 use crate::plan::notices::{Obstacle, counted, listed};
@@ -32,6 +33,22 @@ pub(super) struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
+    pub fn forecast(&self) -> Forecast {
+        let awaited = self.awaited.iter().copied().filter(|_| self.draining.is_none());
+        let hosts: Vec<_> = self.seats.iter().map(|seat| seat.host).chain(awaited).collect();
+        Forecast {
+            clique: hosts.first().map(|host| host.clique().to_owned()),
+            nodes: hosts.iter().map(|host| host.name.clone()).collect(),
+            victims: self
+                .victims
+                .iter()
+                .flat_map(|unit| &unit.pods)
+                .map(|pod| pod.meta.key.to_string())
+                .collect(),
+            ..Forecast::default()
+        }
+    }
+
     fn seat(&mut self, seats: &[(&Need<'a>, &'a Host)]) {
         let seat = |(need, host): &(&Need<'a>, &'a Host)| Seat {
             host,

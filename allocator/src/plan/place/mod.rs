@@ -50,7 +50,7 @@ impl<'a> Round<'a> {
             return self.hold_up_all(group, &Obstacle::new("MixedPlacement", message));
         }
         let size = size(self.cluster, &group.counted);
-        let is_due = group.is_placed || is_complete(group, &size);
+        let is_due = group.is_placed || self.is_forecast || is_complete(group, &size);
         let needs = self.needs(group, &size);
         // The end of a Pod wakes every pending Pod in the cluster, so its node must be guarded before that.
         if !needs.is_empty() {
@@ -63,6 +63,9 @@ impl<'a> Round<'a> {
             !group.is_placed && group.memory.timers.has_passed(since + self.settings.backfill_patience)
         });
         let decision = self.decide(group, &needs, size.is_known, is_due, is_starving);
+        if self.is_forecast {
+            group.forecast = decision.forecast();
+        }
         self.carry_out(group, domain, decision, &size);
     }
 
@@ -179,8 +182,9 @@ impl<'a> Round<'a> {
         }
         for (pod, obstacle) in &held_up {
             // Nodes that are on their way out of another domain mostly come free before an Event would be read.
-            let is_passing =
-                obstacle.reason == "RoomComing" && !group.memory.timers.has_held("room coming", QUIET / 2);
+            let is_passing = obstacle.reason == "RoomComing"
+                && !self.is_forecast
+                && !group.memory.timers.has_held("room coming", QUIET / 2);
             if !is_passing {
                 self.hold_up(group, pod, obstacle);
             }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::figures::{Sample, heading};
 
 /// Long enough for the writes that follow the last Pod's start.
-const AFTERMATH: Duration = Duration::from_secs(3);
+const AFTERMATH: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug)]
 enum Way {
@@ -42,35 +42,37 @@ fn start(lab: &Lab, pods: usize, objects: &[Value]) -> [f64; 3] {
     stages.map(|(_, time)| time)
 }
 
-fn measure(way: Way, nodes: &[Value]) -> ([f64; 3], Traffic) {
-    let lab = Lab::enter();
+fn measure(lab: &Lab, way: Way, nodes: &[Value]) -> ([f64; 3], Traffic) {
     let group = |template| stateful_set("group", nodes.len(), &template);
     let objects = match way {
         Way::Plain => vec![group(plain(4))],
         Way::Annotated | Way::AnnotatedWithSlowImex => vec![group(indexed(0, 4))],
         Way::HandWritten => vec![hand_written("mine", 0, "Single"), group(claiming("mine-channel"))],
     };
-    if let Way::AnnotatedWithSlowImex = way {
-        nodes.iter().for_each(|node| drop(lab.set_standin(node.name(), "imex", "start_delay_ms=2000")));
-    }
-    // Removing the last run's namespace takes many writes.
-    lab.wait("the last run has gone", || {
-        lab.list("Namespace").iter().all(|it| it["status"]["phase"] == "Active")
-    });
-    lab.traffic_of(|| {
+    let slow = nodes.iter().filter(|_| matches!(way, Way::AnnotatedWithSlowImex));
+    let cures: Vec<_> =
+        slow.map(|node| lab.set_standin(node.name(), "imex", "start_delay_ms=2000")).collect();
+    let result = lab.traffic_of(|| {
         // Kubelet looks at its containers once a second, so each run should meet it at another moment.
-        std::thread::sleep(Duration::from_millis(500 + fastrand::u64(..1000)));
-        (start(&lab, nodes.len(), &objects), std::thread::sleep(AFTERMATH)).0
-    })
+        std::thread::sleep(Duration::from_millis(fastrand::u64(..1000)));
+        (start(lab, nodes.len(), &objects), std::thread::sleep(AFTERMATH)).0
+    });
+    cures.iter().for_each(|cure| cure());
+    lab.clear();
+    lab.delete_all("ComputeDomain");
+    lab.wait("the domain has gone", || lab.list("ComputeDomain").is_empty());
+    lab.until_quiet();
+    result
 }
 
 pub fn run() {
-    let nodes = Lab::enter().list("Node");
+    let lab = Lab::enter();
+    let nodes = lab.list("Node");
     let (pods, ways) =
         (nodes.len(), [Way::Plain, Way::Annotated, Way::HandWritten, Way::AnnotatedWithSlowImex]);
     let mut runs = ways.map(|_| Vec::new());
     for _ in 0..if pods > 4 { 5 } else { 11 } {
-        runs.iter_mut().zip(ways).for_each(|(runs, way)| runs.push(measure(way, &nodes)));
+        runs.iter_mut().zip(ways).for_each(|(runs, way)| runs.push(measure(&lab, way, &nodes)));
     }
     let stage = |way: usize, stage: usize| Sample::from_iter(runs[way].iter().map(|(times, _)| times[stage]));
     let writes = |way: usize| {

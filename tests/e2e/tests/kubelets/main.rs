@@ -1,11 +1,13 @@
 //! Cliquet as installed by its chart, on 2 racks of 2 real kubelets.
 
 mod admission;
+mod diagnosis;
 mod domains;
 mod faults;
 mod hand_written;
 mod healing;
 mod migration;
+mod monitoring;
 mod platforms;
 mod releases;
 mod status;
@@ -49,4 +51,12 @@ fn await_admissions(lab: &Lab) {
     lab.wait("Pods are admitted steadily", || {
         (0..10).all(|_| (std::thread::sleep(Duration::from_millis(50)), admits()).1)
     });
+}
+
+/// Runs IMEX as a service of the host would, until the test ends.
+fn start_hosts_imex(lab: &Lab, node: &'static str) {
+    let config = "DAEMONIZE=0\\nIMEX_NODE_CONFIG_FILE=/tmp/nodes\\nIMEX_CMD_ENABLED=1\\n";
+    let start = "setsid -f /run/nvidia/driver/usr/bin/nvidia-imex -c /tmp/imex.cfg >/dev/null 2>&1";
+    lab.in_node(node, &format!("echo {node} >/tmp/nodes; printf '{config}' >/tmp/imex.cfg; {start}"));
+    lab.defer(move |lab| drop(lab.in_node(node, "pkill -f '^/run/nvidia/driver/usr/bin/nvidia-imex'; true")));
 }

@@ -75,10 +75,7 @@ fn c6_a_domain_forms_with_no_dns_and_its_daemons_know_no_resolver_to_ask() {
 #[test]
 fn c12_a_hosts_own_imex_is_named_and_keeps_groups_away_until_it_stops() {
     let (lab, node) = (Lab::enter(), "rack2-node1");
-    let config = "DAEMONIZE=0\\nIMEX_NODE_CONFIG_FILE=/tmp/nodes\\nIMEX_CMD_ENABLED=1\\n";
-    let start = "setsid -f /run/nvidia/driver/usr/bin/nvidia-imex -c /tmp/imex.cfg >/dev/null 2>&1";
-    lab.in_node(node, &format!("echo {node} >/tmp/nodes; printf '{config}' >/tmp/imex.cfg; {start}"));
-    lab.defer(move |lab| drop(lab.in_node(node, "pkill -f '^/run/nvidia/driver/usr/bin/nvidia-imex'; true")));
+    start_hosts_imex(&lab, node);
     lab.told("Node", node, "stop and mask nvidia-imex.service");
     lab.create(&pod("p", &on(node, indexed(0, 4))));
     lab.told("Pod", "p", "needs 1 node");

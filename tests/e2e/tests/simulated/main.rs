@@ -2,10 +2,12 @@
 
 mod changes;
 mod differential;
+mod forecast;
 mod formation;
 mod neighbours;
 mod node;
 mod queue;
+mod traces;
 mod workloads;
 
 use std::collections::BTreeSet;

@@ -2,7 +2,10 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release -p cliquet-webhook -p cliquet-allocator -p cliquet-plugin -p cliquet-daemon
+RUN cargo build --locked --release -p cliquet-webhook -p cliquet-allocator -p cliquet-plugin -p cliquet-daemon -p kubectl-cliquet
+
+FROM scratch AS cli
+COPY --from=build /source/target/release/kubectl-cliquet /
 
 FROM debian:trixie-slim
 COPY --from=build /source/target/release/cliquet-webhook /source/target/release/cliquet-allocator \

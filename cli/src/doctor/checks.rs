@@ -1,0 +1,187 @@
+//! What each check of the control plane finds. No I/O.
+
+use cliquet_api::names::{DIRECT_CLASS, NVIDIA_DAEMON_CLASS, POD_CLAIM, TEMPLATE_CLASS};
+use cliquet_api::words::{counted, listed};
+use cliquet_certs::bundle_expiry;
+use cliquet_service::cluster::CallError;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+
+use super::facts::Facts;
+use super::{Finding, Findings, nodes};
+use crate::cluster::component;
+use crate::explain::cures::cure;
+use crate::output::span;
+
+const INSTALL: &str = "Install Cliquet's chart, or run helm upgrade to bring back what was deleted.";
+/// Our own certificates are replaced four months before they end, and cert-manager's by default one month.
+const RENEWAL_IS_LATE: i64 = 14 * 86_400;
+/// Twice the Lease's term, since this machine's clock may be off.
+const LEASE_IS_STALE: i64 = 30;
+
+type Check = for<'a> fn(&'a Facts, Timestamp) -> Findings<'a>;
+
+pub const CHECKS: [(&str, Check); 13] = [
+    ("Kubernetes", kubernetes),
+    ("Installation", installation),
+    ("Rival driver", rival),
+    ("Allocator", allocator),
+    ("Webhook", webhook),
+    ("Certificate", certificate),
+    ("Node Pods", nodes::pods),
+    ("GPU driver", nodes::driver),
+    ("CDI", nodes::cdi),
+    ("IMEX binaries", nodes::imex_binaries),
+    ("Other IMEX", nodes::other_imex),
+    ("IMEX", nodes::imex),
+    ("Fabric", nodes::fabric),
+];
+
+/// The first numbers of a version such as `v1.34.2-eks-1`.
+pub fn numbers(version: &str) -> [u32; 3] {
+    let mut parts = version.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok());
+    [(); 3].map(|()| parts.next().unwrap_or_default())
+}
+
+pub fn is_ready(pod: &Pod) -> bool {
+    pod.status
+        .iter()
+        .flat_map(|it| &it.conditions)
+        .flatten()
+        .any(|it| it.type_ == "Ready" && it.status == "True")
+}
+
+/// Why a Pod is not ready, as far as its status says.
+pub fn trouble(pod: &Pod) -> String {
+    let containers = pod.status.iter().flat_map(|it| &it.container_statuses).flatten();
+    let mut waiting = containers.filter_map(|it| it.state.as_ref()?.waiting.as_ref()?.reason.clone());
+    let phase = pod.status.as_ref().and_then(|it| it.phase.clone()).filter(|phase| phase != "Running");
+    waiting.next().or(phase).unwrap_or_else(|| "not ready".to_owned())
+}
+
+fn kubernetes(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    let version = &facts.version;
+    if numbers(version) < [1, 34, 0] {
+        return Ok(vec![Finding::fail(
+            format!("the API server is {version}"),
+            "Upgrade the cluster to 1.34 or later.",
+        )]);
+    }
+    nodes::kubelets(facts, format!("the API server is {version}, and no kubelet is older than 1.34.2"))
+}
+
+fn installation(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    if facts.fabric.as_ref().is_err_and(CallError::is_not_found) {
+        return Ok(vec![Finding::fail("the cluster has no FabricNode CRD", INSTALL)]);
+    }
+    let classes: Vec<_> = facts.classes.as_ref()?.iter().map(ResourceExt::name_any).collect();
+    let missing: Vec<_> = [DIRECT_CLASS, TEMPLATE_CLASS]
+        .into_iter()
+        .filter(|it| !classes.iter().any(|name| name == it))
+        .collect();
+    Ok(vec![match missing.is_empty() {
+        true => Finding::pass("the CRDs and DeviceClasses are there"),
+        false => Finding::fail(format!("there is no DeviceClass {}", listed(missing)), INSTALL),
+    }])
+}
+
+fn rival(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    Ok(vec![match facts.classes.as_ref()?.iter().any(|class| class.name_any() == NVIDIA_DAEMON_CLASS) {
+        true => Finding::fail(
+            format!(
+                "NVIDIA's ComputeDomain driver is on, as the DeviceClass {NVIDIA_DAEMON_CLASS} shows, so Cliquet places nothing"
+            ),
+            cure("RivalDriver").unwrap_or_default(),
+        ),
+        false => Finding::pass("NVIDIA's ComputeDomain driver is off"),
+    }])
+}
+
+/// How a Deployment's Pods are, and the command that tells more.
+fn replicas<'a>(facts: &'a Facts, name: &str) -> Result<(String, String), &'a CallError> {
+    let all = facts.pods.as_ref()?;
+    let pods: Vec<_> = all.iter().filter(|pod| component(*pod) == name).collect();
+    let unready = pods
+        .iter()
+        .filter(|pod| !is_ready(pod))
+        .map(|pod| format!("; {} is {}", pod.name_any(), trouble(pod)));
+    let ready = pods.iter().filter(|pod| is_ready(pod)).count();
+    let namespace =
+        all.first().and_then(ResourceExt::namespace).unwrap_or_else(|| "cliquet-system".to_owned());
+    Ok((
+        format!("{ready} of {} ready{}", counted(pods.len(), "replica"), unready.collect::<String>()),
+        format!("kubectl -n {namespace} describe deployment cliquet-{name}"),
+    ))
+}
+
+fn allocator(facts: &Facts, now: Timestamp) -> Findings<'_> {
+    let (leases, (replicas, command)) = (facts.leases.as_ref()?, replicas(facts, "allocator")?);
+    let leader = leases.iter().filter_map(|lease| lease.spec.as_ref()).find_map(|lease| {
+        let is_fresh = now.duration_since(lease.renew_time.as_ref()?.0).as_secs() < LEASE_IS_STALE;
+        lease.holder_identity.as_ref().filter(|holder| is_fresh && !holder.is_empty())
+    });
+    Ok(vec![match leader {
+        Some(leader) => Finding::pass(format!("{leader} leads; {replicas}")),
+        None => Finding::fail(
+            format!("no allocator leads, so no group is placed; {replicas}"),
+            format!("Bring a replica up. See: {command}"),
+        ),
+    }])
+}
+
+fn webhook(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    let unknown = || ("its Pods cannot be read".to_owned(), "the Deployment cliquet-webhook".to_owned());
+    let (replicas, command) = replicas(facts, "webhook").unwrap_or_else(|_| unknown());
+    let has_claim = |pod: &Pod| {
+        pod.spec.iter().flat_map(|it| &it.resource_claims).flatten().any(|it| it.name == POD_CLAIM)
+    };
+    Ok(vec![match &facts.trial {
+        Ok(pod) if has_claim(pod) => {
+            Finding::pass(format!("an annotated Pod would get its claim; {replicas}"))
+        }
+        Ok(_) => Finding::fail(
+            "an annotated Pod would be admitted without its claim, as the webhook is not called",
+            INSTALL,
+        ),
+        Err(error) if error.to_string().contains("x509") => Finding::fail(
+            format!("the API server does not trust it: {error}"),
+            "Make the caBundle of the MutatingWebhookConfiguration cliquet-webhook the CA of the certificate in webhook.tls.",
+        ),
+        Err(error)
+            if matches!(error, CallError::Unanswered(_))
+                || error.to_string().contains("index.cliquet.dev") =>
+        {
+            Finding::fail(
+                format!("annotated Pods are refused; {replicas}: {error}"),
+                format!("Bring a replica up, and let the API server reach its port 8443. See: {command}"),
+            )
+        }
+        Err(error) => return Err(error),
+    }])
+}
+
+fn certificate(facts: &Facts, now: Timestamp) -> Findings<'_> {
+    const RENEW: &str = "Renew the Secret in webhook.tls, or if Cliquet issues its own, see the webhook's log for why it cannot.";
+    let hooks = facts.webhooks.as_ref()?.iter().flat_map(|it| &it.webhooks).flatten();
+    let authority =
+        hooks.map(|hook| bundle_expiry(&hook.client_config.ca_bundle.as_ref()?.0)).min().flatten();
+    let Some(authority) = authority.map(|time| time.unix_timestamp()) else {
+        return Ok(vec![Finding::fail(
+            "the MutatingWebhookConfiguration cliquet-webhook is missing, or has no CA",
+            format!("{INSTALL} With a certificate of your own, set webhook.tls.caBundle."),
+        )]);
+    };
+    let (what, end) = match facts.serving_expiry.filter(|serving| *serving < authority) {
+        Some(serving) => ("the serving certificate", serving),
+        None => ("the CA", authority),
+    };
+    Ok(vec![match end - now.as_second() {
+        left @ ..=0 => Finding::fail(format!("{what} expired {} ago", span(-left)), RENEW),
+        left @ ..RENEWAL_IS_LATE => Finding::warn(format!("{what} expires in {}", span(left)), RENEW),
+        left if facts.serving_expiry.is_none() => {
+            Finding::pass(format!("{what} expires in {}; no replica told of its own", span(left)))
+        }
+        left => Finding::pass(format!("{what} expires in {}", span(left))),
+    }])
+}

@@ -1,0 +1,86 @@
+//! What `doctor` reads. Each part may be refused by itself.
+
+use std::fmt::Debug;
+
+use anyhow::{Context, Result};
+use cliquet_api::names::annotation::{CONTAINERS, INDEX};
+use cliquet_api::resources::FabricNode;
+use cliquet_service::cluster::{CallError, call};
+use futures::future::join_all;
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::resource::v1::DeviceClass;
+use kube::api::{ListParams, PostParams};
+use kube::core::Request;
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::cluster::{component, list_some, own};
+
+const EXPIRY: &str = "cliquet_certificate_expiry_timestamp_seconds ";
+
+pub type Read<T> = Result<T, CallError>;
+
+pub struct Facts {
+    pub version: String,
+    pub nodes: Read<Vec<Node>>,
+    pub fabric: Read<Vec<FabricNode>>,
+    pub classes: Read<Vec<DeviceClass>>,
+    /// Cliquet's own.
+    pub pods: Read<Vec<Pod>>,
+    pub leases: Read<Vec<Lease>>,
+    pub webhooks: Read<Vec<MutatingWebhookConfiguration>>,
+    /// What admission would make of an annotated Pod.
+    pub trial: Read<Pod>,
+    /// When the first of the certificates that the webhook's replicas serve expires, if they could be asked.
+    pub serving_expiry: Option<i64>,
+}
+
+pub async fn all<K>(client: &Client, fields: &str) -> Read<Vec<K>>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    list_some(&Api::all(client.clone()), ListParams::default().fields(fields), |_| true).await
+}
+
+impl Facts {
+    pub async fn read(client: &Client) -> Result<Self> {
+        let version = call(client.apiserver_version()).await.context("cannot reach the cluster")?.git_version;
+        let (nodes, fabric, classes, pods, leases, webhooks, trial) = tokio::join!(
+            all(client, ""),
+            all(client, ""),
+            all(client, ""),
+            own::<Pod>(client),
+            all(client, "metadata.name=cliquet-allocator"),
+            all(client, "metadata.name=cliquet-webhook"),
+            try_admission(client),
+        );
+        let replicas = pods.iter().flatten().filter(|pod| component(*pod) == "webhook");
+        let serving_expiry =
+            join_all(replicas.map(|pod| serving_expiry(client, pod))).await.into_iter().flatten().min();
+        Ok(Self { version, nodes, fabric, classes, pods, leases, webhooks, trial, serving_expiry })
+    }
+}
+
+/// A dry run, which stores nothing. The Pod meets the strictest Pod Security level.
+async fn try_admission(client: &Client) -> Read<Pod> {
+    let security = json!({"runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}});
+    let container = json!({"name": "main", "image": "none", "securityContext": security});
+    let annotations = json!({INDEX: "0", CONTAINERS: "main"});
+    let pod = json!({"metadata": {"generateName": "cliquet-doctor-", "annotations": annotations}, "spec": {"containers": [container]}});
+    let pod = serde_json::from_value(pod).expect("it is a Pod");
+    call(
+        Api::default_namespaced(client.clone())
+            .create(&PostParams { dry_run: true, ..PostParams::default() }, &pod),
+    )
+    .await
+}
+
+async fn serving_expiry(client: &Client, pod: &Pod) -> Option<i64> {
+    let pods = Request::new(Pod::url_path(&(), pod.metadata.namespace.as_deref()));
+    let request = pods.get_subresource("proxy/metrics", &format!("{}:8080", pod.name_any())).ok()?;
+    let metrics = call(client.request_text(request)).await.ok()?;
+    metrics.lines().find_map(|line| line.strip_prefix(EXPIRY)?.parse().ok()).filter(|time| *time > 0)
+}

@@ -1,0 +1,269 @@
+//! What each check of the nodes finds. Nodes with the same fault share a finding. No I/O.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState};
+use cliquet_api::words::{counted, listed};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, NodeSystemInfo};
+use kube::ResourceExt;
+
+use super::checks::{is_ready, numbers, trouble};
+use super::facts::Facts;
+use super::{Finding, Findings};
+use crate::cluster::component;
+use crate::explain::cures::cure;
+
+/// The first whose IMEX takes names in its node list.
+const OLDEST_DRIVER: [u32; 3] = [570, 158, 1];
+/// Parts of the daemon's reasons.
+const NO_BINARY: &str = "there is no nvidia-imex";
+const OF_THE_HOST: &str = "the host runs its own nvidia-imex";
+const OF_A_POD: &str = "another Pod runs nvidia-imex";
+
+fn grouped<'a>(faults: impl Iterator<Item = (String, Finding)>, pass: String) -> Findings<'a> {
+    let mut all = BTreeMap::new();
+    for (node, finding) in faults {
+        all.entry((finding.verdict, finding.detail.clone())).or_insert(finding).nodes.push(node);
+    }
+    Ok(if all.is_empty() { vec![Finding::pass(pass)] } else { all.into_values().collect() })
+}
+
+/// Judges each node that has a FabricNode.
+fn each(
+    facts: &Facts,
+    pass: String,
+    judge: impl Fn(&NodeSystemInfo, &FabricNodeStatus) -> Option<Finding>,
+) -> Findings<'_> {
+    let nodes: HashMap<_, _> = facts.nodes.as_ref()?.iter().map(|node| (node.name_any(), node)).collect();
+    let fabric = facts.fabric.as_ref()?;
+    if fabric.is_empty() {
+        return Ok(vec![Finding::skipped("no node runs the plugin")]);
+    }
+    let faults = fabric.iter().filter_map(|it| {
+        let system = nodes.get(&it.name_any())?.status.as_ref()?.node_info.clone().unwrap_or_default();
+        Some((it.name_any(), judge(&system, it.status.as_ref()?)?))
+    });
+    grouped(faults, pass)
+}
+
+pub fn kubelets(facts: &Facts, pass: String) -> Findings<'_> {
+    if !facts.fabric.as_ref().is_ok_and(|all| !all.is_empty()) {
+        return Ok(vec![Finding::pass(format!("the API server is {}", facts.version))]);
+    }
+    each(facts, pass, |NodeSystemInfo { kubelet_version: version, .. }, _| {
+        let why = "which can deadlock after 30 minutes without a call to a DRA plugin";
+        (numbers(version) < [1, 34, 2]).then(|| {
+            Finding::warn(format!("kubelet is {version:?}, {why}"), "Upgrade kubelet to 1.34.2 or later.")
+        })
+    })
+}
+
+pub fn pods(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    let mut pods = HashMap::new();
+    for pod in facts.pods.as_ref()? {
+        pods.insert(
+            (pod.spec.as_ref().and_then(|it| it.node_name.clone()).unwrap_or_default(), component(pod)),
+            pod,
+        );
+    }
+    let statuses: HashMap<_, _> =
+        facts.fabric.as_ref()?.iter().map(|it| (it.name_any(), it.status.as_ref())).collect();
+    let has_gpus = |node: &Node| {
+        node.status.iter().flat_map(|it| it.capacity.as_ref()?.get("nvidia.com/gpu")).any(|it| it.0 != "0")
+    };
+    let is_served = |node: &&Node| {
+        statuses.contains_key(&node.name_any()) || pods.contains_key(&(node.name_any(), "plugin"))
+    };
+    let nodes: Vec<_> =
+        facts.nodes.as_ref()?.iter().filter(|node| is_served(node) || has_gpus(node)).collect();
+    if !nodes.iter().any(is_served) {
+        return Ok(vec![Finding::fail(
+            "no node runs cliquet-plugin",
+            "Label the GPU nodes to match nodes.selector, and let Cliquet's namespace run privileged Pods.",
+        )]);
+    }
+    let judge = |node: &&Node| {
+        let (name, look) = (node.name_any(), "kubectl describe that Pod, and read its log with --previous.");
+        let is_up = node
+            .status
+            .iter()
+            .flat_map(|it| &it.conditions)
+            .flatten()
+            .any(|it| it.type_ == "Ready" && it.status == "True");
+        let [plugin, daemon] = ["plugin", "daemon"].map(|part| pods.get(&(name.clone(), part)));
+        let status = statuses.get(&name).copied().flatten();
+        let finding = match (plugin, status) {
+            _ if !is_up => Finding::warn(
+                "the node is not ready, so what it last reported may be old",
+                "Mend or remove the node.",
+            ),
+            (None, None) => Finding::warn(
+                "it has GPUs, but does not run cliquet-plugin",
+                "If it is in an NVLink rack, make nodes.selector match it.",
+            ),
+            (None, _) => Finding::fail(
+                "cliquet-plugin no longer runs there",
+                "Make nodes.selector match it, or delete its FabricNode.",
+            ),
+            (_, Some(status)) if !status.prepare_error.is_empty() => Finding::fail(
+                format!("cliquet-plugin {}", status.prepare_error),
+                "Mend that on the node. The plugin notices by itself.",
+            ),
+            (Some(pod), _) if !is_ready(pod) => {
+                Finding::fail(format!("cliquet-plugin is {}", trouble(pod)), look)
+            }
+            (_, None) => Finding::fail("cliquet-plugin has published no FabricNode", look),
+            (_, Some(status)) if status.imex.state == ImexState::Unknown => {
+                let state = daemon.map_or_else(|| "missing".to_owned(), |pod| trouble(pod));
+                Finding::fail(format!("cliquet-daemon is {state}"), look)
+            }
+            _ => return None,
+        };
+        Some((name, finding))
+    };
+    grouped(nodes.iter().filter_map(judge), format!("{} report", counted(nodes.len(), "node")))
+}
+
+pub fn driver(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    let statuses = facts.fabric.as_ref()?.iter().filter_map(|node| node.status.as_ref());
+    let mut counts = HashMap::<_, BTreeMap<_, usize>>::new();
+    statuses
+        .for_each(|it| *counts.entry(&it.clique).or_default().entry(&it.driver.version).or_default() += 1);
+    each(facts, "NVML answers, and each clique has one version that is new enough".to_owned(), |_, status| {
+        let version = &status.driver.version;
+        let usual = counts[&status.clique]
+            .iter()
+            .filter(|(it, _)| !it.is_empty())
+            .max_by_key(|(_, count)| **count)
+            .map(|(it, _)| *it);
+        Some(match status.fabric.state {
+            FabricState::Unknown => Finding::fail(
+                &status.fabric.reason,
+                "Install NVIDIA's driver, or set driverRoot to where it is: / or /run/nvidia/driver.",
+            ),
+            FabricState::Absent => return None,
+            _ if version.is_empty() => Finding::warn(
+                "its FabricNode has no driver version",
+                "Apply the chart's CRDs, which Helm does not upgrade.",
+            ),
+            _ if numbers(version) < OLDEST_DRIVER => {
+                Finding::fail(format!("the driver is {version}"), "Upgrade it to 570.158.01 or later.")
+            }
+            _ if status.driver.channel_count == Some(0) => {
+                Finding::fail("the driver has no IMEX channels", "Load it without NVreg_ImexChannelCount=0.")
+            }
+            _ if usual != Some(version) => Finding::warn(
+                format!("the driver is {version}, and most of its clique has {}", usual?),
+                "Give the clique one version, as IMEX of different ones may not connect.",
+            ),
+            _ => return None,
+        })
+    })
+}
+
+pub fn cdi(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    const TURN_ON: &str = "Set enable_cdi = true in containerd's CRI settings, and restart it. With the GPU Operator, set cdi.enabled=true.";
+    each(
+        facts,
+        "each runtime has CDI on, by its version or its configuration".to_owned(),
+        |system, status| {
+            let runtime = &system.container_runtime_version;
+            Some(
+                match (
+                    runtime.split_once("://").map(|(name, version)| (name, numbers(version))),
+                    status.driver.containerd_cdi,
+                ) {
+                    (Some(("containerd", version)), _) if version < [1, 7, 0] => {
+                        Finding::fail(format!("{runtime} has no CDI"), "Upgrade containerd to 1.7 or later.")
+                    }
+                    (Some(("containerd", _)), Some(false)) => Finding::fail(
+                        format!("{runtime} has enable_cdi = false, so containers get no channel"),
+                        TURN_ON,
+                    ),
+                    (Some(("containerd", [1, ..])), None) => Finding::warn(
+                        format!("{runtime} has CDI off by default, and /etc/containerd does not turn it on"),
+                        TURN_ON,
+                    ),
+                    (Some(("containerd" | "cri-o", _)), _) => return None,
+                    _ => Finding::warn(
+                        format!("whether the runtime {runtime:?} has CDI on is not known"),
+                        "Check that it reads the CDI files in cdiRoot.",
+                    ),
+                },
+            )
+        },
+    )
+}
+
+fn failure(status: &FabricNodeStatus) -> Option<&str> {
+    (status.imex.state == ImexState::Failed).then_some(&status.imex.reason)
+}
+
+pub fn imex_binaries(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    each(facts, "no node on a fabric lacks them".to_owned(), |_, status| {
+        let reason = failure(status).filter(|reason| reason.contains(NO_BINARY))?;
+        Some(Finding::fail(
+            reason,
+            "Install the package nvidia-imex in the driver's own version, or correct driverRoot.",
+        ))
+    })
+}
+
+pub fn other_imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    each(facts, "none is in the way".to_owned(), |_, status| match failure(status)? {
+        reason if reason.contains(OF_THE_HOST) => {
+            Some(Finding::fail(OF_THE_HOST, "On the node, run: systemctl mask --now nvidia-imex.service"))
+        }
+        reason if !reason.contains(OF_A_POD) => None,
+        _ if status.inherited.is_some() => Some(Finding::warn(
+            "a job still runs on NVIDIA's daemon",
+            "Nothing. The node is Cliquet's once that job has ended.",
+        )),
+        _ => {
+            Some(Finding::fail(OF_A_POD, "Remove that Pod's DaemonSet, such as the GPU Operator's own IMEX."))
+        }
+    })
+}
+
+pub fn imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    each(facts, "wherever it runs, it answers and reaches its peers".to_owned(), |_, status| {
+        match failure(status) {
+            Some(reason) if [NO_BINARY, OF_THE_HOST, OF_A_POD].iter().any(|known| reason.contains(known)) => {
+                None
+            }
+            Some(reason) => Some(Finding::fail(
+                reason,
+                "Read IMEX's log, which is that of the node's cliquet-daemon. It must have the version of the loaded driver.",
+            )),
+            None if status.imex.unreachable.is_empty() => None,
+            None => Some(Finding::fail(
+                format!("it does not reach {}", listed(&status.imex.unreachable)),
+                "Mend those nodes, or let their daemons reach each other on TCP ports 50000 and 50005.",
+            )),
+        }
+    })
+}
+
+pub fn fabric(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    let statuses = facts.fabric.as_ref()?.iter().filter_map(|node| node.status.as_ref());
+    let cliques: Vec<_> =
+        statuses.filter(|it| it.fabric.state == FabricState::Healthy).map(|it| &it.clique).collect();
+    let pass = format!(
+        "{} in {} healthy",
+        counted(cliques.len(), "node"),
+        counted(BTreeSet::from_iter(&cliques).len(), "clique")
+    );
+    each(facts, pass, |_, FabricNodeStatus { fabric, .. }| {
+        let detail = format!("it is {:?}: {}", fabric.state, fabric.reason);
+        match fabric.state {
+            FabricState::Healthy | FabricState::Unknown => None,
+            FabricState::Absent if !cliques.is_empty() => None,
+            FabricState::Absent => Some(Finding::warn(
+                detail,
+                "Cliquet places groups only on nodes with multi-node NVLink, such as GB200's.",
+            )),
+            _ => Some(Finding::fail(detail, cure("FabricUnwell")?)),
+        }
+    })
+}

@@ -1,0 +1,107 @@
+//! What a tenant can read of one namespace.
+
+use anyhow::Result;
+use cliquet_api::claims::{asks_for_channel, configured_domain};
+use cliquet_api::names::{POD_CLAIM, label};
+use cliquet_api::resources::ComputeDomain;
+use cliquet_service::cluster::call;
+use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::api::resource::v1::ResourceClaim;
+use kube::{Api, Client, ResourceExt};
+
+use super::subject::{DOMAIN, Subject};
+use crate::cluster::list;
+
+#[derive(Default)]
+pub struct Facts {
+    pub namespace: String,
+    /// The subject's own.
+    pub pods: Vec<Pod>,
+    pub events: Vec<Event>,
+    pub domains: Vec<ComputeDomain>,
+    /// Those that ask for a channel.
+    pub claims: Vec<ResourceClaim>,
+    /// What could not be read. Only the Pods are indispensable.
+    pub gaps: Vec<String>,
+    pub knows_domains: bool,
+    pub knows_events: bool,
+}
+
+impl Facts {
+    pub async fn read(client: &Client, subject: &Subject) -> Result<Self> {
+        let namespace = client.default_namespace();
+        let pods = async {
+            match subject.kind {
+                "Pod" => Ok(Vec::from_iter(
+                    call(Api::default_namespaced(client.clone()).get_opt(&subject.name)).await?,
+                )),
+                DOMAIN => {
+                    list(client, Some(namespace), |pod: &Pod| {
+                        pod.spec.iter().any(|it| it.resource_claims.is_some())
+                    })
+                    .await
+                }
+                _ => list(client, Some(namespace), |pod| subject.owns(pod)).await,
+            }
+        };
+        let (pods, events, domains, claims) = tokio::join!(
+            pods,
+            list(client, Some(namespace), |event: &Event| event.type_.as_deref() == Some("Warning")),
+            list(client, Some(namespace), |_: &ComputeDomain| true),
+            list(client, Some(namespace), |claim: &ResourceClaim| asks_for_channel(&claim.spec)),
+        );
+        let gaps = [events.as_ref().err(), domains.as_ref().err()]
+            .into_iter()
+            .flatten()
+            .map(|it| format!("{it:#}"))
+            .collect();
+        let mut facts = Self {
+            namespace: namespace.to_owned(),
+            knows_domains: domains.is_ok(),
+            knows_events: events.is_ok(),
+            pods: Vec::new(),
+            events: events.unwrap_or_default(),
+            domains: domains.unwrap_or_default(),
+            claims: claims.unwrap_or_default(),
+            gaps,
+        };
+        let is_own =
+            |pod: &Pod| subject.kind != DOMAIN || facts.domain_name(pod).as_ref() == Some(&subject.name);
+        facts.pods = pods?.into_iter().filter(is_own).collect();
+        Ok(facts)
+    }
+
+    /// Whether the subject is known not to exist.
+    pub fn lacks(&self, subject: &Subject) -> bool {
+        let has_no_domain =
+            subject.kind == DOMAIN && self.knows_domains && self.domain(&subject.name).is_none();
+        self.pods.is_empty() && (subject.kind == "Pod" || has_no_domain)
+    }
+
+    pub fn domain(&self, name: &str) -> Option<&ComputeDomain> {
+        self.domains.iter().find(|domain| domain.name_any() == name)
+    }
+
+    /// By the webhook's label, or by a claim as NVIDIA's users write it.
+    pub fn domain_name(&self, pod: &Pod) -> Option<String> {
+        pod.spec.iter().flat_map(|spec| &spec.resource_claims).flatten().find_map(|entry| {
+            let claim = self.claims.iter().find(|claim| claim.metadata.name == entry.resource_claim_name);
+            let uid = claim.and_then(|claim| configured_domain(&claim.spec));
+            let is_it = |domain: &&ComputeDomain| {
+                entry.resource_claim_template_name.as_ref()
+                    == Some(&domain.spec.channel.resource_claim_template.name)
+                    || (uid.is_some() && domain.metadata.uid == uid)
+            };
+            let labelled = pod.labels().get(label::DOMAIN).filter(|_| entry.name == POD_CLAIM).cloned();
+            self.domains.iter().find(is_it).map(ResourceExt::name_any).or(labelled)
+        })
+    }
+
+    /// The warnings about a Pod, the latest first.
+    pub fn warnings(&self, pod: &Pod) -> Vec<&Event> {
+        let mut own: Vec<_> =
+            self.events.iter().filter(|event| event.involved_object.uid == pod.metadata.uid).collect();
+        own.sort_by_key(|event| std::cmp::Reverse(event.last_timestamp.clone()));
+        own
+    }
+}

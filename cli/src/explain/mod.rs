@@ -1,0 +1,202 @@
+//! `explain`: for each domain of the subject, the Pod that is furthest behind.
+
+pub mod cures;
+pub mod facts;
+pub mod subject;
+mod walk;
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use cliquet_api::names::annotation::INDEX;
+use cliquet_api::words::counted;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Event, Pod};
+use kube::ResourceExt;
+use serde::Serialize;
+
+use self::facts::Facts;
+use self::subject::Subject;
+use self::walk::{STEPS, State, Step, walk};
+use crate::cluster::Target;
+use crate::output::{Output, Screen, Tone, print, span};
+
+const DOMAINS_SHOWN: usize = 3;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Such as pod/worker-0, computedomain/nvlink-0 or job/train
+    #[arg(value_name = "KIND/NAME")]
+    subject: Subject,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    namespace: String,
+    subject: String,
+    /// Whether nothing is left to wait for.
+    pub is_done: bool,
+    /// Those that are furthest behind come first.
+    groups: Vec<Group>,
+    /// What could not be read.
+    gaps: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Group {
+    domain: Option<String>,
+    pods: usize,
+    pods_with_channel: usize,
+    /// The one whose steps these are.
+    pod: Option<String>,
+    steps: Vec<Step>,
+    cure: Option<&'static str>,
+}
+
+pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
+    ensure!(!target.all_namespaces, "an object cannot be found by name in all namespaces; name one with -n");
+    let facts = Facts::read(&target.connect().await?, &options.subject).await?;
+    ensure!(
+        !facts.lacks(&options.subject),
+        "there is no {} in namespace {}",
+        options.subject,
+        facts.namespace
+    );
+    let explanation = Explanation::of(&options.subject, &facts, Timestamp::now());
+    print(&options.output.render(&explanation, |screen| explanation.text(screen)))?;
+    Ok(ExitCode::from(u8::from(!explanation.is_done)))
+}
+
+fn progress(steps: &[Step]) -> (State, usize) {
+    let worst = steps.iter().enumerate().map(|(position, step)| (step.state, position)).min();
+    worst.unwrap_or((State::Done, 0))
+}
+
+impl Group {
+    fn new(domain: Option<String>, walks: Vec<(Option<String>, Vec<Step>)>) -> Self {
+        let has_channel =
+            |steps: &[Step]| steps.iter().any(|it| it.name == "prepare" && it.state == State::Done);
+        let pods = walks.iter().filter(|(pod, _)| pod.is_some()).count();
+        let pods_with_channel = walks.iter().filter(|(_, steps)| has_channel(steps)).count();
+        let (pod, steps) = walks
+            .into_iter()
+            .min_by_key(|(_, steps)| (progress(steps), has_channel(steps)))
+            .unwrap_or_default();
+        let cure = steps.last().and_then(|step| cures::cure(step.reason.as_ref()?));
+        Self { domain, pods, pods_with_channel, pod, steps, cure }
+    }
+}
+
+/// A controller's complaint that is newer than all its Pods.
+fn refusal(subject: &Subject, facts: &Facts) -> Option<Step> {
+    let newest = facts.pods.iter().filter_map(ResourceExt::creation_timestamp).max();
+    let is_it = |event: &&Event| {
+        let [kind, name] = [&event.involved_object.kind, &event.involved_object.name]
+            .map(|it| it.as_deref().unwrap_or_default());
+        event.reason.as_deref() == Some("FailedCreate")
+            && subject.is_or_makes(kind, name)
+            && event.last_timestamp > newest
+    };
+    let message =
+        facts.events.iter().filter(is_it).max_by_key(|event| &event.last_timestamp)?.message.clone()?;
+    let is_ours = message.contains("failed calling webhook \"index.cliquet.dev\"");
+    Some(Step::blocked(if is_ours { "WebhookDown" } else { "Refused" }, message))
+}
+
+impl Explanation {
+    pub fn of(subject: &Subject, facts: &Facts, now: Timestamp) -> Self {
+        // A workload's launcher, its finished Pods and those on their way out hold up nothing.
+        let rank = |pod: &Pod| {
+            let has_ended =
+                pod.status.iter().any(|it| matches!(it.phase.as_deref(), Some("Succeeded" | "Failed")));
+            let is_meant = facts.domain_name(pod).is_some() || pod.annotations().contains_key(INDEX);
+            let steps = walk(facts, pod, now);
+            let is_launcher = steps[0].reason.as_deref() == Some("NoGpu");
+            ((has_ended, !is_meant || is_launcher, pod.metadata.deletion_timestamp.is_some()), steps)
+        };
+        let ranked: Vec<_> = facts.pods.iter().map(|pod| (pod, rank(pod))).collect();
+        let best = ranked.iter().map(|(_, (rank, _))| *rank).min();
+        let mut by_domain = BTreeMap::<_, Vec<_>>::new();
+        for (pod, (_, steps)) in ranked.into_iter().filter(|(_, (rank, _))| Some(*rank) == best) {
+            by_domain.entry(facts.domain_name(pod)).or_default().push((Some(pod.name_any()), steps));
+        }
+        let none = || by_domain.is_empty().then(|| Step::blocked("NoPods", format!("{subject} has no Pods")));
+        let missing =
+            refusal(subject, facts).or_else(none).map(|step| Group::new(None, vec![(None, vec![step])]));
+        let mut groups: Vec<_> =
+            by_domain.into_iter().map(|(domain, walks)| Group::new(domain, walks)).chain(missing).collect();
+        groups.sort_by_key(|group| progress(&group.steps));
+        let is_done = progress(&groups[0].steps).0 >= State::Unknown;
+        Self {
+            namespace: facts.namespace.clone(),
+            subject: subject.to_string(),
+            is_done,
+            groups,
+            gaps: facts.gaps.clone(),
+        }
+    }
+
+    /// One line, which changes only when something has happened.
+    pub fn headline(&self) -> String {
+        let (ready, all) =
+            self.groups.iter().fold((0, 0), |(ready, all), it| (ready + it.pods_with_channel, all + it.pods));
+        let (steps, pods) = (&self.groups[0].steps, counted(all, "Pod"));
+        let step = &steps[progress(steps).1];
+        match self.is_done {
+            true => format!("{ready} of {pods} have their channel"),
+            false => format!("{ready} of {pods} have their channel; at {}: {}", step.name, step.detail),
+        }
+    }
+
+    pub fn text(&self, screen: Screen) -> String {
+        let shown = if screen.is_wide { usize::MAX } else { DOMAINS_SHOWN };
+        let mut text = screen.wrap(0, &format!("{} in namespace {}", self.subject, self.namespace));
+        text.extend(self.groups.iter().take(shown).map(|group| group.text(screen)));
+        if let Some(more @ 1..) = self.groups.len().checked_sub(shown) {
+            text +=
+                &format!("\nand {}, none further behind; -o wide shows all\n", counted(more, "more domain"));
+        }
+        text.extend(self.gaps.iter().map(|gap| format!("\nNote: {}", screen.wrap(6, gap))));
+        text
+    }
+}
+
+impl Group {
+    fn text(&self, screen: Screen) -> String {
+        let mut text = "\n".to_owned();
+        if let Some(pod) = self.pod.as_ref().filter(|_| self.pods > 1) {
+            let (domain, Self { pods, pods_with_channel, .. }) =
+                (self.domain.as_deref().unwrap_or("No domain"), self);
+            text += &screen.wrap(
+                0,
+                &format!(
+                    "{domain}: {pods_with_channel} of {pods} Pods have their channel. None is behind {pod}:"
+                ),
+            );
+        }
+        for step in &self.steps {
+            let (tone, word) = match step.state {
+                State::Done => (Tone::Good, "done   "),
+                State::UnderWay => (Tone::Pending, "waiting"),
+                State::Blocked => (Tone::Bad, "BLOCKED"),
+                State::Unknown => (Tone::Faint, "unknown"),
+            };
+            let (time, reason) = (
+                step.seconds.map(span).unwrap_or_default(),
+                step.reason.as_ref().map(|it| format!("{it}: ")),
+            );
+            let detail = screen.wrap(26, &(reason.unwrap_or_default() + &step.detail));
+            text += &format!("  {} {:9} {time:>4}  {detail}", screen.paint(tone, word), step.name);
+        }
+        if self.steps.len() < STEPS.len() {
+            let rest = format!("  not reached: {}", STEPS[self.steps.len()..].join(", "));
+            text += &(screen.paint(Tone::Faint, &rest) + "\n");
+        }
+        text + &self.cure.map(|cure| format!("\nWhat to do: {}", screen.wrap(12, cure))).unwrap_or_default()
+    }
+}

@@ -1,0 +1,85 @@
+//! What is to be explained.
+
+use std::fmt;
+use std::str::FromStr;
+
+use cliquet_api::intent::excerpt;
+use cliquet_api::workloads::templates::Holder;
+use cliquet_api::workloads::{controller_of, member};
+use k8s_openapi::api::core::v1::Pod;
+
+use crate::cluster::is_name;
+
+pub const DOMAIN: &str = "ComputeDomain";
+
+/// The kinds that have no Pod template of their own, and the usual short names.
+const ALIASES: [(&str, &str); 14] = [
+    ("po", "Pod"),
+    ("cd", DOMAIN),
+    ("domain", DOMAIN),
+    ("computedomain", DOMAIN),
+    ("computedomains", DOMAIN),
+    ("sts", "StatefulSet"),
+    ("deploy", "Deployment"),
+    ("ds", "DaemonSet"),
+    ("rs", "ReplicaSet"),
+    ("cj", "CronJob"),
+    ("lws", "LeaderWorkerSet"),
+    ("pcs", "PodCliqueSet"),
+    // It runs as a JobSet of the same name.
+    ("trainjob", "JobSet"),
+    ("trainjobs", "JobSet"),
+];
+
+/// An object, as `kind/name`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subject {
+    pub kind: &'static str,
+    pub name: String,
+}
+
+impl FromStr for Subject {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, name) =
+            text.split_once('/').ok_or("it must be KIND/NAME, such as pod/worker-0 or job/train")?;
+        let word = kind.split('.').next().unwrap_or_default().to_ascii_lowercase();
+        let is_it = |it: &Holder| it.plural == word || it.kind.eq_ignore_ascii_case(&word);
+        let alias = ALIASES.iter().find(|(alias, _)| *alias == word).map(|(_, kind)| *kind);
+        let kind = alias.or(Holder::all().find(is_it).map(|it| it.kind));
+        let kind = kind
+            .ok_or_else(|| format!("{} is not pod, computedomain or a kind of workload", excerpt(&word)))?;
+        is_name(name)
+            .then(|| Self { kind, name: name.to_owned() })
+            .ok_or_else(|| format!("{} is not a name", excerpt(name)))
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} {}", self.kind, self.name)
+    }
+}
+
+impl Subject {
+    /// Whether it is this object, or makes it under its own name and a suffix.
+    pub fn is_or_makes(&self, kind: &str, name: &str) -> bool {
+        let suffix = name.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix('-'));
+        match (self.kind, kind) {
+            ("Deployment", "ReplicaSet") | ("CronJob", "Job") => suffix.is_some_and(|it| !it.contains('-')),
+            ("RayJob" | "RayService", "RayCluster") => {
+                suffix.is_some_and(|it| !it.trim_start_matches("raycluster-").contains('-'))
+            }
+            _ => self.kind == kind && self.name == name,
+        }
+    }
+
+    /// For a workload.
+    pub fn owns(&self, pod: &Pod) -> bool {
+        controller_of(pod)
+            .into_iter()
+            .chain([member(pod).workload])
+            .any(|it| self.is_or_makes(&it.kind, &it.name))
+    }
+}

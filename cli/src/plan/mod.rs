@@ -1,0 +1,263 @@
+//! `plan`: adds what manifests would bring about to a snapshot of the cluster, and asks the allocator's planner.
+
+mod pods;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{CommandFactory, Parser};
+use cliquet_allocator::cluster::Cluster;
+use cliquet_allocator::model::{Key, Kind, Object};
+use cliquet_allocator::plan::{Forecast, Settings, forecast};
+use cliquet_allocator::run::watches::snapshot;
+use cliquet_api::domain::generated_domain;
+use cliquet_api::names::GATE;
+use cliquet_api::words::{counted, listed};
+use cliquet_api::workloads::templates::describe;
+use cliquet_inject::Manifest;
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::Api;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use self::pods::{Admission, Groups};
+use crate::cluster::{Target, component, list_some, own};
+use crate::manifests::Files;
+use crate::output::{Output, Screen, Tone, harmless, print};
+
+/// What a Pod may name, and the same manifests may bring along.
+const INPUTS: [Kind; 3] = [Kind::ResourceClaim, Kind::ResourceClaimTemplate, Kind::PersistentVolumeClaim];
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Outcome {
+    Fits,
+    /// Once Pods that are ending have gone.
+    FitsSoon,
+    Preempts,
+    Waits,
+    NeverFits,
+    /// It has all its Pods already.
+    Exists,
+    /// The allocator does not choose its nodes, or not before another gate is lifted.
+    NotOurs,
+}
+
+#[derive(Debug, Serialize)]
+struct Placement {
+    namespace: String,
+    domain: String,
+    workloads: Vec<String>,
+    /// Those that do not exist yet.
+    pods: usize,
+    outcome: Outcome,
+    #[serde(flatten)]
+    forecast: Forecast,
+}
+
+#[derive(Debug, Serialize)]
+struct Report {
+    /// Whether no group would wait with no room in sight.
+    fits: bool,
+    groups: Vec<Placement>,
+    warnings: Vec<String>,
+}
+
+pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
+    let (manifests, client) = (options.files.read()?, target.connect().await?);
+    let classes = Api::all(client.clone());
+    let (cluster, priorities, deployments) = tokio::join!(
+        snapshot(
+            &client,
+            Kind::all().filter(|kind| ![
+                Kind::ControllerRevision,
+                Kind::DaemonSet,
+                Kind::ComputeDomainClique
+            ]
+            .contains(kind))
+        ),
+        list_some(&classes, Default::default(), |_| true),
+        own::<Deployment>(&client),
+    );
+    let (cluster, deployments) = (cluster?, deployments.context("cannot list deployments")?);
+    let flags = |name: &str| {
+        let pods = deployments
+            .iter()
+            .filter(|it| component(*it) == name)
+            .flat_map(|it| &it.spec)
+            .flat_map(|it| &it.template.spec);
+        pods.flat_map(|spec| &spec.containers).flat_map(|it| it.args.clone()).flatten().collect::<Vec<_>>()
+    };
+    let schedulers =
+        flags("webhook").iter().find_map(|flag| flag.strip_prefix("--schedulers=").map(str::to_owned));
+    let admission = Admission {
+        namespace: client.default_namespace().to_owned(),
+        priorities: priorities.context("cannot list priorityclasses")?,
+        schedulers: schedulers
+            .as_deref()
+            .unwrap_or("default-scheduler")
+            .split(',')
+            .map(str::to_owned)
+            .collect(),
+    };
+    let report =
+        Report::of(&manifests, cluster, &admission, settings(flags("allocator"))?, Timestamp::now())?;
+    report.warnings.iter().for_each(|warning| eprintln!("Warning: {}", harmless(warning)));
+    print(&options.output.render(&report, |screen| report.text(screen)))?;
+    Ok(ExitCode::from(u8::from(!report.fits)))
+}
+
+/// The planner's settings among the flags of the installed allocator.
+fn settings(mut flags: Vec<String>) -> Result<Settings> {
+    let command = Settings::command();
+    let known: BTreeSet<_> = command.get_arguments().filter_map(|argument| argument.get_long()).collect();
+    flags.retain(|flag| {
+        flag.split_once('=').is_some_and(|(name, _)| known.contains(name.trim_start_matches('-')))
+    });
+    Settings::try_parse_from([String::new()].into_iter().chain(flags))
+        .context("cannot read the flags of cliquet-allocator")
+}
+
+/// Adds an object as the newest of all, unless the cluster has one of its name.
+fn suppose(
+    cluster: &mut Cluster,
+    kind: Kind,
+    namespace: &str,
+    mut object: Value,
+    now: Timestamp,
+    serial: usize,
+) -> Result<()> {
+    let key = Key::new(namespace, object["metadata"]["name"].as_str().context("it has no name")?);
+    let version = (u64::MAX / 2 + serial as u64).to_string();
+    let metadata = json!({"namespace": namespace, "uid": format!("planned {kind:?} {key}"), "resourceVersion": version, "creationTimestamp": now});
+    json_patch::merge(&mut object, &json!({"metadata": metadata}));
+    if !cluster.has(kind, &key) {
+        cluster.apply(Object::read(kind, &object)?);
+    }
+    Ok(())
+}
+
+impl Report {
+    fn of(
+        manifests: &[Manifest],
+        mut cluster: Cluster,
+        admission: &Admission,
+        settings: Settings,
+        now: Timestamp,
+    ) -> Result<Self> {
+        ensure!(
+            !cluster.has_rival(),
+            "nothing is placed while NVIDIA's ComputeDomain driver is on; see kubectl cliquet doctor"
+        );
+        let mut groups = Groups::default();
+        for Manifest { origin, object } in manifests {
+            let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&admission.namespace);
+            match INPUTS.into_iter().find(|kind| object["kind"] == kind.resource().kind) {
+                Some(kind) => suppose(&mut cluster, kind, namespace, object.clone(), now, 0),
+                None => groups.add(object, admission, &cluster),
+            }
+            .with_context(|| format!("{origin}: {}", describe(object)))?;
+        }
+        let mut placements = Vec::new();
+        let mut all: Vec<_> = groups.all.into_iter().collect();
+        all.sort_by_key(|(_, group)| group.position);
+        for (serial, (key, group)) in all.into_iter().enumerate() {
+            let is_ours = |pod: &Value| pod["spec"]["schedulingGates"] == json!([{"name": GATE}]);
+            let outcome = match group.new.iter().all(is_ours) {
+                _ if group.new.is_empty() => Outcome::Exists,
+                true => Outcome::Waits,
+                false => Outcome::NotOurs,
+            };
+            let (workloads, pods, forecast) = (group.workloads.clone(), group.new.len(), Forecast::default());
+            if outcome == Outcome::Waits {
+                suppose(
+                    &mut cluster,
+                    Kind::ComputeDomain,
+                    &key.namespace,
+                    generated_domain(&key.name),
+                    now,
+                    serial,
+                )?;
+                group
+                    .into_pods()
+                    .try_for_each(|pod| suppose(&mut cluster, Kind::Pod, &key.namespace, pod, now, serial))?;
+            }
+            placements.push(Placement {
+                namespace: key.namespace,
+                domain: key.name,
+                workloads,
+                pods,
+                outcome,
+                forecast,
+            });
+        }
+        let mut forecasts: BTreeMap<_, _> =
+            forecast(&mut cluster, settings, now).into_iter().map(|it| (it.domain.clone(), it)).collect();
+        for placement in placements.iter_mut().filter(|placement| placement.outcome == Outcome::Waits) {
+            placement.forecast =
+                forecasts.remove(&Key::new(&placement.namespace, &placement.domain)).unwrap_or_default();
+            placement.outcome = match placement.forecast.reason {
+                None => Outcome::Fits,
+                Some("RoomComing") => Outcome::FitsSoon,
+                Some("Preempting") => Outcome::Preempts,
+                Some("TooLarge") => Outcome::NeverFits,
+                Some(_) => Outcome::Waits,
+            };
+        }
+        let fits = !placements.iter().any(|it| matches!(it.outcome, Outcome::Waits | Outcome::NeverFits));
+        Ok(Self { fits, groups: placements, warnings: groups.warnings })
+    }
+
+    fn text(&self, screen: Screen) -> String {
+        if self.groups.is_empty() {
+            return "No Pod of these manifests has both the index and a GPU.\n".to_owned();
+        }
+        let names = |all: &BTreeSet<String>| {
+            if screen.is_wide { Vec::from_iter(all.clone()).join(", ") } else { listed(all) }
+        };
+        let paragraphs =
+            self.groups.iter().map(|Placement { namespace, domain, workloads, pods, outcome, forecast }| {
+                let (tone, verdict) = match outcome {
+                    Outcome::Fits => (Tone::Good, "fits now"),
+                    Outcome::FitsSoon => (Tone::Pending, "fits soon"),
+                    Outcome::Preempts => (Tone::Pending, "preempts"),
+                    Outcome::Waits => (Tone::Bad, "waits"),
+                    Outcome::NeverFits => (Tone::Bad, "never fits"),
+                    Outcome::Exists => (Tone::Faint, "exists"),
+                    Outcome::NotOurs => (Tone::Faint, "not ours"),
+                };
+                let place = forecast.clique.as_ref().map(|clique| {
+                    format!(
+                        "{} in clique {clique}: {}",
+                        counted(forecast.nodes.len(), "node"),
+                        names(&forecast.nodes)
+                    )
+                });
+                let lines = [
+                    Some(format!(
+                        "{namespace}/{domain}: {} of {}",
+                        counted(*pods, "new Pod"),
+                        listed(workloads)
+                    )),
+                    place,
+                    (!forecast.victims.is_empty()).then(|| format!("evicts {}", names(&forecast.victims))),
+                    forecast.message.clone().filter(|_| forecast.victims.is_empty()),
+                    (*outcome == Outcome::NotOurs)
+                        .then(|| "a scheduler, a nodeName or another gate decides first".to_owned()),
+                ];
+                let lines: Vec<_> = lines.iter().flatten().map(|line| screen.wrap(12, line)).collect();
+                format!("{}  {}", screen.paint(tone, &format!("{verdict:10}")), lines.join(&" ".repeat(12)))
+            });
+        paragraphs.collect()
+    }
+}

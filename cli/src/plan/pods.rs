@@ -1,0 +1,213 @@
+//! The Pods that manifests would bring about, as admission would leave them. No I/O.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use cliquet_allocator::cluster::Cluster;
+use cliquet_allocator::model::Key;
+use cliquet_api::containers::channel_containers;
+use cliquet_api::domain::domain_name;
+use cliquet_api::intent::{Intent, MAX_GROUP_SIZE};
+use cliquet_api::names::{annotation, label};
+use cliquet_api::workloads::templates::{Holder, drop_nulls};
+use cliquet_api::workloads::{CONTROLLERS, Member, WorkloadId, member};
+use cliquet_webhook::check::{check, index_in};
+use cliquet_webhook::mutate::mutate;
+use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
+use k8s_openapi::api::scheduling::v1::PriorityClass;
+use kube::ResourceExt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+const MAX_PODS: usize = MAX_GROUP_SIZE as usize;
+
+/// What admission rests on.
+pub struct Admission {
+    pub namespace: String,
+    pub priorities: Vec<PriorityClass>,
+    pub schedulers: Vec<String>,
+}
+
+/// The Pods of the manifests that are in one domain.
+#[derive(Default)]
+pub struct Group {
+    /// How many groups the manifests have before it.
+    pub position: usize,
+    pub workloads: Vec<String>,
+    pub new: Vec<Value>,
+    /// Those that the cluster has already.
+    pub existing: usize,
+}
+
+#[derive(Default)]
+pub struct Groups {
+    pub all: BTreeMap<Key, Group>,
+    pub warnings: Vec<String>,
+    count: usize,
+}
+
+/// A template, who the first of its Pods in one replica is, and how many there are.
+type Batch = (PodTemplateSpec, Member, u32);
+
+impl Groups {
+    pub fn add(&mut self, object: &Value, admission: &Admission, cluster: &Cluster) -> Result<()> {
+        let findings = check(object);
+        findings.errors.into_iter().next().map_or(Ok(()), |error| Err(anyhow!(error)))?;
+        self.warnings.extend(findings.warnings);
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&admission.namespace);
+        for (template, first, pods) in batches(object)? {
+            let mut existing = BTreeMap::new();
+            let pod =
+                Pod { metadata: template.metadata.unwrap_or_default(), spec: template.spec, status: None };
+            let (Some(intent), Some(spec)) = (Intent::parse(pod.metadata.annotations.as_ref())?, &pod.spec)
+            else {
+                continue;
+            };
+            if channel_containers(spec, &intent)?.is_empty() {
+                continue;
+            }
+            self.count += pods as usize;
+            ensure!(self.count <= MAX_PODS, "that makes more than the limit of {MAX_PODS} Pods");
+            for number in 0..pods {
+                let member =
+                    Member { ordinal: first.ordinal.map(|it| it.saturating_add(number)), ..first.clone() };
+                let key = Key::new(namespace, &domain_name(&intent, &member)?);
+                let left = existing.entry(key.clone()).or_insert_with(|| cluster.count_alike(&key, &member));
+                let (position, workload) =
+                    (self.all.len(), format!("{}/{}", member.workload.kind, member.workload.name));
+                let group =
+                    self.all.entry(key.clone()).or_insert_with(|| Group { position, ..Group::default() });
+                if !group.workloads.contains(&workload) {
+                    group.workloads.push(workload);
+                }
+                if *left > 0 {
+                    (*left, group.existing) = (*left - 1, group.existing + 1);
+                } else {
+                    let name = format!("{}-planned-{}", key.name, group.new.len());
+                    group.new.push(admit(
+                        pod.clone(),
+                        &name,
+                        member.ordinal,
+                        &key,
+                        admission,
+                        &mut self.warnings,
+                    )?);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn batches(object: &Value) -> Result<Vec<Batch>> {
+    let (mut object, name) =
+        (object.clone(), ["name", "generateName"].iter().find_map(|it| object["metadata"][it].as_str()));
+    let Some(mut holder) = Holder::of(&object) else {
+        return index_in(&object).map_or(Ok(Vec::new()), |place| {
+            Err(anyhow!("it has the index in {place}, but plan does not know its kind"))
+        });
+    };
+    let templates = holder.templates(&object);
+    if !templates.iter().any(|template| template.intent(&object) != Ok(None)) {
+        return Ok(Vec::new());
+    }
+    for template in &templates {
+        // A role whose template cannot be read would count for nothing.
+        let mut pod = template.pod(&object);
+        drop_nulls(&mut pod);
+        serde_path_to_error::deserialize::<_, Pod>(&pod).context("a Pod template is malformed")?;
+    }
+    drop_nulls(&mut object);
+    if holder.kind == "Pod" {
+        let pod = Pod::deserialize(&object)?;
+        return Ok(vec![(
+            PodTemplateSpec { metadata: Some(pod.metadata.clone()), spec: pod.spec.clone() },
+            member(&pod),
+            1,
+        )]);
+    } else if holder.kind == "CronJob" {
+        (object, holder.kind) = (object["spec"]["jobTemplate"].take(), "Job");
+    }
+    let Some(controller) = CONTROLLERS.iter().find(|controller| controller.kind == holder.kind) else {
+        bail!("plan cannot tell which Pods a {} would have", holder.kind);
+    };
+    // A queue such as Kueue has its workloads created suspended.
+    json_patch::merge(
+        &mut object,
+        &json!({"spec": {"suspend": null, "runPolicy": {"suspend": null}}, "status": null}),
+    );
+    let (workload, mut batches) =
+        (WorkloadId { kind: holder.kind.to_owned(), name: name.unwrap_or_default().to_owned() }, Vec::new());
+    for role in controller.roles(&object) {
+        ensure!(
+            role.replicas as usize <= MAX_PODS,
+            "its {} replicas are over the limit of {MAX_PODS}",
+            role.replicas
+        );
+        for replica in 0..role.replicas {
+            let first = Member {
+                workload: workload.clone(),
+                unit: role.unit.clone(),
+                replica: controller.replica_name(&object, &role, replica),
+                role: role.name.clone(),
+                ordinal: (holder.kind != "Deployment").then_some(role.first_ordinal),
+                stated_size: None,
+            };
+            batches.push((role.template.clone(), first, role.pods));
+        }
+    }
+    Ok(batches)
+}
+
+fn admit(
+    mut pod: Pod,
+    name: &str,
+    ordinal: Option<u32>,
+    domain: &Key,
+    admission: &Admission,
+    warnings: &mut Vec<String>,
+) -> Result<Value> {
+    let spec = pod.spec.get_or_insert_default();
+    let class = match spec.priority_class_name.as_deref().filter(|name| !name.is_empty()) {
+        None => admission.priorities.iter().find(|class| class.global_default == Some(true)),
+        Some(name) => Some(
+            admission
+                .priorities
+                .iter()
+                .find(|it| it.name_any() == name)
+                .with_context(|| format!("there is no PriorityClass {name:?}"))?,
+        ),
+    };
+    (spec.priority, spec.preemption_policy) =
+        (class.map(|it| it.value), class.and_then(|it| it.preemption_policy.clone()));
+    // An owner of no known kind, and the label from which its Pods' ordinals are read.
+    let owner =
+        json!({"apiVersion": "v1", "kind": "Plan", "name": domain.name, "uid": "plan", "controller": true});
+    let labels = json!({"apps.kubernetes.io/pod-index": ordinal.map(|it| it.to_string())});
+    let mut raw = json!(pod);
+    json_patch::merge(
+        &mut raw,
+        &json!({"metadata": {"name": name, "ownerReferences": [owner], "labels": labels}}),
+    );
+    let mutation = mutate(&Pod::deserialize(&raw)?, raw.clone(), name, &admission.schedulers)?;
+    json_patch::patch(&mut raw, &mutation.patch)?;
+    raw["metadata"]["labels"][label::DOMAIN] = json!(domain.name);
+    warnings.extend(
+        mutation.warnings.into_iter().filter(|warning| !warnings.contains(warning)).collect::<Vec<_>>(),
+    );
+    Ok(raw)
+}
+
+impl Group {
+    /// Its new Pods. They state their number, which the allocator would read from their owners.
+    pub fn into_pods(self) -> impl Iterator<Item = Value> {
+        let size = (self.new.len() + self.existing).to_string();
+        self.new.into_iter().map(move |mut pod| {
+            let stated = &mut pod["metadata"]["annotations"][annotation::SIZE];
+            if stated.is_null() {
+                *stated = json!(size);
+            }
+            pod
+        })
+    }
+}

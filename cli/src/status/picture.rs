@@ -1,0 +1,306 @@
+//! The fabric as text: a row for each rack, and a cell for each node. The summary comes last, where the eye is.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cliquet_allocator::plan::overview::{CliqueView, NodeUse, NodeView, Overview};
+use cliquet_api::words::{counted, listed};
+use jiff::Timestamp;
+
+use crate::output::{Screen, Tone, harmless, span};
+
+/// A longer rack goes on in further lines.
+const CELLS_PER_LINE: usize = 24;
+const GROUPS_SHOWN: usize = 10;
+const FAULTS_SHOWN: usize = 5;
+const LEGEND: &str = ". free  A domain  * several  # another's  + reserved  - other Pods  ! sick";
+
+/// With `screen.rows`, it keeps to those by leaving out the racks that have least to tell.
+pub fn picture(overview: &Overview, namespace: Option<&str>, now: Timestamp, screen: Screen) -> String {
+    if overview.cliques.is_empty() {
+        let none = screen.wrap(0, "No node is in an NVLink clique. kubectl cliquet doctor says why.");
+        return none + &faults(overview, screen) + &queue(overview, now, screen);
+    }
+    let names = rack_names(overview, screen.is_wide);
+    let layout = Layout {
+        name: names.values().map(String::len).max().unwrap_or_default().max(4),
+        cells: overview
+            .cliques
+            .iter()
+            .map(|it| it.nodes.len())
+            .max()
+            .unwrap_or_default()
+            .clamp(5, CELLS_PER_LINE),
+        namespace,
+        screen,
+    };
+    let footer =
+        [summary(overview, &names, screen), faults(overview, screen), queue(overview, now, screen)].concat();
+    let mut rows: Vec<_> = overview.cliques.iter().map(|it| (it, layout.row(&names[&*it.id], it))).collect();
+    let mut hidden = 0;
+    if let Some(room) = screen.rows.map(|rows| rows.saturating_sub(footer.lines().count() + 6).max(3)) {
+        let has = |clique: &CliqueView, state| clique.nodes.iter().any(|node| node.state == state);
+        rows.sort_by_key(|(it, _)| {
+            (!has(it, NodeUse::Sick), !has(it, NodeUse::Reserved), !has(it, NodeUse::Domain))
+        });
+        let mut lines = 0;
+        rows.retain(|(_, row)| (lines += row.lines().count(), lines <= room).1);
+        rows.sort_by_key(|(clique, _)| &clique.id);
+        hidden = overview.cliques.len() - rows.len();
+    }
+    let Layout { name, cells, .. } = layout;
+    let mut text = format!("{:name$}  {:cells$}  FREE GPUS  DOMAINS\n", "RACK", "NODES");
+    text.extend(rows.into_iter().map(|(_, row)| row));
+    if hidden > 0 {
+        text += &format!("and {} that --watch has no room for\n", counted(hidden, "more rack"));
+    }
+    format!("{text}{}\n\n{footer}", screen.paint(Tone::Faint, LEGEND))
+}
+
+/// The ends of each cluster uuid, if those tell all racks apart.
+fn rack_names(overview: &Overview, is_wide: bool) -> BTreeMap<&str, String> {
+    let short = |id: &str| {
+        let (uuid, number) = id.rsplit_once('.').filter(|(uuid, _)| uuid.len() == 36)?;
+        Some(format!("{}..{}.{number}", uuid.get(..4)?, uuid.get(32..)?))
+    };
+    let ids = || overview.cliques.iter().map(|clique| clique.id.as_str());
+    let is_enough =
+        !is_wide && ids().filter_map(short).collect::<BTreeSet<_>>().len() == overview.cliques.len();
+    ids()
+        .map(|id| (id, harmless(&short(id).filter(|_| is_enough).unwrap_or_else(|| id.to_owned()))))
+        .collect()
+}
+
+#[derive(Clone, Copy)]
+struct Layout<'a> {
+    name: usize,
+    cells: usize,
+    namespace: Option<&'a str>,
+    screen: Screen,
+}
+
+impl Layout<'_> {
+    fn row(&self, rack: &str, clique: &CliqueView) -> String {
+        let Self { name, cells, screen, .. } = *self;
+        let mut nodes: Vec<_> = clique.nodes.iter().collect();
+        // So that node10 follows node9.
+        nodes.sort_by_key(|node| (node.name.len(), &node.name));
+        let is_shown =
+            |domain: &&String| self.namespace.is_none_or(|it| domain.split('/').next() == Some(it));
+        let mut domains = Vec::new();
+        for domain in nodes.iter().flat_map(|node| &node.domains).filter(is_shown) {
+            if !domains.contains(&domain) {
+                domains.push(domain);
+            }
+        }
+        let letter = |position: usize| ('A'..='Z').chain('a'..='z').nth(position).unwrap_or('*');
+        let cell = |node: &&NodeView| {
+            let (tone, mark) = match (node.state, &node.domains[..]) {
+                (NodeUse::Free, _) => (Tone::Good, '.'),
+                (NodeUse::Sick, _) => (Tone::Bad, '!'),
+                (NodeUse::Reserved, _) => (Tone::Pending, '+'),
+                (NodeUse::Busy, _) => (Tone::Faint, '-'),
+                (NodeUse::Domain, [only]) => {
+                    (Tone::Domain, domains.iter().position(|it| *it == only).map_or('#', letter))
+                }
+                (NodeUse::Domain, _) => (Tone::Domain, '*'),
+            };
+            screen.paint(tone, &mark.to_string())
+        };
+        let mut lines =
+            nodes.chunks(CELLS_PER_LINE).map(|some| (some.len(), some.iter().map(cell).collect::<String>()));
+        let (count, first) = lines.next().unwrap_or_default();
+        let gpus = format!("{}/{}", clique.room().gpus, nodes.iter().map(|node| node.gpus).sum::<i64>());
+        let keys =
+            domains.iter().enumerate().map(|(position, it)| harmless(&format!("{} {it}", letter(position))));
+        let keys = fitted(
+            keys.collect(),
+            if screen.is_wide { usize::MAX } else { screen.columns.saturating_sub(name + cells + 15) },
+        );
+        let mut row =
+            format!("{rack:name$}  {first}{:1$}  {gpus:9}  {keys}", "", cells - count).trim_end().to_owned()
+                + "\n";
+        row.extend(lines.map(|(_, line)| format!("{:name$}  {line}\n", "")));
+        for node in nodes.iter().filter(|_| screen.is_wide) {
+            let notes: Vec<_> =
+                node.domains.iter().filter(is_shown).chain(&node.problem).map(String::as_str).collect();
+            let line = format!(
+                "{} {:?} {}/{} {}",
+                node.name,
+                node.state,
+                node.free_gpus,
+                node.gpus,
+                notes.join(", ")
+            );
+            row += &format!("  {}\n", harmless(line.trim_end()));
+        }
+        row
+    }
+}
+
+/// As many as fit in that width, and how many more there are.
+fn fitted(keys: Vec<String>, width: usize) -> String {
+    let first = |count: usize| match keys.len() - count {
+        0 => keys.join(", "),
+        more => format!("{} +{more}", keys[..count].join(", ")),
+    };
+    let whole = (1..=keys.len()).rev().map(first).find(|text| text.chars().count() <= width);
+    whole.unwrap_or_else(|| match keys.first() {
+        None => String::new(),
+        Some(key) => {
+            let more = if keys.len() > 1 { format!(".. +{}", keys.len() - 1) } else { "..".to_owned() };
+            key.chars().take(width.saturating_sub(more.len())).chain(more.chars()).collect()
+        }
+    })
+}
+
+fn summary(overview: &Overview, names: &BTreeMap<&str, String>, screen: Screen) -> String {
+    let sum = |of: fn(&NodeView) -> i64| overview.nodes().map(of).sum::<i64>();
+    let stranded = match sum(|node| node.stranded_gpus) {
+        0 => String::new(),
+        count => format!(", and {count} stranded on nodes that a domain holds"),
+    };
+    let racks = counted(overview.cliques.len(), "rack");
+    let free =
+        format!("{} of {} GPUs are free in {racks}{stranded}.", sum(|it| it.free_gpus), sum(|it| it.gpus));
+    let room = &overview.largest_group;
+    let largest = match room.gpus {
+        0 => "No group fits now.".to_owned(),
+        gpus => format!(
+            "The largest group that fits now: {} or {}, in {}.",
+            counted(room.nodes, "whole node"),
+            counted(gpus, "GPU"),
+            names[&*room.clique]
+        ),
+    };
+    screen.wrap(0, &free) + &screen.wrap(0, &largest)
+}
+
+/// Nodes with the same problem share a line.
+fn faults(overview: &Overview, screen: Screen) -> String {
+    let mut faults = BTreeMap::<_, Vec<_>>::new();
+    for node in overview.nodes().chain(&overview.outside) {
+        node.problem.iter().for_each(|problem| faults.entry(problem).or_default().push(&node.name));
+    }
+    let lines = faults.iter().map(|(problem, nodes)| {
+        let names = if screen.is_wide {
+            nodes.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", ")
+        } else {
+            listed(nodes)
+        };
+        format!("{} {}", screen.paint(Tone::Bad, "!"), screen.wrap(2, &format!("{names}: {problem}")))
+    });
+    section(lines, FAULTS_SHOWN, "problem", screen)
+}
+
+fn queue(overview: &Overview, now: Timestamp, screen: Screen) -> String {
+    if overview.queue.is_empty() {
+        return "Nothing waits.\n".to_owned();
+    }
+    let lines = overview.queue.iter().map(|group| {
+        let (pods, age) = (counted(group.pods, "Pod"), span(now.duration_since(group.since).as_secs()));
+        let priority =
+            if group.priority == 0 { String::new() } else { format!(", priority {}", group.priority) };
+        let why = match group.reason.as_str() {
+            "" => "the allocator has not said why".to_owned(),
+            reason => format!("{reason}: {}", group.message),
+        };
+        let title = format!("{}/{}: {pods} for {age}{priority}", group.namespace, group.domain);
+        format!("{} {}  {}", screen.paint(Tone::Pending, ">"), screen.wrap(2, &title), screen.wrap(2, &why))
+    });
+    let shown = if screen.rows.is_some() { 3 } else { GROUPS_SHOWN };
+    format!("\nWaiting: {}{}", counted(overview.queue.len(), "group"), section(lines, shown, "group", screen))
+}
+
+fn section(
+    mut lines: impl ExactSizeIterator<Item = String>,
+    shown: usize,
+    noun: &str,
+    screen: Screen,
+) -> String {
+    let text: String = lines.by_ref().take(if screen.is_wide { usize::MAX } else { shown }).collect();
+    match lines.len() {
+        _ if text.is_empty() => text,
+        0 => format!("\n{text}"),
+        more => format!("\n{text}and {}; -o wide shows all\n", counted(more, &format!("more {noun}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cliquet_allocator::plan::overview::{Room, WaitingGroup};
+
+    use super::*;
+
+    fn fabric(racks: usize) -> Overview {
+        let node = |rack: usize, number: usize| {
+            let mut node =
+                NodeView { name: format!("rack{rack}-node{number}"), gpus: 4, ..NodeView::default() };
+            match number {
+                1..=10 => {
+                    (node.state, node.domains) = (
+                        NodeUse::Domain,
+                        vec![format!("team-{}/nvlink-a-long-workload-name-{rack}", number / 4)],
+                    )
+                }
+                11 if rack == racks => {
+                    (node.state, node.problem) = (NodeUse::Sick, Some("cordoned\x1b[2J".to_owned()))
+                }
+                _ => node.free_gpus = 4,
+            }
+            node
+        };
+        let clique = |rack| CliqueView {
+            id: format!("00000000-0000-0000-0000-{rack:012x}.1"),
+            nodes: (1..=18).map(|number| node(rack, number)).collect(),
+            ..CliqueView::default()
+        };
+        let cliques: Vec<_> = (1..=racks).map(clique).collect();
+        let group = |_| WaitingGroup {
+            reason: "NoRoom".into(),
+            message: "needs 18 nodes ".repeat(9),
+            ..WaitingGroup::default()
+        };
+        let largest_group: Room = cliques[0].room();
+        Overview { cliques, largest_group, queue: (0..40).map(group).collect(), ..Overview::default() }
+    }
+
+    fn draw(overview: &Overview, namespace: Option<&str>, screen: Screen) -> String {
+        picture(overview, namespace, Timestamp::UNIX_EPOCH, screen)
+    }
+
+    #[test]
+    fn at_280_racks_each_has_one_row_and_no_line_is_over_80_columns() {
+        let text = draw(&fabric(280), None, Screen::PLAIN);
+        assert_eq!(text.lines().filter(|line| line.starts_with("0000..")).count(), 280);
+        assert!(
+            text.contains("\n0000..0118.1  AAABBBBCCC!.......  28/72      A team-0/nvlink-a-long-wor.. +2\n"),
+            "{text}"
+        );
+        assert!(
+            text.lines().all(|line| line.len() <= 80) && text.lines().count() < 340 && !text.contains('\x1b'),
+            "{text}"
+        );
+    }
+
+    #[test]
+    fn a_live_picture_fits_the_terminal_and_keeps_the_sick_rack() {
+        let text = draw(&fabric(280), None, Screen { rows: Some(40), ..Screen::PLAIN });
+        assert!(
+            text.lines().count() < 40 && text.contains("0000..0118.1") && text.contains("more racks"),
+            "{text}"
+        );
+    }
+
+    #[test]
+    fn a_namespace_hides_the_names_of_the_others() {
+        let text = draw(&fabric(1), Some("team-1"), Screen::PLAIN);
+        assert!(text.contains("###AAAA###!") && !text.contains("team-0"), "{text}");
+    }
+
+    #[test]
+    fn racks_whose_short_names_clash_get_their_ids() {
+        let mut overview = fabric(2);
+        overview.cliques[1].id = "00000000-0000-ffff-0000-000000000001.1".to_owned();
+        assert!(draw(&overview, None, Screen::PLAIN).contains(&overview.cliques[1].id));
+    }
+}
