@@ -12,6 +12,9 @@ const CONFIG_KIND: &str = "ComputeDomainChannelConfig";
 const DAEMON_CONFIG_KIND: &str = "ComputeDomainDaemonConfig";
 const CONFIG_FIELDS: [&str; 4] = ["apiVersion", "kind", "domainID", "allocationMode"];
 
+/// Why a claim for every channel is not served under channel isolation.
+pub const ALL_IS_REFUSED: &str = "allocationMode All is refused under channel isolation, because it would hand over the channels of every other domain";
+
 fn opaque_config(domain_uid: &str, mode: AllocationMode) -> Value {
     let parameters = json!({"apiVersion": CONFIG_VERSION, "kind": CONFIG_KIND, "domainID": domain_uid, "allocationMode": mode});
     json!({"driver": DRIVER, "parameters": parameters})

@@ -14,6 +14,8 @@ driverRoot: /
 kubeletRoot: /var/lib/kubelet
 # A folder in which the container runtime looks for CDI files.
 cdiRoot: /var/run/cdi
+# domain gives each ComputeDomain its own IMEX and nodes. channel lets them share both. A clique switches once it is empty.
+isolation: domain
 # error, warn, info or debug.
 logLevel: info
 # Whether `helm uninstall` refuses while a domain is in use.
@@ -76,6 +78,10 @@ nodes:
 
 # A running IMEX keeps the settings that it started with.
 imex:
+  # driverManaged runs IMEX in our daemon. hostManaged uses the host's own service, and implies channel isolation.
+  mode: driverManaged
+  # The control socket of that service, within driverRoot.
+  hostSocketPath: /etc/nvidia-imex/imex_ctrl.sock
   # Seconds until IMEX frees the memory that a lost peer had imported. -1 is never.
   disconnectGraceSeconds: -1
   # RECOVERY: after an unclean stop, IMEX waits for the peers that had imported its memory. Or NONE.

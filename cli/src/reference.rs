@@ -81,5 +81,8 @@ fn every_reason_that_the_allocator_or_explain_gives_has_a_cure() {
         .filter_map(|rest| rest.split('"').next())
         .collect();
     assert!(reasons.len() > 40, "{reasons:?}");
-    assert_eq!(reasons.iter().find(|reason| cure(reason).is_none() && **reason != "Placed"), None);
+    assert_eq!(
+        reasons.iter().find(|reason| cure(reason).is_none() && !["Placed", "HostManaged"].contains(reason)),
+        None
+    );
 }

@@ -1,11 +1,13 @@
 //! Asks IMEX how it is, through `nvidia-imex-ctl`.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use cliquet_service::driver::DriverRoot;
 use serde_json::Value;
 use tokio::process::Command;
 use tracing::warn;
@@ -41,14 +43,27 @@ pub fn read_connections(said: &str, slot: u32) -> Result<BTreeSet<u32>> {
     Ok(connected.filter_map(|(peer, _)| peer.parse().ok()).filter(|peer| *peer != slot).collect())
 }
 
+/// The control tool, aimed at one IMEX.
 #[derive(Clone)]
-pub(crate) struct Control {
-    pub program: PathBuf,
-    pub config: PathBuf,
-    pub libraries: PathBuf,
+pub struct Control {
+    program: PathBuf,
+    target: Vec<OsString>,
+    libraries: Option<PathBuf>,
 }
 
 impl Control {
+    pub(crate) fn of_own(driver: &DriverRoot, config: &Path, libraries: &Path) -> Result<Self> {
+        let (program, target) = (driver.program("nvidia-imex-ctl")?, vec!["-c".into(), config.into()]);
+        Ok(Self { program, target, libraries: Some(libraries.to_owned()) })
+    }
+
+    /// For the host's service, whose socket is named as the host sees it.
+    pub fn of_host(driver: &DriverRoot, socket: &Path) -> Result<Self> {
+        let mut flag = OsString::from("--u=");
+        flag.push(driver.resolve(socket).context("the path of the socket has a loop of links")?);
+        Ok(Self { program: driver.program("nvidia-imex-ctl")?, target: vec![flag], libraries: None })
+    }
+
     /// Checks whether IMEX is ready, and given its slot, whom it reaches.
     pub async fn examine(self, slot: Option<u32>) -> Finding {
         // It is not documented which of the two streams gets the state.
@@ -65,7 +80,10 @@ impl Control {
     /// Standard output and standard error.
     async fn ask(&self, flags: &[&str]) -> Result<[String; 2]> {
         let mut command = Command::new(&self.program);
-        command.arg("-c").arg(&self.config).args(flags).env("LD_LIBRARY_PATH", &self.libraries);
+        command
+            .args(&self.target)
+            .args(flags)
+            .envs(self.libraries.iter().map(|folder| ("LD_LIBRARY_PATH", folder)));
         let output = tokio::time::timeout(DEADLINE, command.stdin(Stdio::null()).kill_on_drop(true).output())
             .await
             .ok()

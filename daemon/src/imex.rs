@@ -37,21 +37,18 @@ impl Imex {
         let (driver, folder) =
             (DriverRoot(settings.driver_root.clone()), settings.work_folder.join(DOMAIN_FOLDER));
         let program = driver.program("nvidia-imex")?;
-        let control = Control {
-            program: driver.program("nvidia-imex-ctl")?,
-            config: folder.join("imexd.cfg"),
-            libraries: folder.join("lib"),
-        };
+        let (config, libraries) = (folder.join("imexd.cfg"), folder.join("lib"));
+        let control = Control::of_own(&driver, &config, &libraries)?;
         create_folder(&folder)?;
         write(&folder.join(files::NODE_LIST), &files::node_list(seat))?;
-        write(&control.config, &files::config(settings, &folder, uses_tls.then_some(&seat.domain)))?;
-        sandbox::link_libraries(&driver, &control.libraries)?;
+        write(&config, &files::config(settings, &folder, uses_tls.then_some(&seat.domain)))?;
+        sandbox::link_libraries(&driver, &libraries)?;
         if let Err(error) = sandbox::create_devices(&driver, &settings.device_folder) {
             warn!(error = format!("{error:#}"), "IMEX may lack a device file");
         }
 
         let mut command = Command::new(&program);
-        command.arg("-c").arg(&control.config).env("LD_LIBRARY_PATH", &control.libraries);
+        command.arg("-c").arg(&config).env("LD_LIBRARY_PATH", &libraries);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
         let (lines, last_line) = watch::channel(String::new());

@@ -15,6 +15,7 @@ use tracing::{info, warn};
 
 use crate::cdi::channel_count;
 use crate::fabric::{Reader, judge};
+use crate::host_imex;
 use crate::node::Node;
 use crate::runtime::containerd_cdi;
 use crate::state::NodeState;
@@ -63,7 +64,10 @@ pub(crate) async fn follow_ledger(node: &Node) {
     }
 }
 
-pub(crate) async fn follow_daemon(node: &Node) {
+pub(crate) async fn follow_imex(node: &Node) {
+    if node.settings.host_imex_socket.is_some() {
+        return host_imex::follow(node).await;
+    }
     let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_millis(500));
     let mut last_error = String::new();
     loop {

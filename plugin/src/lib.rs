@@ -5,6 +5,7 @@ mod disk;
 mod fabric;
 mod heal;
 mod health;
+mod host_imex;
 mod inputs;
 pub mod kubelet;
 pub mod metrics;
@@ -40,6 +41,12 @@ pub struct Settings {
     /// The socket between the plugin and the daemon
     #[arg(long, value_name = "FILE", default_value = cliquet_daemon::protocol::SOCKET)]
     pub daemon_socket: PathBuf,
+    /// The control socket of the host's own IMEX, within the driver root, to use that in place of the daemon
+    #[arg(long, value_name = "FILE", requires = "host_address")]
+    pub host_imex_socket: Option<PathBuf>,
+    /// The address to report for that IMEX
+    #[arg(long, env = "HOST_IP", value_name = "ADDR")]
+    pub host_address: Option<std::net::IpAddr>,
     /// Where the host's /proc is mounted, to tell when no container uses a claim that has vanished
     #[arg(long, value_name = "FOLDER")]
     pub host_proc: Option<PathBuf>,

@@ -86,6 +86,7 @@ pub async fn run(settings: Settings) -> Result<()> {
         settings,
         files,
     });
+    node.update(|state| state.is_host_managed = node.settings.host_imex_socket.is_some());
     if let Some(address) = node.settings.probes {
         let node = node.clone();
         probes::serve(address, registry, move || node.read(NodeState::readiness)).await?;
@@ -94,7 +95,7 @@ pub async fn run(settings: Settings) -> Result<()> {
         tokio::join!(
             inputs::follow_fabric(&node),
             inputs::follow_ledger(&node),
-            inputs::follow_daemon(&node),
+            inputs::follow_imex(&node),
             heal::await_writable_files(&node),
             heal::forget_vanished_claims(&node),
             publish::keep_fabric_node(&node),

@@ -18,6 +18,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{info, warn};
 
+use crate::host_imex;
 use crate::inputs::named;
 use crate::kubelet::dra::{Claim, Device};
 use crate::node::Node;
@@ -181,6 +182,8 @@ async fn finish_when_admitted(
 ) -> Result<Option<String>> {
     loop {
         node.until(|state| state.obstacle(ticket, record).is_none()).await;
+        // No one tells us when the host's IMEX ends.
+        host_imex::check(node).await;
         let (own, claim) = (node.clone(), record.clone());
         let finish = move || own.update(|state| state.finish_prepare(&own.files, ticket, &claim, is_vouched));
         match spawn_blocking(finish).await? {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cliquet_api::resources::AllocationMode;
+use cliquet_api::resources::{AllocationMode, Isolation};
 use serde::{Deserialize, Serialize};
 
 /// Fields may be added without raising it, as long as they have defaults. Unknown ones are ignored.
@@ -33,6 +33,16 @@ pub struct Record {
     /// The node's clique at that time.
     #[serde(default)]
     pub clique: String,
+    /// The channel that it was given.
+    #[serde(default)]
+    pub channel: u32,
+}
+
+impl Record {
+    /// The uid of the IMEX domain that it needs.
+    pub fn imex_domain(&self) -> &str {
+        Isolation::of_channel(self.channel).imex_domain(&self.domain)
+    }
 }
 
 /// By claim uid. `None` is a claim that was prepared, but whose record cannot be read.

@@ -41,7 +41,7 @@ impl DriverRoot {
     }
 
     /// Follows links as the host would: an absolute one starts at the driver root, not at ours.
-    fn resolve(&self, path: &Path) -> Option<PathBuf> {
+    pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
         let (mut resolved, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
         loop {
             let mut components = rest.components();

@@ -4,7 +4,7 @@
 PROFILE=${CLIQUET_PROFILE:-dev}
 export BINARIES=$CARGO_TARGET_DIR/${PROFILE/#dev/debug}
 # What a lab installs. Without an image archive, it packs the binaries.
-CHART=$REPO/charts/cliquet CHART_FLAGS=() IMAGE='' CLI=''
+CHART=$REPO/charts/cliquet CHART_FLAGS=(--set "isolation=${ISOLATION:-domain}") IMAGE='' CLI=''
 
 build() {
   command -v cargo >/dev/null || die "building needs Rust 1.95 or later; see https://rustup.rs"
@@ -30,7 +30,7 @@ install_chart() {
 fabric_is_ready() {
   local ready
   ready=$(in_lab kubectl get fabricnodes -o json |
-    jq '[.items[].status | select(.fabric.state == "Healthy" and .imex.state == "Idle")] | length')
+    jq '[.items[].status | select(.fabric.state == "Healthy" and (.imex.state | IN("Idle", "Ready")))] | length')
   ((ready == $(wc -l <"$STATE/nodes")))
 }
 

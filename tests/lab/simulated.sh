@@ -42,6 +42,6 @@ start_simulated_lab() {
   fi
   await 120 test -e "$STATE/api-ready"
   install_chart_without_pods
-  detach simulated "$LAB_SOURCE/simulated-init" "$BINARIES"
+  detach simulated "$LAB_SOURCE/simulated-init" "$BINARIES" "${ISOLATION:-domain}"
   await 30 recorded_pid simulated
 }

@@ -5,9 +5,9 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use cliquet_api::names::{RESERVED_TAINT, label};
-use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState};
+use cliquet_api::resources::{DEFAULT_CHANNEL_COUNT, FabricNodeStatus, FabricState, ImexState, Isolation};
 
-use crate::model::{Key, Node, Pod, Resources};
+use crate::model::{Key, Ledger, Node, Pod, Resources};
 
 const NVIDIAS: &str = "left to NVIDIA's daemon";
 const UPGRADING: &str = "having the daemon replaced";
@@ -24,8 +24,10 @@ pub(crate) struct Host {
     pub fabric: Option<Arc<FabricNodeStatus>>,
     /// The Pods that are bound, pinned or nominated here.
     pub residents: Vec<Arc<Pod>>,
-    /// Its entries in the ledgers. There are two only while it moves to another clique.
+    /// Its entries in the ledgers. Under domain isolation there are two only while it moves to another clique.
     pub holders: Vec<Holder>,
+    /// The ledger of its clique, if that is under channel isolation.
+    pub shared: Option<Arc<Ledger>>,
     /// The GPUs that it offers through DRA, by slice.
     pub dra_gpus: BTreeMap<String, i64>,
     pub used: Resources,
@@ -42,12 +44,33 @@ pub(crate) struct Holder {
     pub uid: String,
     pub domain: Key,
     pub is_leaving: bool,
+    /// Whether it keeps other domains off the node, for good or until its Pods have come.
+    pub is_exclusive: bool,
 }
 
 impl Host {
     /// Empty if it has none.
     pub fn clique(&self) -> &str {
         self.fabric.as_ref().filter(|_| self.node.is_some()).map_or("", |fabric| &fabric.clique)
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        if self.is_shared() { Isolation::Channel } else { Isolation::Domain }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.shared.is_some()
+    }
+
+    pub fn channel_count(&self) -> u32 {
+        self.fabric.as_ref().and_then(|status| status.driver.channel_count).unwrap_or(DEFAULT_CHANNEL_COUNT)
+    }
+
+    /// The holders that keep this domain off it. Domains that share it do not keep each other off.
+    pub fn rivals<'h>(&'h self, uid: &'h str) -> impl Iterator<Item = &'h Holder> {
+        let is_sharing = self.is_shared() && self.is_held_by(uid);
+        let excludes = move |it: &Holder| it.clique != self.clique() || (it.is_exclusive && !is_sharing);
+        self.holders.iter().filter(move |holder| holder.uid != uid && excludes(holder))
     }
 
     pub fn is_off_fabric(&self) -> bool {
@@ -87,7 +110,7 @@ impl Host {
             _ if fabric.state != FabricState::Healthy => {
                 Some(format!("its fabric is {:?}: {}", fabric.state, fabric.reason))
             }
-            ImexState::Ready if imex.domain == uid => None,
+            ImexState::Ready if imex.domain == self.isolation().imex_domain(uid) => None,
             ImexState::Ready | ImexState::Idle => Some("it has not been started for this domain".to_owned()),
             _ => Some(imex.reason.clone()),
         }
@@ -119,6 +142,9 @@ impl Host {
             ImexState::Unknown => Some("without the daemon"),
             ImexState::Failed => Some("with a failed IMEX"),
             _ if !status.unlisted.is_empty() => Some(UNLISTED),
+            _ if self.shared.as_ref().is_some_and(|it| it.spec.imex_of(&self.name).is_none()) => {
+                Some("without a slot in the shared IMEX domain")
+            }
             _ => None,
         }
     }
@@ -136,6 +162,8 @@ pub(crate) struct Hosts {
     ids: HashMap<String, HostId>,
     /// Each clique's hosts, by name.
     pub cliques: BTreeMap<String, Vec<HostId>>,
+    /// The ledgers that are under channel isolation.
+    shared: HashMap<String, Arc<Ledger>>,
 }
 
 impl Hosts {
@@ -159,6 +187,7 @@ impl Hosts {
         edit(host);
         host.used = Resources::sum(host.residents.iter().map(|pod| &pod.shape.request));
         host.has_terminating = host.residents.iter().any(|pod| pod.meta.is_deleting);
+        host.shared = self.shared.get(host.clique()).cloned();
         host.trouble = host.find_trouble();
         if host.is_forgotten() {
             self.ids.remove(name);
@@ -171,6 +200,16 @@ impl Hosts {
             members.insert(members.partition_point(|other| self.slots[*other].name.as_str() < name), id);
             self.cliques.retain(|clique, members| !clique.is_empty() && !members.is_empty());
         }
+    }
+
+    /// Puts a clique under channel isolation, or with `None` takes it out.
+    pub fn share(&mut self, clique: &str, ledger: Option<Arc<Ledger>>) {
+        match ledger {
+            Some(ledger) => self.shared.insert(clique.to_owned(), ledger),
+            None => self.shared.remove(clique),
+        };
+        let names: Vec<_> = self.in_clique(clique).map(|host| host.name.clone()).collect();
+        names.iter().for_each(|name| self.edit(name, |_| {}));
     }
 
     fn add(&mut self, name: &str) -> HostId {

@@ -209,9 +209,12 @@ impl Cluster {
         changes.domains.extend(host.holders.iter().map(|holder| holder.domain.clone()).chain(of_residents));
     }
 
-    fn index_ledger(&mut self, ledger: &Ledger, is_added: bool) {
+    fn index_ledger(&mut self, ledger: &Arc<Ledger>, is_added: bool) {
         let clique = &ledger.meta.key.name;
         self.changes.cliques.insert(clique.clone());
+        if ledger.spec.shared.is_some() {
+            self.hosts.share(clique, is_added.then(|| ledger.clone()));
+        }
         for upgrade in &ledger.spec.upgrading {
             self.hosts.edit(&upgrade.node, |host| host.is_upgrading = is_added);
         }
@@ -220,12 +223,13 @@ impl Cluster {
             for member in &entry.members {
                 self.changes.hosts.insert(member.node.clone());
                 self.hosts.edit(&member.node, |host| {
-                    host.holders.retain(|holder| holder.clique != *clique);
+                    host.holders.retain(|holder| holder.clique != *clique || holder.uid != entry.uid);
                     host.holders.extend(is_added.then(|| Holder {
                         clique: clique.clone(),
                         uid: entry.uid.clone(),
                         domain: domain.clone(),
                         is_leaving: member.leaving.is_some(),
+                        is_exclusive: ledger.spec.shared.is_none() || member.expecting,
                     }));
                 });
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use cliquet_api::names::annotation;
 
-use super::fit::{Outlook, Packing};
+use super::fit::{NO_CHANNEL, Outlook, Packing};
 use super::notices::{Obstacle, counted};
 use super::search::Search;
 
@@ -35,6 +35,16 @@ impl<'r, 'a> Search<'r, 'a> {
                 annotation::SEGMENT_SIZE
             );
             return Obstacle::new("TooLarge", message);
+        }
+        let lacks_channel = |clique: &&str| {
+            self.cluster
+                .hosts
+                .in_clique(clique)
+                .any(|host| self.base.check_host(host, Outlook::Now) == Err(NO_CHANNEL))
+        };
+        let mut exhausted = self.cliques().filter(lacks_channel);
+        if let Some(clique) = exhausted.next().filter(|_| self.room(best, Outlook::Now) == 0) {
+            return self.base.no_channel(clique);
         }
         let stuck = self.pack(best, Outlook::Now).seats.len() - given;
         let (free, others) = self.tally(best, if seated < pods && !is_only_too_many { seated } else { 0 });

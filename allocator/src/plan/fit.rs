@@ -8,11 +8,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use cliquet_api::names::RESERVED_TAINT;
+use cliquet_api::resources::LedgerDomain;
 use k8s_openapi::api::core::v1::NodeSelector;
 
 use super::group::{Group, Member, Shunned};
 use super::neighbours::Neighbours;
-use super::round::Round;
+use super::notices::Obstacle;
+use super::round::{Mark, Purpose, Round};
 use crate::cluster::{Cluster, Holder, Host, HostId};
 use crate::model::{ClaimSource, Node, Pod, Resources, Shape, node_matches, tolerates};
 
@@ -120,6 +122,7 @@ pub(super) enum Misfit<'a> {
 }
 
 const IN_USE: Misfit = Misfit::Is("in use");
+pub(super) const NO_CHANNEL: Misfit = Misfit::Is("with no free IMEX channel");
 
 impl fmt::Display for Misfit<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -184,13 +187,35 @@ impl<'r, 'a> Packing<'r, 'a> {
             Some((_, Shunned::Stuck)) if !matches!(outlook, Outlook::Now) => return Err(IN_USE),
             _ => {}
         }
-        if host.holders.iter().any(|holder| holder.uid != self.uid && !is_gone(holder)) {
+        if host.rivals(self.uid).any(|holder| !is_gone(holder)) {
             return Err(IN_USE);
         }
-        match self.round.marks.get(&host.id).filter(|mark| mark.uid != self.uid) {
-            Some(mark) if mark.is_firm || !self.is_placed => Err(Misfit::Is("reserved for an earlier group")),
-            _ => Ok(()),
+        let has_left = |entry: &LedgerDomain| match outlook {
+            Outlook::Now => false,
+            Outlook::After(victims) => {
+                victims.contains(entry.uid.as_str()) || entry.active().next().is_none()
+            }
+            Outlook::Drained | Outlook::Ideal => true,
+        };
+        if !self.round.has_channel_for(host, self.uid, has_left) {
+            return Err(NO_CHANNEL);
         }
+        let is_reserved = |mark: &Mark| match mark.purpose {
+            _ if host.is_shared() && self.is_placed && host.is_held_by(self.uid) => false,
+            // What its Pods leave of a shared node is open again once they have come.
+            Purpose::Seat => !host.is_shared() || matches!(outlook, Outlook::Now),
+            Purpose::Awaited => true,
+            Purpose::Saved => !self.is_placed,
+        };
+        match self.round.marks.get(&host.id).filter(|mark| mark.uid != self.uid && is_reserved(mark)) {
+            Some(_) => Err(Misfit::Is("reserved for an earlier group")),
+            None => Ok(()),
+        }
+    }
+
+    /// Says which clique has no channel left.
+    pub fn no_channel(&self, clique: &str) -> Obstacle {
+        self.round.no_channel(clique)
     }
 
     pub fn check(&self, need: &'r Need<'a>, host: &'a Host, outlook: Outlook) -> Result<(), Misfit<'r>> {
@@ -198,14 +223,21 @@ impl<'r, 'a> Packing<'r, 'a> {
         let (node, shape) = (host.node.as_deref().ok_or(Misfit::Is("gone"))?, &*need.shape);
         check_node(need, node, outlook)?;
 
-        let own = self.seats.iter().filter(|(_, at)| at.id == host.id).map(|(other, _)| &*other.shape);
+        let own =
+            self.seats.iter().filter(|(_, at)| at.id == host.id).map(|(it, _)| (&*it.shape, it.is_direct));
         let arriving =
             self.round.arriving.iter().filter(|_| matches!(outlook, Outlook::Now | Outlook::After(_)));
-        // Other groups' Pods arrive only on hosts that this one cannot have.
-        let is_held = !host.holders.is_empty();
-        let planned = own.chain(
-            arriving.clone().take_while(|_| is_held).filter(|(at, _)| *at == host.id).map(|(_, it)| &**it),
+        // Pods arrive only on hosts that a ledger or this plan has given away.
+        let is_given =
+            !host.holders.is_empty() || (host.is_shared() && self.round.marks.contains_key(&host.id));
+        let coming = own.chain(
+            arriving
+                .clone()
+                .take_while(|_| is_given)
+                .filter(|it| it.host == host.id)
+                .map(|it| (&*it.shape, it.is_direct)),
         );
+        let planned = coming.clone().map(|(shape, _)| shape);
         let staying = host.residents.iter().filter(|pod| outlook.keeps(pod));
         let is_unchanged = match outlook {
             Outlook::After(victims) => victims.is_empty() && !host.has_terminating,
@@ -229,9 +261,18 @@ impl<'r, 'a> Packing<'r, 'a> {
             self.check_dra_gpus(need, host, others)?;
         }
         if !need.is_direct {
-            let has_channel = |pod: &Arc<Pod>| self.round.cluster.domain_key_of(pod).is_some();
-            let serves_direct = self.serves_direct_claims(host);
-            if planned.count() > 0 || staying.clone().any(has_channel) || serves_direct {
+            // Unless it is shared, a node that serves direct claims has withdrawn the device for the others.
+            let takes_device = |is_direct: bool| !is_direct || !host.is_shared();
+            let has_device = |pod: &Arc<Pod>| {
+                let is_direct =
+                    pod.enrolment.as_ref().is_some_and(|it| matches!(it.claim, ClaimSource::Named(_)));
+                takes_device(is_direct) && self.round.cluster.domain_key_of(pod).is_some()
+            };
+            let is_withdrawn = takes_device(true) && self.serves_direct_claims(host);
+            if is_withdrawn
+                || coming.clone().any(|(_, is_direct)| takes_device(is_direct))
+                || staying.clone().any(has_device)
+            {
                 return Err(IN_USE);
             }
         }
@@ -241,13 +282,12 @@ impl<'r, 'a> Packing<'r, 'a> {
             .seats
             .iter()
             .map(|(other, at)| (*at, &*other.shape))
-            .chain(arriving.map(|(at, it)| (&hosts[*at], &**it)));
+            .chain(arriving.map(|it| (&hosts[it.host], &*it.shape)));
         let neighbours = need.neighbours.get_or_init(|| Neighbours::of(shape, self.round.cluster));
         let is_allowed = neighbours.allow(shape, host, |pod| outlook.keeps(pod), planned);
         is_allowed.then_some(()).ok_or(Misfit::Is("ruled out by Pod affinity"))
     }
 
-    /// Such a node has withdrawn the device that template claims need.
     fn serves_direct_claims(&self, host: &Host) -> bool {
         let ledger = self.round.cluster.ledger(host.clique()).filter(|_| host.is_held_by(self.uid));
         ledger.and_then(|ledger| ledger.spec.holder(&host.name)).is_some_and(|(_, member)| member.direct)

@@ -29,6 +29,8 @@ pub(super) struct Memory {
     /// Nodes that have let it down, and until when to pass them over.
     pub shunned: BTreeMap<String, (Shunned, Timestamp)>,
     pub eviction: Option<preempt::Eviction>,
+    /// Whether its last plan kept room for Pods that do not exist or cannot have it yet.
+    pub keeps_room: bool,
     pub queued_since: Option<Timestamp>,
     pub forming_since: Option<Timestamp>,
     /// The purpose of a write that the API server refuses, and why.
@@ -112,6 +114,10 @@ pub(super) struct Group<'a> {
     pub saved: BTreeSet<String>,
     /// The nodes that it goes on holding.
     pub kept: BTreeSet<HostId>,
+    /// The nodes on which it has room that no Pod takes up yet.
+    pub expected: BTreeSet<HostId>,
+    /// Whether some of that room may stay so for long.
+    pub keeps_room: bool,
     /// The nodes to keep other Pods off.
     pub guarded: BTreeSet<HostId>,
     /// Why it waits, for its status.
@@ -140,6 +146,8 @@ impl<'a> Group<'a> {
             is_placed: false,
             saved: BTreeSet::new(),
             kept: BTreeSet::new(),
+            expected: BTreeSet::new(),
+            keeps_room: false,
             guarded: BTreeSet::new(),
             obstacle: None,
             barrier: None,

@@ -11,7 +11,7 @@ use super::group::Group;
 use super::notices::{Obstacle, listed};
 use super::round::Round;
 use super::writes;
-use crate::cluster::Host;
+use crate::cluster::{Cluster, Host};
 use crate::model::{Domain, Kind, Ledger};
 
 impl<'a> Round<'a> {
@@ -31,7 +31,7 @@ impl<'a> Round<'a> {
             return self.plan.writes.push(writes::delete("delete the ledger", Kind::Clique, &ledger.meta));
         }
         let draft = self.draft(ledger);
-        for LedgerDomain { uid, members, authority, .. } in &mut draft.domains {
+        for LedgerDomain { uid, members, authority, .. } in draft.entries_mut() {
             members.retain_mut(|member| {
                 let Some(host) = hosts.get(&member.node).filter(|host| host.node.is_some()) else {
                     return false;
@@ -52,6 +52,7 @@ impl<'a> Round<'a> {
             });
         }
         draft.domains.retain(|domain| !domain.members.is_empty());
+        self.keep_isolation(ledger);
     }
 
     /// Enters nodes in the ledger, all or none. Each comes with whether it is to serve direct claims.
@@ -68,6 +69,10 @@ impl<'a> Round<'a> {
         // A missing ledger is being created.
         let Some(ledger) = self.cluster.ledger(clique) else { return Ok(()) };
         let mut draft = self.draft(ledger).clone();
+        // The nodes were chosen under the stored isolation.
+        if draft.isolation() != ledger.spec.isolation() {
+            return Ok(());
+        }
         hosts.iter().try_for_each(|(host, is_direct)| self.enter(&mut draft, domain, host, *is_direct))?;
         let is_chosen = domain.choice.as_ref().is_some_and(|(chosen, _)| chosen == clique);
         let is_needed = !is_chosen || draft != *self.draft(ledger);
@@ -117,14 +122,14 @@ impl<'a> Round<'a> {
         host: &Host,
         direct: bool,
     ) -> Result<(), Obstacle> {
-        let (uid, key) = (&domain.meta.uid, &domain.meta.key);
-        let mut unlisted = host.fabric.iter().flat_map(|status| &status.unlisted);
+        let uid = &domain.meta.uid;
+        let unlisted = host.fabric.iter().flat_map(|status| &status.unlisted);
+        let mut others = draft.holders(&host.name).map(|(holder, _)| &holder.uid).chain(unlisted);
         let elsewhere =
             host.holders.iter().any(|holder| holder.clique != host.clique() && holder.uid != *uid);
-        if draft.holder(&host.name).is_some_and(|(holder, _)| holder.uid != *uid)
-            || elsewhere
-            || unlisted.any(|it| it != uid)
-        {
+        let is_taken = elsewhere || (draft.shared.is_none() && others.any(|other| other != uid));
+        drop(others);
+        if is_taken {
             return Err(Obstacle::new(
                 "NodeTaken",
                 format!("its node {} serves another ComputeDomain", host.name),
@@ -136,49 +141,27 @@ impl<'a> Round<'a> {
                 format!("its node {} is having its daemon replaced", host.name),
             ));
         }
-        let siblings: Vec<_> = self.cluster.hosts.in_clique(host.clique()).collect();
-        let position = draft.domains.iter().position(|entry| entry.uid == *uid).unwrap_or_else(|| {
-            let slots = self.settings.nodes_per_clique.max(siblings.len().try_into().unwrap_or(u32::MAX));
-            let (namespace, name) = (key.namespace.clone(), key.name.clone());
-            draft.domains.push(LedgerDomain {
-                uid: uid.clone(),
-                namespace,
-                name,
-                slots,
-                authority: self.settings.imex_mutual_tls.then(Default::default),
-                ..LedgerDomain::default()
-            });
-            draft.domains.len() - 1
-        });
-        let entry = &mut draft.domains[position];
-        if let Some(member) = entry.members.iter_mut().find(|member| member.node == host.name) {
+        if draft.domain(uid).is_none() {
+            draft.domains.push(self.new_entry(draft, host.clique(), domain)?);
+        }
+        let position = draft.domains.iter().position(|entry| entry.uid == *uid).unwrap_or_default();
+        if let Some(member) =
+            draft.domains[position].members.iter_mut().find(|member| member.node == host.name)
+        {
             if member.leaving.take().is_some() {
                 member.direct = direct;
             }
-            return Ok(());
+        } else {
+            let member = self.seat_in(draft, &draft.domains[position], host)?;
+            draft.domains[position].members.push(LedgerMember { direct, ..member });
         }
-        // A running IMEX keeps its slot even if the ledger was lost.
-        let running =
-            |host: &Host| host.fabric.as_ref().filter(|it| it.imex.domain == *uid).map(|it| it.imex.slot);
-        let others = siblings.iter().filter(|other| other.id != host.id).filter_map(|other| running(other));
-        let taken: BTreeSet<_> = entry.members.iter().map(|member| member.slot).chain(others).collect();
-        let slot = running(host)
-            .into_iter()
-            .chain(0..entry.slots)
-            .find(|slot| !taken.contains(slot))
-            .ok_or_else(|| {
-                let message =
-                    format!("all {} slots of its domain in clique {} are taken", entry.slots, host.clique());
-                Obstacle::new("NoSlot", message)
-            })?;
-        let address = host.fabric.as_ref().map(|status| status.address.clone()).unwrap_or_default();
-        let mut member =
-            LedgerMember { node: host.name.clone(), slot, address, direct, ..LedgerMember::default() };
-        if let Some(status) = host.fabric.as_ref().filter(|_| entry.authority.is_some()) {
-            take_key(&mut member, &status.public_key);
-        }
-        entry.members.push(member);
         Ok(())
+    }
+
+    /// The cliques whose ledgers list a group, or are about to.
+    pub fn cliques_of(&self, group: &Group) -> BTreeSet<&'a str> {
+        let stored = self.cluster.ledgers_of(&group.key).map(|ledger| ledger.meta.key.name.as_str());
+        stored.chain(group.kept.iter().map(|host| self.cluster.hosts[*host].clique())).collect()
     }
 
     /// Asks the nodes that the group no longer needs, and those of an earlier domain of its name, to let go.
@@ -199,8 +182,10 @@ impl<'a> Round<'a> {
                         group.kept.contains(&host.id) || (host.clique().is_empty() && is_anchored())
                     });
                     if !(is_current && is_kept) {
-                        // Every write raises the version, so no token is ever used twice.
-                        member.leaving.get_or_insert_with(|| ledger.meta.version.to_string());
+                        // Every write raises the version, so no token is ever used twice on one node.
+                        member
+                            .leaving
+                            .get_or_insert_with(|| format!("{}.{}", ledger.meta.version, entry.channel));
                     }
                 }
                 departed.extend((!is_current).then(|| entry.uid.clone()));
@@ -217,7 +202,7 @@ impl<'a> Round<'a> {
             // An outdated CRD drops the status, and writing it again would never end.
             let is_stale = ledger.status.as_ref().is_some_and(|stored| *stored != status);
             // Writing a ledger is what gets its certificates signed.
-            if ledger.spec != *draft || is_stale || draft.domains.iter().any(needs_signing) {
+            if ledger.spec != *draft || is_stale || draft.imex_domains().iter().any(needs_signing) {
                 self.plan.writes.push(writes::update_ledger(ledger, draft, &status));
             }
         }
@@ -232,9 +217,40 @@ impl<'a> Round<'a> {
             held: hosts().filter(|host| spec.holder(&host.name).is_some()).count() as u32,
             sick: sick.len() as u32,
             domains: spec.domains.len() as u32,
+            isolation: spec.isolation(),
+            pending_isolation: Some(self.settings.isolation).filter(|wanted| *wanted != spec.isolation()),
             conditions: vec![PlainCondition::unless("Ready", (!sick.is_empty()).then(|| listed(sick)))],
         }
     }
+}
+
+/// A node's entry in an IMEX domain, with a free slot.
+pub(super) fn new_member(
+    cluster: &Cluster,
+    entry: &LedgerDomain,
+    host: &Host,
+) -> Result<LedgerMember, Obstacle> {
+    // A running IMEX keeps its slot even if the ledger was lost.
+    let running =
+        |host: &Host| host.fabric.as_ref().filter(|it| it.imex.domain == entry.uid).map(|it| it.imex.slot);
+    let others =
+        cluster.hosts.in_clique(host.clique()).filter(|other| other.id != host.id).filter_map(running);
+    let taken: BTreeSet<_> = entry.members.iter().map(|member| member.slot).chain(others).collect();
+    let slot =
+        running(host).into_iter().chain(0..entry.slots).find(|slot| !taken.contains(slot)).ok_or_else(
+            || {
+                Obstacle::new(
+                    "NoSlot",
+                    format!("all {} slots of its domain in clique {} are taken", entry.slots, host.clique()),
+                )
+            },
+        )?;
+    let address = host.fabric.as_ref().map(|status| status.address.clone()).unwrap_or_default();
+    let mut member = LedgerMember { node: host.name.clone(), slot, address, ..LedgerMember::default() };
+    if let Some(status) = host.fabric.as_ref().filter(|_| entry.authority.is_some()) {
+        take_key(&mut member, &status.public_key);
+    }
+    Ok(member)
 }
 
 /// A new daemon has a new key. Its certificate is signed as the ledger is written.

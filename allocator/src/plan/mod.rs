@@ -6,6 +6,7 @@ mod explain;
 mod fit;
 mod forecast;
 mod group;
+mod isolation;
 mod ledgers;
 mod lifecycle;
 mod members;
@@ -31,6 +32,7 @@ mod writes;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
+use cliquet_api::resources::Isolation;
 pub use forecast::{Forecast, forecast};
 use jiff::{SignedDuration, Timestamp};
 pub use milestones::Milestone;
@@ -61,6 +63,9 @@ pub struct Settings {
     /// The length of a domain's IMEX node list, unless its clique has more nodes
     #[arg(long, value_name = "COUNT", default_value_t = 18, value_parser = clap::value_parser!(u32).range(1..=1024))]
     pub nodes_per_clique: u32,
+    /// domain gives each ComputeDomain its own IMEX domain and nodes, and channel its own channel in the clique's
+    #[arg(long, value_name = "KIND", default_value_t)]
+    pub isolation: Isolation,
     /// Whether the IMEX of new domains uses mutual TLS
     #[arg(long, value_name = "BOOL", default_value_t = false, action = clap::ArgAction::Set)]
     pub imex_mutual_tls: bool,
@@ -99,7 +104,7 @@ pub struct Plan {
 pub struct Planner {
     settings: Settings,
     memories: BTreeMap<Key, Memory>,
-    /// The uids of domains that hold nodes only for Pods that are terminating or not yet released.
+    /// The uids of domains that keep others off their nodes only for Pods that are terminating or not yet released.
     unsettled: HashSet<String>,
     /// The nodes that had our taint, or should have had it, after the last plan.
     tainted: BTreeSet<String>,
@@ -170,6 +175,7 @@ impl Planner {
         for mut group in groups {
             round.place(&mut group);
             round.give_up_unused_nodes(&group);
+            round.note_expected(&mut group);
             round.explain_stall(&mut group, shared_obstacle);
             round.keep_barrier(&mut group);
             round.watch_starts(&mut group);

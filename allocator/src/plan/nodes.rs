@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cliquet_api::names::label;
-use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState};
+use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState, SHARED_DOMAIN};
 
 use super::group::Memory;
 use super::notices::{Obstacle, listed};
@@ -30,7 +30,9 @@ impl Round<'_> {
                 continue;
             };
             // A group further up the queue has taken the node in this plan.
-            let wanted = wanted.filter(|uid| self.marks.get(&host.id).is_none_or(|mark| mark.uid == *uid));
+            let wanted = wanted.filter(|uid| {
+                host.is_shared() || self.marks.get(&host.id).is_none_or(|mark| mark.uid == *uid)
+            });
             let actual = host.reserved_for();
             if actual != wanted {
                 self.plan.writes.push(writes::reserve_node(node, wanted));
@@ -50,8 +52,11 @@ impl Round<'_> {
 /// A label to set, or with `None` to remove.
 fn wrong_label(host: &Host) -> Option<(&'static str, Option<&str>)> {
     // Waiting for IMEX to start keeps this write out of a new Pod's way.
-    let is_serving =
-        host.fabric.as_ref().is_some_and(|it| !it.imex.domain.is_empty() || !it.unlisted.is_empty());
+    let is_serving = host.fabric.as_ref().is_some_and(|it| {
+        !["", SHARED_DOMAIN].contains(&it.imex.domain.as_str())
+            || !it.unlisted.is_empty()
+            || !it.channels.is_empty()
+    });
     match host.label(label::IN_USE) {
         _ if !host.clique().is_empty() && host.label(label::CLIQUE).is_none() => {
             Some((label::CLIQUE, Some(host.clique())))

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use cliquet_api::resources::Isolation;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -29,6 +30,10 @@ pub struct Overview {
 pub struct CliqueView {
     /// Its id.
     pub id: String,
+    /// The isolation in force.
+    pub isolation: Isolation,
+    /// The one that it takes once it is empty, if that is another.
+    pub pending_isolation: Option<Isolation>,
     /// By name.
     pub nodes: Vec<NodeView>,
 }
@@ -113,6 +118,10 @@ impl Overview {
     pub fn of(cluster: &Cluster) -> Self {
         let clique = |id: &String| CliqueView {
             id: id.clone(),
+            isolation: cluster.ledger(id).map(|ledger| ledger.spec.isolation()).unwrap_or_default(),
+            pending_isolation: cluster
+                .ledger(id)
+                .and_then(|ledger| ledger.status.as_ref()?.pending_isolation),
             nodes: cluster.hosts.in_clique(id).map(|host| node_view(cluster, host)).collect(),
         };
         let cliques: Vec<_> = cluster.hosts.cliques.keys().map(clique).collect();
@@ -152,7 +161,7 @@ fn node_view(cluster: &Cluster, host: &Host) -> NodeView {
         None if idle < gpus || host.trouble.is_some() => NodeUse::Busy,
         None => NodeUse::Free,
     };
-    let is_open = host.trouble.is_none() && domains.is_empty();
+    let is_open = host.trouble.is_none() && host.reserved_for().is_none() && host.rivals("").next().is_none();
     let detail = host.fabric.iter().flat_map(|it| &it.conditions).find(|it| !it.message.is_empty());
     let detail = detail.map(|condition| format!(": {}", condition.message)).unwrap_or_default();
     NodeView {

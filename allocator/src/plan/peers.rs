@@ -34,6 +34,9 @@ impl<'a> Round<'a> {
         for (node, clique) in members.iter().flat_map(|clique| clique.iter().map(move |node| (node, clique)))
         {
             let status = self.cluster.hosts.get(node).and_then(|host| host.fabric.as_ref());
+            if status.is_some_and(|status| status.imex.host_managed) {
+                continue;
+            }
             let connected = status.map_or(&[][..], |status| &status.imex.connected);
             let missing: Vec<_> =
                 clique.iter().filter(|peer| *peer != node && !connected.contains(peer)).collect();
@@ -59,9 +62,7 @@ impl<'a> Round<'a> {
             let refusal = Obstacle::new("NotWaitingForPeers", error.to_string());
             self.plan.notices.push(refusal.about(Kind::ComputeDomain, &domain.meta, Topic::Barrier));
         }
-        let stored = cluster.ledgers_of(&group.key).map(|ledger| ledger.meta.key.name.as_str());
-        let cliques: BTreeSet<_> =
-            stored.chain(group.kept.iter().map(|host| cluster.hosts[*host].clique())).collect();
+        let cliques = self.cliques_of(group);
         if is_asked {
             let entries = cliques.iter().filter_map(|clique| self.ledgers.get(clique)?.domain(uid));
             let members: Members = entries.map(|entry| staying(group, entry)).collect();

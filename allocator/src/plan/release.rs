@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::group::{Anchor, Chooser, Group, Member, Shunned};
 use super::notices::{Notice, Obstacle, placed};
 use super::nvidia::MIGRATING;
-use super::round::Round;
+use super::round::{Arrival, Round};
 use super::{Topic, writes};
 use crate::cluster::Host;
 use crate::model::{ClaimSource, Domain, Kind, Pod, Resources};
@@ -36,7 +36,11 @@ impl<'a> Round<'a> {
             return;
         }
         if pod.node().is_none() {
-            self.arriving.push((host.id, pod.shape.clone()));
+            self.arriving.push(Arrival {
+                host: host.id,
+                shape: pod.shape.clone(),
+                is_direct: anchor.is_direct,
+            });
         }
         self.send_to(group, domain, Member { pod, enrolment, claim: self.cluster.direct_claim(pod) }, host);
         if pod.bound_to.is_some() || anchor.chooser == Chooser::Creator {
@@ -85,7 +89,7 @@ impl<'a> Round<'a> {
         if !host.is_off_fabric() && !host.is_held_by(&domain.meta.uid) {
             return;
         }
-        let is_barred = host.reserved_for().is_some_and(|uid| uid != domain.meta.uid);
+        let is_barred = !host.is_shared() && host.reserved_for().is_some_and(|uid| uid != domain.meta.uid);
         match (claim, &enrolment.claim) {
             (Some(claim), _) if !claim.is_allocated => {
                 group.writes.push(writes::allocate_claim(claim, domain, pod, &host.name))
@@ -98,7 +102,7 @@ impl<'a> Round<'a> {
             _ if enrolment.gate.is_none() && enrolment.released_to.is_some() => {}
             _ if is_barred && enrolment.gate.is_some() => group.memory.is_waiting = true,
             _ => {
-                group.writes.push(writes::release_pod(pod, enrolment, domain, &host.name));
+                group.writes.push(writes::release_pod(pod, enrolment, domain, host));
                 self.plan.notices.push(released(pod, host));
             }
         }

@@ -22,8 +22,24 @@ const STALLED_AFTER: Duration = Duration::from_secs(12);
 /// A group's claim on a node against the groups behind it in the queue.
 pub(super) struct Mark<'a> {
     pub uid: &'a str,
-    /// A node that is only being saved up may still go to a running group that lacks a Pod.
-    pub is_firm: bool,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// The group has it now.
+    Seat,
+    /// The group has it once what is ending there is gone.
+    Awaited,
+    /// It is only being saved up, and may still go to a running group that lacks a Pod.
+    Saved,
+}
+
+/// A Pod that has a node in this plan, but is not yet a resident in the snapshot.
+pub(super) struct Arrival {
+    pub host: HostId,
+    pub shape: Arc<Shape>,
+    pub is_direct: bool,
 }
 
 pub(super) struct Round<'a> {
@@ -34,8 +50,7 @@ pub(super) struct Round<'a> {
     /// The ledgers as they should become.
     pub ledgers: BTreeMap<&'a str, CliqueSpec>,
     pub marks: HashMap<HostId, Mark<'a>>,
-    /// Pods that have a node in this plan, but are not yet residents in the snapshot.
-    pub arriving: Vec<(HostId, Arc<Shape>)>,
+    pub arriving: Vec<Arrival>,
     pub unsettled: HashSet<String>,
     /// The victims of this plan and of evictions under way. Their room is as good as made.
     pub doomed: Vec<Unit<'a>>,

@@ -1,7 +1,5 @@
 //! Finding the clique for a set of Pods.
 
-use std::cmp::Reverse;
-
 use super::fit::{Need, Outlook, Packing};
 use crate::cluster::{Cluster, Host};
 
@@ -91,14 +89,15 @@ impl<'r, 'a> Search<'r, 'a> {
     }
 }
 
-/// The group's own nodes, those with Pods first. Then the freest of the others, so that it takes as few as it can.
+/// The group's own nodes, those with Pods first. Then the freest of the others, so that it takes as few as it can,
+/// or where nodes are shared the fullest, so that whole ones are left.
 pub(super) fn hosts_in_order<'a>(cluster: &'a Cluster, clique: &str, uid: &str) -> Vec<&'a Host> {
     let mut hosts: Vec<_> = cluster.hosts.in_clique(clique).collect();
     hosts.sort_by_cached_key(|host| {
         let is_own = host.is_held_by(uid);
         let is_occupied = is_own && host.residents.iter().any(|pod| pod.enrolment.is_some());
-        let is_anothers = host.holders.iter().any(|holder| holder.uid != uid);
-        (!is_own, !is_occupied, is_anothers, Reverse(free_gpus(host)), host.holders.is_empty())
+        let preference = if host.is_shared() { free_gpus(host) } else { -free_gpus(host) };
+        (!is_own, !is_occupied, host.rivals(uid).next().is_some(), preference, host.holders.is_empty())
     });
     hosts
 }

@@ -62,7 +62,11 @@ impl<'a> Round<'a> {
 
     /// Both times are by the clock of the Pod's node, so this needs no memory of an earlier IMEX.
     fn tell_of_restart(&mut self, group: &Group<'a>, pod: &Pod, host: &Host) {
-        let imex = host.fabric.as_ref().map(|status| &status.imex).filter(|imex| imex.domain == group.uid());
+        let imex = host
+            .fabric
+            .as_ref()
+            .map(|status| &status.imex)
+            .filter(|imex| imex.domain == host.isolation().imex_domain(group.uid()));
         let Some(since) = imex.and_then(|imex| imex.since.as_ref()).map(|time| time.0) else { return };
         if !ran_before(pod, since) || self.now >= since + NEWS_FOR {
             return;

@@ -97,9 +97,22 @@ impl<'a> Round<'a> {
                 &format!("it holds {count}"),
             ),
             self.condition(domain, "IMEXReady", unready, &serving),
-            self.condition(domain, "PeersConnected", cut_off, "each node reaches every other in its clique"),
+            self.peers_condition(domain, &members, cut_off),
         ];
         ComputeDomainStatus { status, nodes, conditions }
+    }
+
+    fn peers_condition(&self, domain: &Domain, members: &Members, problem: Option<Obstacle>) -> Condition {
+        let mut statuses =
+            members.iter().flatten().filter_map(|node| self.cluster.hosts.get(node)?.fabric.as_ref());
+        if problem.is_none() && statuses.any(|status| status.imex.host_managed) {
+            let why = Obstacle::new(
+                "HostManaged",
+                "the hosts' own IMEX has a node list that Cliquet does not know",
+            );
+            return self.dated(domain, "PeersConnected", "Unknown", why);
+        }
+        self.condition(domain, "PeersConnected", problem, "each node reaches every other in its clique")
     }
 
     fn nodes(&self, group: &Group, domain: &Domain) -> Vec<DomainNode> {
@@ -140,7 +153,16 @@ impl<'a> Round<'a> {
         otherwise: &str,
     ) -> Condition {
         let status = if problem.is_none() { "True" } else { "False" };
-        let Obstacle { reason, message } = problem.unwrap_or_else(|| Obstacle::new(kind, otherwise));
+        self.dated(domain, kind, status, problem.unwrap_or_else(|| Obstacle::new(kind, otherwise)))
+    }
+
+    fn dated(
+        &self,
+        domain: &Domain,
+        kind: &str,
+        status: &str,
+        Obstacle { reason, message }: Obstacle,
+    ) -> Condition {
         let mut stored = domain.status.iter().flat_map(|status| &status.conditions);
         let since = stored
             .find(|it| it.type_ == kind && it.status == status)

@@ -4,9 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use cliquet_api::resources::{DaemonUpgrade, ImexState};
+use cliquet_api::resources::{DaemonUpgrade, ImexState, ImexStatus, SHARED_DOMAIN};
 
-use super::round::{Mark, Round};
+use super::round::{Mark, Purpose, Round};
 use super::writes;
 use crate::cluster::{Cluster, Host};
 use crate::model::{Kind, Ledger, Pod, REVISION_LABEL, Revision};
@@ -41,11 +41,9 @@ impl<'a> Rollout<'a> {
         let pod = self
             .daemon_on(host)
             .filter(|pod| !self.is_current(pod) && !pod.meta.is_deleting && !pod.is_down)?;
-        let is_idle = host
-            .fabric
-            .as_ref()
-            .is_some_and(|it| it.unlisted.is_empty() && it.imex.state != ImexState::Ready)
-            && host.residents.iter().all(|pod| self.cluster.domain_key_of(pod).is_none());
+        let is_idle = host.fabric.as_ref().is_some_and(|it| {
+            it.unlisted.is_empty() && it.channels.is_empty() && !serves_one_domain(&it.imex)
+        }) && host.residents.iter().all(|pod| self.cluster.domain_key_of(pod).is_none());
         if !is_idle || !is_up(host) {
             return None;
         }
@@ -78,6 +76,11 @@ impl<'a> Rollout<'a> {
         }
         CANARIES.saturating_sub(lost)
     }
+}
+
+/// The shared IMEX runs on idle nodes too.
+fn serves_one_domain(imex: &ImexStatus) -> bool {
+    imex.state == ImexState::Ready && imex.domain != SHARED_DOMAIN
 }
 
 fn is_up(host: &Host) -> bool {
@@ -139,7 +142,7 @@ impl<'a> Round<'a> {
                     pod_uid,
                     pod_version,
                 });
-                self.marks.insert(host.id, Mark { uid: "", is_firm: true });
+                self.marks.insert(host.id, Mark { uid: "", purpose: Purpose::Awaited });
             }
         }
     }

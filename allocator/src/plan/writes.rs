@@ -8,6 +8,7 @@ use cliquet_api::names::{
 use cliquet_api::resources::{AllocationMode, Clique, CliqueSpec, CliqueStatus, ComputeDomainStatus};
 use serde_json::{Value, json};
 
+use crate::cluster::Host;
 use crate::model::{Claim, Domain, Enrolment, Key, Kind, Ledger, Meta, Node, Pod};
 
 /// One call to the API server.
@@ -175,7 +176,11 @@ pub(super) fn create_ledger(clique: &str, status: &CliqueStatus) -> Write {
 }
 
 pub(super) fn update_ledger(ledger: &Ledger, spec: &CliqueSpec, status: &CliqueStatus) -> Write {
-    let patch = unchanged_since(&ledger.meta, json!({"spec": spec, "status": status}));
+    let mut patch = unchanged_since(&ledger.meta, json!({"spec": spec, "status": status}));
+    // Unlike the lists, this is merged, and would keep a field that the new one leaves out.
+    if spec.shared.as_ref().is_some_and(|shared| shared.authority.is_none()) {
+        patch["spec"]["shared"]["authority"] = Value::Null;
+    }
     write("update the ledger", Kind::Clique, &ledger.meta.key, Action::Merge(patch))
 }
 
@@ -209,10 +214,15 @@ pub(super) fn deallocate_claim(claim: &Claim) -> Write {
 }
 
 /// Pins and ungates in one step. On a Pod that is bound already, the annotation alone makes kubelet retry it.
-pub(super) fn release_pod(pod: &Pod, enrolment: &Enrolment, domain: &Domain, node: &str) -> Write {
+pub(super) fn release_pod(pod: &Pod, enrolment: &Enrolment, domain: &Domain, host: &Host) -> Write {
+    let node = &host.name;
     let mut operations = vec![annotate(pod, annotation::NODE, node)];
     if let Some(gate) = enrolment.gate {
-        let toleration = json!({"key": RESERVED_TAINT, "value": domain.meta.uid, "effect": "NoSchedule"});
+        // A node has one such taint, and on a shared one it may be that of any of its domains.
+        let toleration = match host.is_shared() {
+            true => json!({"key": RESERVED_TAINT, "operator": "Exists", "effect": "NoSchedule"}),
+            false => json!({"key": RESERVED_TAINT, "value": domain.meta.uid, "effect": "NoSchedule"}),
+        };
         operations.push(append("/spec/tolerations", pod.shape.tolerations.is_empty(), toleration));
         operations.extend(pin(pod, enrolment, node));
         operations.push(remove("/spec/schedulingGates", gate));

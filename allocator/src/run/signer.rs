@@ -32,12 +32,13 @@ impl Signer {
     /// The write to make in place of this one. If signing fails the ledger goes without, and comes here again.
     pub async fn complete(&self, write: &Write) -> Option<Write> {
         let (Kind::Clique, Action::Merge(patch)) = (write.kind, &write.action) else { return None };
-        let mut spec =
-            CliqueSpec::deserialize(&patch["spec"]).ok().filter(|it| it.domains.iter().any(needs_signing))?;
+        let mut spec = CliqueSpec::deserialize(&patch["spec"])
+            .ok()
+            .filter(|it| it.imex_domains().iter().any(needs_signing))?;
         let key = self.key.get_or_try_init(|| self.load_key()).await;
         let key =
             key.inspect_err(|error| warn!(error = format!("{error:#}"), "cannot sign for IMEX")).ok()?;
-        for domain in spec.domains.iter_mut().filter(|domain| needs_signing(domain)) {
+        for domain in spec.entries_mut().filter(|domain| needs_signing(domain)) {
             if let Err(error) = key.sign(domain) {
                 warn!(domain.namespace, domain.name, error = format!("{error:#}"), "cannot sign for IMEX");
             }

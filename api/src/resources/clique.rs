@@ -1,8 +1,54 @@
+use std::fmt;
+use std::str::FromStr;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::PlainCondition;
+
+/// Stands in place of a uid for the IMEX domain that a clique's ComputeDomains share.
+pub const SHARED_DOMAIN: &str = "shared";
+
+/// What keeps ComputeDomains apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Isolation {
+    /// Each is an IMEX domain, with channel 0 and nodes of its own.
+    #[default]
+    Domain,
+    /// The clique is one IMEX domain, and each has a channel in it from 1 up.
+    Channel,
+}
+
+impl Isolation {
+    /// The one under which a ComputeDomain has this channel.
+    pub fn of_channel(channel: u32) -> Self {
+        if channel == 0 { Self::Domain } else { Self::Channel }
+    }
+
+    /// The uid of the IMEX domain that serves a ComputeDomain.
+    pub fn imex_domain(self, uid: &str) -> &str {
+        if self == Self::Domain { uid } else { SHARED_DOMAIN }
+    }
+}
+
+impl fmt::Display for Isolation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(if *self == Self::Domain { "domain" } else { "channel" })
+    }
+}
+
+impl FromStr for Isolation {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        [Self::Domain, Self::Channel]
+            .into_iter()
+            .find(|it| it.to_string() == text)
+            .ok_or("it must be domain or channel")
+    }
+}
 
 /// Which domain holds which node of one clique.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -12,6 +58,8 @@ use super::PlainCondition;
 #[kube(printcolumn = r#"{"name": "Held", "type": "integer", "jsonPath": ".status.held"}"#)]
 #[kube(printcolumn = r#"{"name": "Sick", "type": "integer", "jsonPath": ".status.sick"}"#)]
 #[kube(printcolumn = r#"{"name": "Domains", "type": "integer", "jsonPath": ".status.domains"}"#)]
+#[kube(printcolumn = r#"{"name": "Isolation", "type": "string", "jsonPath": ".status.isolation"}"#)]
+#[kube(printcolumn = r#"{"name": "Pending", "type": "string", "jsonPath": ".status.pendingIsolation"}"#)]
 #[kube(
     printcolumn = r#"{"name": "Problem", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].message", "priority": 1}"#
 )]
@@ -20,6 +68,9 @@ pub struct CliqueSpec {
     /// The domains that hold nodes here.
     #[serde(default)]
     pub domains: Vec<LedgerDomain>,
+    /// Present under channel isolation: the standing IMEX domain of all its nodes.
+    #[serde(default)]
+    pub shared: Option<LedgerDomain>,
     /// Raised to make a write fail that a former leader may still have in flight.
     #[serde(default)]
     pub fence: u32,
@@ -30,7 +81,7 @@ pub struct CliqueSpec {
 
 /// A summary for people. Nothing depends on it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct CliqueStatus {
     /// How many nodes the clique has.
     pub nodes: u32,
@@ -40,6 +91,10 @@ pub struct CliqueStatus {
     pub sick: u32,
     /// How many domains hold nodes.
     pub domains: u32,
+    /// The one in force.
+    pub isolation: Isolation,
+    /// The one that it takes once it is empty, if that is another.
+    pub pending_isolation: Option<Isolation>,
     /// `Ready`, if no node is sick.
     pub conditions: Vec<PlainCondition>,
 }
@@ -56,7 +111,7 @@ pub struct DaemonUpgrade {
     pub pod_version: String,
 }
 
-/// One domain's share of a clique.
+/// One domain's share of a clique. The shared IMEX domain has no namespace, name or channel.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LedgerDomain {
@@ -111,6 +166,9 @@ pub struct LedgerMember {
     pub address: String,
     /// Whether it serves direct claims, and so offers no device to template claims.
     pub direct: bool,
+    /// Under channel isolation: room is kept here for its Pods to come, so no further domain may have the node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expecting: bool,
     /// Set once the node is to be given up. It is free when its FabricNode lists this token as released.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leaving: Option<String>,
@@ -125,9 +183,34 @@ impl CliqueSpec {
         self.domains.iter().find(|domain| domain.uid == uid)
     }
 
-    /// The domain that holds a node, and the node's entry in it.
+    /// The isolation in force.
+    pub fn isolation(&self) -> Isolation {
+        if self.shared.is_some() { Isolation::Channel } else { Isolation::Domain }
+    }
+
+    /// The domains that hold a node, each with the node's entry in it.
+    pub fn holders<'a>(&'a self, node: &str) -> impl Iterator<Item = (&'a LedgerDomain, &'a LedgerMember)> {
+        self.domains.iter().filter_map(move |domain| Some((domain, domain.member(node)?)))
+    }
+
+    /// The first of those, and under domain isolation the only one.
     pub fn holder(&self, node: &str) -> Option<(&LedgerDomain, &LedgerMember)> {
-        self.domains.iter().find_map(|domain| Some((domain, domain.member(node)?)))
+        self.holders(node).next()
+    }
+
+    /// The entries that are IMEX domains.
+    pub fn imex_domains(&self) -> &[LedgerDomain] {
+        self.shared.as_ref().map_or(&self.domains, std::slice::from_ref)
+    }
+
+    /// The IMEX domain that a node is in, and its entry there.
+    pub fn imex_of(&self, node: &str) -> Option<(&LedgerDomain, &LedgerMember)> {
+        self.imex_domains().iter().find_map(|domain| Some((domain, domain.member(node)?)))
+    }
+
+    /// Every entry, the shared one included.
+    pub fn entries_mut(&mut self) -> impl Iterator<Item = &mut LedgerDomain> {
+        self.domains.iter_mut().chain(&mut self.shared)
     }
 }
 

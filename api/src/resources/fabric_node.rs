@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -47,6 +49,8 @@ pub struct FabricNodeStatus {
     pub imex: ImexStatus,
     /// The uids of the domains that have a claim prepared here although the ledger does not list this node.
     pub unlisted: Vec<String>,
+    /// The channels from 1 up that prepared claims have, by their domain's uid. A lost ledger is rebuilt with them.
+    pub channels: BTreeMap<String, u32>,
     /// The `leaving` tokens of the ledger that this node has seen, with nothing prepared.
     pub released: Vec<String>,
     /// Why the plugin can prepare no claim, or empty.
@@ -123,8 +127,11 @@ pub struct ImexStatus {
     pub state: ImexState,
     /// Why it is in that state.
     pub reason: String,
-    /// The uid of the domain that it runs for, or empty.
+    /// The uid of the domain that it runs for, `shared` under channel isolation, or empty.
     pub domain: String,
+    /// Whether it is the host's own service, whose peers are not known.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub host_managed: bool,
     /// Its slot in that domain.
     pub slot: u32,
     /// The other members of that domain that it is connected to.

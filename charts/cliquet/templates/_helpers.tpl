@@ -140,3 +140,8 @@ volumeMounts:
   - {name: host-proc, mountPath: /host-proc, readOnly: true}
   - {name: socket, mountPath: /run/cliquet}
 {{- end }}
+
+{{/* Takes the root context, and is empty for false. */}}
+{{- define "cliquet.isHostManaged" -}}
+{{ if eq (.Values.imex.mode | default "") "hostManaged" }}true{{ end }}
+{{- end }}

@@ -72,6 +72,7 @@ spec:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           args:
             - --probes=[::]:8080
+            - --isolation={{ include "cliquet.isHostManaged" . | empty | ternary (.Values.isolation | default "domain") "channel" }}
             - --imex-mutual-tls={{ .Values.imex.mutualTLS }}
             {{- with .Values.allocator }}
             - --preemption={{ .preemption }}

@@ -1,4 +1,5 @@
 {{- $this := list . "daemon" -}}
+{{- if not (include "cliquet.isHostManaged" .) }}
 # The end of a daemon is the end of its node's jobs. So neither an upgrade nor an uninstall stops one,
 # and it has no liveness probe. The allocator replaces outdated ones as their nodes fall idle.
 apiVersion: apps/v1
@@ -55,4 +56,5 @@ spec:
         - podSelector:
             matchLabels:
               {{- include "cliquet.selector" $this | nindent 14 }}
+{{- end }}
 {{- end }}

@@ -72,6 +72,7 @@ spec:
       containers:
         - {{ include "cliquet.container" $this | indent 10 | trim }}
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
           args:
             - run
             - --probes=[::]:8080
@@ -79,6 +80,9 @@ spec:
             - --host-proc=/host-proc
             - {{ include "cliquet.driverFlag" . }}
             - {{ printf "--kubelet-folder=%s" .Values.kubeletRoot | quote }}
+            {{- if include "cliquet.isHostManaged" . }}
+            - {{ printf "--host-imex-socket=%s" .Values.imex.hostSocketPath | quote }}
+            {{- end }}
           {{- include "cliquet.probes" $this | nindent 10 }}
           {{- include "cliquet.nodeMounts" $this | nindent 10 }}
             - {name: registry, mountPath: {{ $registry }}}

@@ -232,6 +232,10 @@ pub fn imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
             Some(reason) if [NO_BINARY, OF_THE_HOST, OF_A_POD].iter().any(|known| reason.contains(known)) => {
                 None
             }
+            Some(reason) if status.imex.host_managed => Some(Finding::fail(
+                reason,
+                "Start nvidia-imex.service, with IMEX_CMD_ENABLED=1 and the IMEX_CMD_UNIX_DOMAIN_PATH that imex.hostSocketPath names.",
+            )),
             Some(reason) => Some(Finding::fail(
                 reason,
                 "Read IMEX's log, which is that of the node's cliquet-daemon. It must have the version of the loaded driver.",

@@ -30,6 +30,11 @@ pub const CURES: &[(&str, &str)] = &[
         "Wait for jobs to end, mend the nodes that the message counts, ask for fewer nodes, or raise the priority. kubectl cliquet status shows who has the rest.",
     ),
     (
+        "NoChannel",
+        "Wait for a domain of that clique to end, or load the driver with a higher NVreg_ImexChannelCount.",
+    ),
+    ("AllChannels", "Create the ComputeDomain anew with allocationMode Single. All needs domain isolation."),
+    (
         "TooLarge",
         "No clique could ever hold the group. Make it smaller, or split it with cliquet.dev/segment-size.",
     ),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cliquet_allocator::plan::overview::{CliqueView, NodeUse, NodeView, Overview};
+use cliquet_api::resources::Isolation;
 use cliquet_api::words::{counted, listed};
 use jiff::Timestamp;
 
@@ -172,7 +173,22 @@ fn summary(overview: &Overview, names: &BTreeMap<&str, String>, screen: Screen) 
             names[&*room.clique]
         ),
     };
-    screen.wrap(0, &free) + &screen.wrap(0, &largest)
+    let pending = overview.cliques.iter().filter_map(|it| Some((it.pending_isolation?, &names[&*it.id])));
+    let isolation = match pending.unzip::<_, _, Vec<_>, Vec<_>>() {
+        (wanted, racks) if !racks.is_empty() => {
+            let names = if screen.is_wide {
+                racks.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", ")
+            } else {
+                listed(racks)
+            };
+            screen.wrap(0, &format!("Pending {} isolation, until they are empty: {names}.", wanted[0]))
+        }
+        _ if overview.cliques.iter().all(|it| it.isolation == Isolation::Channel) => {
+            "Isolation is by channel, so domains share nodes.\n".to_owned()
+        }
+        _ => String::new(),
+    };
+    screen.wrap(0, &free) + &screen.wrap(0, &largest) + &isolation
 }
 
 /// Nodes with the same problem share a line.

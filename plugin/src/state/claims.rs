@@ -74,7 +74,13 @@ impl NodeState {
             Verdict::Refuse(reason) => return Outcome::Refused(reason),
         };
         let (boot_id, clique) = (self.boot_id.clone(), self.clique.clone());
-        let record = Record { has_channel: channel.is_some(), boot_id, clique, ..claim.clone() };
+        let record = Record {
+            has_channel: channel.is_some(),
+            channel: channel.unwrap_or_default(),
+            boot_id,
+            clique,
+            ..claim.clone()
+        };
         // The record comes first and goes last, so that no crash leaves a channel that nothing accounts for.
         let saved = disk.save_record(&uid, &record).and_then(|()| {
             self.prepared.insert(uid.clone(), Some(record));
@@ -124,10 +130,9 @@ impl NodeState {
 
     /// Whether a prepared claim keeps the node from others, or is in doubt.
     pub fn has_doubtful_claims(&self) -> bool {
-        let staying =
-            self.entry().filter(|(_, member)| member.leaving.is_none()).map(|(domain, _)| &domain.uid);
-        let is_sound =
-            |it: &Record| it.boot_id == self.boot_id && (!it.has_channel || Some(&it.domain) == staying);
+        let is_staying =
+            |record: &Record| self.listing(record).is_some_and(|member| member.leaving.is_none());
+        let is_sound = |it: &Record| it.boot_id == self.boot_id && (!it.has_channel || is_staying(it));
         !self.prepared.values().all(|record| record.as_ref().is_some_and(is_sound))
     }
 

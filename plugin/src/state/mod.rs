@@ -1,17 +1,19 @@
 //! All that the plugin knows of its node, and every decision that follows from it. No I/O.
 
+mod admission;
 mod claims;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub(crate) use admission::{Verdict, foreign};
 pub use claims::{Disk, Outcome, Ticket};
 use cliquet_api::domain::short_hash;
 use cliquet_api::resources::{
-    CliqueSpec, DriverFacts, FabricHealth, FabricNodeStatus, FabricState, LedgerDomain, LedgerMember,
-    MemberIdentity,
+    CliqueSpec, DriverFacts, FabricHealth, FabricNodeStatus, FabricState, Isolation, LedgerDomain,
+    LedgerMember, MemberIdentity,
 };
-use cliquet_daemon::protocol::{Credentials, Desired, Health, Report, Request, Seat};
+use cliquet_daemon::protocol::{Credentials, Desired, Report, Request, Seat};
 use jiff::Timestamp;
 
 use crate::record::{Inherited, Prepared, Record};
@@ -43,6 +45,8 @@ pub struct NodeState {
     pub prepare_error: Option<String>,
     /// The claims that NVIDIA's plugin prepared, by uid. Until they end, the node is its daemon's.
     pub inherited: BTreeMap<String, Inherited>,
+    /// Whether IMEX is the host's own service, for which [`NodeState::daemon`] then stands.
+    pub is_host_managed: bool,
     /// Whether that plugin still runs.
     has_rival: bool,
     node: String,
@@ -62,15 +66,6 @@ pub struct NodeState {
     next_request_id: u64,
     /// The last `leaving` tokens acknowledged. Keeping them saves a write once the ledger drops the node.
     released: Vec<String>,
-}
-
-/// What to do with a Prepare.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Verdict {
-    Channel(u32),
-    NoChannel,
-    Wait(String),
-    Refuse(String),
 }
 
 impl NodeState {
@@ -143,10 +138,10 @@ impl NodeState {
     /// Brings what follows from the rest up to date.
     pub fn derive(&mut self, now: Timestamp) {
         self.follow_reading();
-        if let Some(token) = self.entry().and_then(|(_, member)| member.leaving.clone())
-            && !self.is_in_use()
-        {
-            self.released = vec![token];
+        let leaving = self.entries().filter(|(domain, _)| !self.may_need(domain));
+        let tokens: Vec<_> = leaving.filter_map(|(_, member)| member.leaving.clone()).collect();
+        if !tokens.is_empty() {
+            self.released = tokens;
         }
         let asked = self.request.as_ref().map(|request| &request.desired);
         if let Some(desired) = self.desired().filter(|desired| Some(desired) != asked) {
@@ -178,8 +173,36 @@ impl NodeState {
         self.fabric = Some(health);
     }
 
+    /// The IMEX domain that the ledger has the node in.
     fn entry(&self) -> Option<(&LedgerDomain, &LedgerMember)> {
-        self.ledger.as_ref()?.holder(&self.node)
+        self.ledger.as_ref()?.imex_of(&self.node)
+    }
+
+    /// The ComputeDomains that hold the node.
+    fn entries(&self) -> impl Iterator<Item = (&LedgerDomain, &LedgerMember)> {
+        self.ledger.iter().flat_map(|ledger| ledger.holders(&self.node))
+    }
+
+    fn isolation(&self) -> Isolation {
+        self.ledger.as_ref().map(CliqueSpec::isolation).unwrap_or_default()
+    }
+
+    /// The node's entry that accounts for a prepared claim.
+    fn listing(&self, record: &Record) -> Option<&LedgerMember> {
+        let own = self
+            .entries()
+            .find(|(domain, _)| domain.uid == record.domain && domain.channel == record.channel);
+        own.map(|(_, member)| member)
+    }
+
+    fn channel_records(&self) -> impl Iterator<Item = &Record> {
+        self.prepared.values().flatten().filter(|record| record.has_channel)
+    }
+
+    /// Whether a prepared claim has, or may have, a domain or its channel. Under domain isolation all have the same.
+    fn may_need(&self, domain: &LedgerDomain) -> bool {
+        let is_concerned = |it: &Record| it.domain == domain.uid || it.channel == domain.channel;
+        self.prepared.values().any(Option::is_none) || self.channel_records().any(is_concerned)
     }
 
     fn fabric_state(&self) -> Option<FabricState> {
@@ -190,12 +213,12 @@ impl NodeState {
         self.daemon.as_ref()?.seat.as_ref()
     }
 
-    /// The domains of the claims that hold a channel. A damaged record stands for the one that IMEX serves.
+    /// The IMEX domains of the claims that hold a channel. A damaged record stands for the one that runs.
     fn holders(&self) -> BTreeSet<&str> {
         let listed = self.entry().map_or("unknown", |(domain, _)| &domain.uid);
         let guess = self.running().map_or(listed, |seat| &seat.domain);
         let holders = self.prepared.values().filter_map(|record| match record {
-            Some(record) => record.has_channel.then_some(record.domain.as_str()),
+            Some(record) => record.has_channel.then_some(record.imex_domain()),
             None => Some(guess),
         });
         holders.collect()
@@ -236,73 +259,6 @@ impl NodeState {
         let is_staying = self.entry().is_some_and(|(_, member)| member.leaving.is_none());
         Some(run.filter(|_| is_staying).map_or(Desired::Idle, |(_, run)| run))
     }
-
-    /// Whether a claim may be prepared now.
-    pub(crate) fn admit(&self, uid: &str, claim: &Record) -> Verdict {
-        let (node, wanted) = (&self.node, &claim.domain);
-        let record = self.prepared.get(uid);
-        // Its containers may be running, and failing them would mend nothing.
-        let is_repeat = record.is_some_and(|it| it.as_ref().is_none_or(|it| it.boot_id == self.boot_id));
-        if let Some(error) = self.inability() {
-            return Verdict::Wait(format!("the plugin on node {node} {error}"));
-        }
-        if let Some(other) = self.inherited.values().next().filter(|_| !is_repeat) {
-            return Verdict::Wait(format!(
-                "node {node} is left to NVIDIA's daemon until the Pods of ComputeDomain {} there have ended",
-                other.domain
-            ));
-        }
-        match &self.fabric {
-            None => return Verdict::Wait("NVML has not been read yet".to_owned()),
-            Some(fabric) if fabric.state == FabricState::Absent && !claim.has_channel => {
-                return Verdict::NoChannel;
-            }
-            Some(fabric) if fabric.state == FabricState::Healthy => {}
-            Some(_) if is_repeat && !self.clique.is_empty() => {}
-            Some(FabricHealth { state, reason }) => {
-                return Verdict::Wait(format!("the fabric of node {node} is {state:?}: {reason}"));
-            }
-        }
-        if let Some(other) = self.holders().into_iter().find(|holder| holder != wanted) {
-            return Verdict::Wait(format!("node {node} still has claims of ComputeDomain {other} prepared"));
-        }
-        match self.entry() {
-            Some((domain, _)) if domain.uid != *wanted => {
-                Verdict::Wait(format!("node {node} belongs to another ComputeDomain, {}", domain.uid))
-            }
-            Some((domain, _)) if domain.namespace != claim.namespace => Verdict::Refuse(foreign(claim)),
-            Some((domain, member)) if member.leaving.is_none() || is_repeat => {
-                match self.imex_obstacle(wanted) {
-                    None if domain.awaits_peers && !is_repeat => Verdict::Wait(self.awaited_peers()),
-                    None => Verdict::Channel(domain.channel),
-                    Some(why) => Verdict::Wait(format!("IMEX on node {node} is not ready: {why}")),
-                }
-            }
-            _ => Verdict::Wait(format!("the allocator has not given node {node} to ComputeDomain {wanted}")),
-        }
-    }
-
-    fn is_answered(&self) -> bool {
-        self.daemon.as_ref().map(|report| report.request) == self.request.as_ref().map(|request| request.id)
-    }
-
-    fn imex_obstacle(&self, domain: &str) -> Option<&str> {
-        let Some(report) = &self.daemon else { return Some("cliquet-daemon is not running there") };
-        // An older report may say Ready of an IMEX that has since been told to stop.
-        let is_current = self.request.is_some() && self.is_answered();
-        match &report.health {
-            Health::Ready(_) if is_current && self.running().is_some_and(|seat| seat.domain == domain) => {
-                None
-            }
-            Health::Starting(why) | Health::Failed(why) => Some(why),
-            _ => Some("the daemon has not started it yet"),
-        }
-    }
-}
-
-/// Says the same of a domain elsewhere as of one that does not exist, so that it tells nothing of other tenants.
-pub(crate) fn foreign(claim: &Record) -> String {
-    format!("namespace {} has no ComputeDomain with the uid {}", claim.namespace, claim.domain)
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
 //! What the node tells others.
 
+use std::collections::BTreeSet;
+
 use cliquet_api::names::annotation::WAIT_FOR_PEERS;
 use cliquet_api::resources::{
-    FabricNodeStatus, FabricState, ImexState, ImexStatus, InheritedDomain, PlainCondition,
+    FabricNodeStatus, FabricState, ImexState, ImexStatus, InheritedDomain, PlainCondition, SHARED_DOMAIN,
 };
 use cliquet_daemon::protocol::Health;
 use jiff::Timestamp;
@@ -44,6 +46,7 @@ impl NodeState {
             && self.inability().is_none()
             && self.inherited.is_empty()
             && (can_run_imex || self.is_in_use() || self.clique.is_empty());
+        // The shared IMEX domain has no direct members, so there the device stays.
         is_usable && !self.entry().is_some_and(|(_, member)| member.direct)
     }
 
@@ -63,7 +66,12 @@ impl NodeState {
 
     /// The FabricNode's status.
     pub fn status(&self) -> FabricNodeStatus {
+        // An IMEX domain that the ledger lacks, or within the shared one a ComputeDomain.
         let listed = self.entry().map(|(domain, _)| domain.uid.as_str());
+        let own = self.holders().into_iter().filter(|uid| Some(*uid) != listed && *uid != SHARED_DOMAIN);
+        let sharing =
+            self.channel_records().filter(|it| self.listing(it).is_none()).map(|it| it.domain.as_str());
+        let unlisted: BTreeSet<_> = own.chain(sharing).map(str::to_owned).collect();
         let damaged = self.prepared.iter().filter(|(_, record)| record.is_none());
         let (fabric, imex) = (self.fabric.clone().unwrap_or_default(), self.imex_status());
         let unwell = (fabric.state != FabricState::Healthy).then(|| fabric.reason.clone());
@@ -81,11 +89,11 @@ impl NodeState {
             address: self.daemon.as_ref().map(|report| report.address.to_string()).unwrap_or_default(),
             public_key: self.daemon.as_ref().map(|report| report.public_key.clone()).unwrap_or_default(),
             imex,
-            unlisted: self
-                .holders()
-                .into_iter()
-                .filter(|uid| Some(*uid) != listed)
-                .map(str::to_owned)
+            unlisted: unlisted.into_iter().collect(),
+            channels: self
+                .channel_records()
+                .filter(|it| it.channel > 0)
+                .map(|it| (it.domain.clone(), it.channel))
                 .collect(),
             released: self.released.clone(),
             prepare_error: self.inability().unwrap_or_default().to_owned(),
@@ -110,6 +118,7 @@ impl NodeState {
             || has_ended
             || published.inherited != status.inherited
             || has_new_daemon
+            || published.channels != status.channels
             || published.unblocked_at != status.unblocked_at
     }
 
@@ -125,15 +134,19 @@ impl NodeState {
 
     pub(crate) fn imex_status(&self) -> ImexStatus {
         let (domain, slot) = self.running().map(|seat| (seat.domain.clone(), seat.slot)).unwrap_or_default();
-        let (mut connected, mut unreachable) = (Vec::new(), Vec::new());
+        let (mut connected, mut unreachable, host_managed) = (Vec::new(), Vec::new(), self.is_host_managed);
         let (state, reason) = match self.daemon.as_ref().map(|report| &report.health) {
             None => (ImexState::Unknown, "cliquet-daemon is not running on this node"),
             Some(Health::Idle(reason)) => (ImexState::Idle, reason.as_str()),
             Some(Health::Starting(reason)) => (ImexState::Starting, reason.as_str()),
             Some(Health::Failed(reason)) => (ImexState::Failed, reason.as_str()),
             Some(Health::Ready(slots)) => {
-                let members =
-                    self.ledger.iter().filter_map(|it| it.domain(&domain)).flat_map(|it| it.active());
+                let members = self
+                    .ledger
+                    .iter()
+                    .flat_map(|it| it.imex_domains())
+                    .filter(|it| it.uid == domain && !host_managed)
+                    .flat_map(|it| it.active());
                 for member in members.filter(|member| member.slot != slot) {
                     // The answer to an earlier request may mean another node by that slot.
                     let is_reached = slots.contains(&member.slot) && self.is_answered();
@@ -143,6 +156,15 @@ impl NodeState {
             }
         };
         let since = self.daemon.as_ref().and_then(|report| report.since).map(stored);
-        ImexStatus { state, reason: reason.to_owned(), domain, slot, connected, unreachable, since }
+        ImexStatus {
+            state,
+            reason: reason.to_owned(),
+            domain,
+            host_managed,
+            slot,
+            connected,
+            unreachable,
+            since,
+        }
     }
 }

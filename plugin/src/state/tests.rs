@@ -1,3 +1,5 @@
+use cliquet_api::resources::SHARED_DOMAIN;
+use cliquet_daemon::protocol::Health;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -135,6 +137,35 @@ fn a_prepare_that_ran_out_of_time_has_its_pod_woken_once_it_could_succeed() {
     assert_eq!(state.status().unblocked_at, None);
     state.observe(reading(FabricState::Healthy));
     assert!(state.status().unblocked_at.is_some() && !state.is_awaited());
+}
+
+/// A ledger under channel isolation, from each domain's uid, channel and `leaving` token.
+fn shared_ledger(domains: &[(&str, u32, Option<&str>)]) -> Option<CliqueSpec> {
+    let entry = |(uid, channel, leaving): &(&str, u32, _)| LedgerDomain {
+        channel: *channel,
+        ..ledger(uid, 0, *leaving).unwrap().domains.remove(0)
+    };
+    let shared = Some(entry(&(SHARED_DOMAIN, 0, None)));
+    Some(CliqueSpec { domains: domains.iter().map(entry).collect(), shared, ..CliqueSpec::default() })
+}
+
+#[test]
+fn invariant_2_on_a_shared_node_each_domain_is_released_by_itself_and_no_ledger_can_mix_their_channels() {
+    let mut state = NodeState::serving("a");
+    state.change(|state| state.ledger = shared_ledger(&[("a", 1, None), ("b", 2, None)]));
+    state.change(|state| state.daemon = state.request.as_ref().map(answer));
+    assert_eq!(["a", "b"].map(|it| state.admit("x", &claim(it))), [Verdict::Channel(1), Verdict::Channel(2)]);
+    let all = Record { mode: cliquet_api::resources::AllocationMode::All, ..claim("a") };
+    assert!(matches!(state.admit("x", &all), Verdict::Refuse(why) if why.contains("allocationMode All")));
+    state.prepared.insert("x".into(), Some(Record { has_channel: true, channel: 1, ..claim("a") }));
+    let request = state.request.clone();
+    state.change(|state| state.ledger = shared_ledger(&[("a", 1, Some("7.1")), ("b", 2, Some("7.2"))]));
+    assert_eq!(state.status().released, ["7.2"]);
+    state.change(|state| state.ledger = shared_ledger(&[("a", 3, None), ("c", 1, None)]));
+    assert!(["a", "c"].iter().all(|it| matches!(state.admit("y", &claim(it)), Verdict::Wait(_))));
+    state.change(|state| state.ledger = ledger("c", 0, None));
+    assert!(matches!(state.admit("y", &claim("c")), Verdict::Wait(_)));
+    assert_eq!((state.status().unlisted, state.request), (vec!["a".to_owned()], request));
 }
 
 proptest! {

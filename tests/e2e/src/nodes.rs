@@ -60,8 +60,13 @@ impl Lab {
             counts == [self.list("Node").len(); 3]
                 && status["observedGeneration"] == set["metadata"]["generation"]
         };
+        let is_shared = self
+            .list("Clique")
+            .iter()
+            .all(|it| it["status"]["isolation"] == "channel" && it["status"]["pendingIsolation"].is_null());
         let is_idle = |it: &Value| {
-            it["status"]["fabric"]["state"] == "Healthy" && it["status"]["imex"]["state"] == "Idle"
+            it["status"]["fabric"]["state"] == "Healthy"
+                && it["status"]["imex"]["state"] == if is_shared { "Ready" } else { "Idle" }
         };
         let is_ready = |pod: &Value| {
             let is_it = |it: &Value| it["type"] == "Ready" && it["status"] == "True";

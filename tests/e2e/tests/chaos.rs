@@ -30,6 +30,8 @@ struct Chaos {
     tally: BTreeMap<String, usize>,
     /// The claims that were seen in a running container.
     served: BTreeSet<String>,
+    /// The most domains that one node was seen to serve.
+    most_sharing: usize,
 }
 
 impl Chaos {
@@ -122,12 +124,20 @@ impl Chaos {
                     "invariant 6: IMEX on {node} went from {before} to {pid} under {running:?}"
                 );
             }
-            let records = lab.in_node(
-                node,
-                "cat /var/lib/kubelet/plugins/*/cliquet-claims/*.json 2>/dev/null | jq -r .domain | sort -u",
-            );
-            assert!(records.lines().count() <= 1, "invariant 2: {node} has prepared {records}");
+            let list = r#"cat /var/lib/kubelet/plugins/*/cliquet-claims/*.json 2>/dev/null | jq -r '"\(.channel) \(.domain)"' | sort -u"#;
+            let records = lab.in_node(node, list);
+            let channels: BTreeSet<_> = records.lines().filter_map(|line| line.split(' ').next()).collect();
+            let is_apart =
+                channels.len() == records.lines().count() && (channels.len() < 2 || !channels.contains("0"));
+            assert!(is_apart, "invariant 2: {node} has prepared {records}");
+            self.most_sharing = self.most_sharing.max(channels.len());
             self.served.extend(running);
+        }
+        for ledger in lab.list("Clique") {
+            let channels = Vec::from_iter(
+                ledger["spec"]["domains"].items().iter().map(|it| it["channel"].count()).filter(|it| *it > 0),
+            );
+            assert_eq!(BTreeSet::from_iter(&channels).len(), channels.len(), "invariant 2: {ledger}");
         }
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for pod in lab.pods("").into_iter().filter(|pod| pod["status"]["phase"] == "Running") {
@@ -140,7 +150,7 @@ impl Chaos {
 
     /// What is still wrong, if anything.
     fn unsettled(&self) -> Option<String> {
-        let (lab, events) = (&self.lab, self.lab.list("Event"));
+        let (lab, events, ledgers) = (&self.lab, self.lab.list("Event"), self.lab.list("Clique"));
         for set in lab.list("StatefulSet") {
             let pods = lab.pods(set.name());
             let is_told = |pod: &Value| {
@@ -150,12 +160,13 @@ impl Chaos {
                     })
             };
             let has_channel = |pod: &&Value| {
-                let channel = "/dev/nvidia-caps-imex-channels/channel0";
-                lab.try_run(
-                    "kubectl",
-                    &["-n", &lab.namespace, "exec", pod.name(), "--", "test", "-c", channel],
-                )
-                .is_ok()
+                let entries = ledgers.iter().flat_map(|ledger| ledger["spec"]["domains"].items());
+                let entry =
+                    entries.into_iter().find(|it| it["name"] == domain_of(pod)).unwrap_or(&Value::Null);
+                let only =
+                    format!(r#"test "$(ls /dev/nvidia-caps-imex-channels)" = channel{}"#, entry["channel"]);
+                lab.try_run("kubectl", &["-n", &lab.namespace, "exec", pod.name(), "--", "sh", "-c", &only])
+                    .is_ok()
             };
             let running = pods.iter().filter(|pod| !is_gated(pod)).filter(has_channel).count();
             let domain =
@@ -177,9 +188,11 @@ fn main() {
     let (seed, minutes) =
         (number("SEED").unwrap_or_else(|| fastrand::u64(..1_000_000)), number("CHAOS_MINUTES").unwrap_or(1));
     println!("SEED={seed}");
-    let (seen, tally, served) = Default::default();
-    let (mut chaos, start) =
-        (Chaos { lab: Lab::enter(), rng: Rng::with_seed(seed), seen, tally, served }, Instant::now());
+    let (seen, tally, served, most_sharing) = Default::default();
+    let (mut chaos, start) = (
+        Chaos { lab: Lab::enter(), rng: Rng::with_seed(seed), seen, tally, served, most_sharing },
+        Instant::now(),
+    );
     while start.elapsed().as_secs() < minutes * 60 {
         print!("[{:4}s] ", start.elapsed().as_secs());
         chaos.round();
@@ -197,7 +210,10 @@ fn main() {
     lab.wait("the lab is at rest", || lab.is_at_rest());
     let kinds = ["ComputeDomain", "ResourceClaimTemplate", "ResourceClaim"];
     lab.wait("no object is left", || kinds.iter().all(|kind| lab.list(kind).is_empty()));
-    lab.wait("nothing is left on a node", || NODES.iter().all(|node| lab.leftovers(node).is_empty()));
+    let is_shared = lab.list("Clique")[0]["status"]["isolation"] == "channel";
+    let left = |node| if is_shared { lab.claim_files(node).concat() } else { lab.leftovers(node) };
+    lab.wait("nothing is left on a node", || NODES.into_iter().all(|node| left(node).is_empty()));
+    assert!(!is_shared || chaos.most_sharing > 1, "no node was ever shared");
     let is_marked = |node: &Value| {
         node["metadata"]["labels"][label::IN_USE].is_string() || !node["spec"]["taints"].items().is_empty()
     };

@@ -190,10 +190,10 @@ impl Model for OneNode {
             }),
             Property::always("6: what runs has its IMEX and its CDI file", |_, node: &Node| {
                 let serves = |name: &str| node.daemon.seat.as_ref().is_some_and(|seat| seat.domain == name);
-                node.running.iter().all(|name| serves(name) && node.files.specs.contains(*name))
+                node.running.iter().all(|name| serves(name) && node.files.specs.contains_key(*name))
             }),
             Property::always("every channel has a record", |_, node: &Node| {
-                node.files.specs.iter().all(|name| node.files.records.contains_key(name))
+                node.files.specs.keys().all(|name| node.files.records.contains_key(name))
             }),
             Property::always("a node is not released under a claim", |_, node: &Node| {
                 node.plugin.status().released.is_empty() || !node.running.contains("a")

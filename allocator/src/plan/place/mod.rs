@@ -13,7 +13,7 @@ use super::fit::Need;
 use super::group::{Chooser, Group, Member, Shunned};
 use super::notices::{Obstacle, counted};
 use super::preempt::{Eviction, Unit};
-use super::round::{Mark, Round};
+use super::round::{Arrival, Mark, Purpose, Round};
 use super::sizing::{Size, size};
 use super::{Topic, writes};
 use crate::cluster::{Host, HostId};
@@ -42,7 +42,12 @@ impl<'a> Round<'a> {
         });
         let has_own = group.anchors.iter().any(|anchor| anchor.chooser == Chooser::Allocator);
         let emptying = self.emptying_hosts(group);
-        if group.waiting.is_empty() && emptying.is_empty() && !(has_own && self.has_vacancies(group)) {
+        // On a shared node, the room of a missing Pod is at stake even beside one that runs.
+        let is_sharing = group.kept.iter().any(|host| self.cluster.hosts[*host].is_shared());
+        if group.waiting.is_empty()
+            && emptying.is_empty()
+            && !(has_own && (is_sharing || self.has_vacancies(group)))
+        {
             return;
         }
         if !group.is_placed && group.anchors.iter().any(|anchor| anchor.chooser == Chooser::Scheduler) {
@@ -55,6 +60,10 @@ impl<'a> Round<'a> {
         // The end of a Pod wakes every pending Pod in the cluster, so its node must be guarded before that.
         if !needs.is_empty() {
             group.guarded.extend(emptying);
+            let ending = group.anchors.iter().filter(|anchor| anchor.pod.meta.is_deleting);
+            group
+                .expected
+                .extend(ending.filter_map(|anchor| self.cluster.hosts.get(anchor.node)).map(|host| host.id));
         }
         if !size.missing.is_empty() && !group.waiting.is_empty() {
             save_vacated_nodes(group);
@@ -142,7 +151,7 @@ impl<'a> Round<'a> {
     /// A node that should have come free must not keep the others that wait with it idle for ever.
     fn shun_if_stuck(&self, group: &mut Group, host: &Host) {
         let mut deadlines = host.residents.iter().filter_map(|pod| pod.ends_by);
-        let is_anothers = host.holders.iter().any(|holder| holder.uid != group.uid());
+        let is_anothers = host.rivals(group.uid()).next().is_some();
         let timers = &mut group.memory.timers;
         let is_stuck = match host.has_terminating {
             true => deadlines.any(|deadline| timers.has_passed(deadline + STUCK_AFTER)),
@@ -164,19 +173,28 @@ impl<'a> Round<'a> {
         let uid = group.uid();
         self.is_draining |= draining.is_some();
         group.memory.draining = draining.map(str::to_owned);
+        let purpose = if draining.is_none() { Purpose::Awaited } else { Purpose::Saved };
         let hosts = seats
             .iter()
-            .map(|seat| (seat.host, true))
-            .chain(awaited.iter().map(|host| (*host, draining.is_none())));
-        for (host, is_firm) in hosts {
-            self.marks.insert(host.id, Mark { uid, is_firm });
+            .map(|seat| (seat.host, Purpose::Seat))
+            .chain(awaited.iter().map(|host| (*host, purpose)));
+        group.keeps_room = !group.expected.is_empty()
+            || !awaited.is_empty()
+            || seats.iter().any(|seat| seat.member.is_none());
+        for (host, purpose) in hosts {
+            self.marks.insert(host.id, Mark { uid, purpose });
+            group.expected.extend((purpose != Purpose::Saved).then_some(host.id));
             if !group.anchors.iter().any(|anchor| anchor.node == host.name) {
                 group.guarded.insert(host.id);
             }
             group.kept.extend(host.is_held_by(uid).then_some(host.id));
         }
         awaited.iter().filter(|_| draining.is_none()).for_each(|host| self.shun_if_stuck(group, host));
-        self.arriving.extend(seats.iter().map(|seat| (seat.host.id, seat.shape.clone())));
+        self.arriving.extend(seats.iter().map(|seat| Arrival {
+            host: seat.host.id,
+            shape: seat.shape.clone(),
+            is_direct: seat.is_direct,
+        }));
         if let Err(obstacle) = self.take_seats(group, domain, &seats, size) {
             self.hold_up_all(group, &obstacle);
         }

@@ -6,6 +6,7 @@ mod domains;
 mod faults;
 mod hand_written;
 mod healing;
+mod isolation;
 mod migration;
 mod monitoring;
 mod platforms;
@@ -55,7 +56,8 @@ fn await_admissions(lab: &Lab) {
 
 /// Runs IMEX as a service of the host would, until the test ends.
 fn start_hosts_imex(lab: &Lab, node: &'static str) {
-    let config = "DAEMONIZE=0\\nIMEX_NODE_CONFIG_FILE=/tmp/nodes\\nIMEX_CMD_ENABLED=1\\n";
+    let config = "DAEMONIZE=0\\nIMEX_NODE_CONFIG_FILE=/tmp/nodes\\nIMEX_CMD_ENABLED=1\\n\
+        IMEX_CMD_UNIX_DOMAIN_PATH=/run/nvidia/driver/etc/standin/imex.sock\\n";
     let start = "setsid -f /run/nvidia/driver/usr/bin/nvidia-imex -c /tmp/imex.cfg >/dev/null 2>&1";
     lab.in_node(node, &format!("echo {node} >/tmp/nodes; printf '{config}' >/tmp/imex.cfg; {start}"));
     lab.defer(move |lab| drop(lab.in_node(node, "pkill -f '^/run/nvidia/driver/usr/bin/nvidia-imex'; true")));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use cliquet_allocator::model::Kind;
 use cliquet_api::names::label;
-use cliquet_api::resources::CliqueSpec;
+use cliquet_api::resources::{CliqueSpec, Isolation, SHARED_DOMAIN};
 use serde_json::Value;
 
 use super::Schedule;
@@ -20,38 +20,63 @@ fn running(node: &Node) -> impl Iterator<Item = &Sandbox> {
 
 /// No node is deleted or changes its clique here, so each must have been asked to leave before it is dropped.
 pub(super) fn check_nobody_is_lost(old: &CliqueSpec, new: &CliqueSpec) {
-    for (domain, member) in old.domains.iter().flat_map(|it| it.active().map(move |member| (it, member))) {
-        let slot = new.domain(&domain.uid).and_then(|it| it.member(&member.node)).map(|it| it.slot);
+    let shared = old.shared.iter().filter(|_| !old.domains.is_empty() && !new.domains.is_empty());
+    for (domain, member) in
+        old.domains.iter().chain(shared).flat_map(|it| it.active().map(move |member| (it, member)))
+    {
+        let entry = new.domains.iter().chain(&new.shared).find(|it| it.uid == domain.uid);
+        let slot = entry
+            .filter(|it| it.channel == domain.channel)
+            .and_then(|it| it.member(&member.node))
+            .map(|it| it.slot);
         assert_eq!(slot, Some(member.slot), "invariant 4: {} lost {}", domain.name, member.node);
     }
 }
 
 impl Schedule {
     pub(super) fn check_safety(&self) {
-        let mut listed = BTreeMap::new();
-        for domain in self.ledgers.values().flat_map(|(_, ledger)| &ledger.domains) {
-            let slots: BTreeSet<_> = domain.members.iter().map(|member| member.slot).collect();
-            assert_eq!(slots.len(), domain.members.len(), "invariant 4: {} has a slot twice", domain.name);
-            for member in &domain.members {
-                let other = listed.insert(&member.node, (&domain.uid, member.slot));
-                assert_eq!(other, None, "invariant 2: the ledger has {} twice", member.node);
+        let mut seated = BTreeSet::new();
+        for (_, ledger) in self.ledgers.values() {
+            for domain in ledger.imex_domains() {
+                let slots: BTreeSet<_> = domain.members.iter().map(|member| member.slot).collect();
+                assert_eq!(
+                    slots.len(),
+                    domain.members.len(),
+                    "invariant 4: {} has a slot twice",
+                    domain.name
+                );
+                for member in &domain.members {
+                    assert!(seated.insert(&member.node), "invariant 2: the ledger has {} twice", member.node);
+                }
             }
         }
-        let mut racks = BTreeMap::new();
+        let (mut racks, mut channels, mut holders) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for node in &self.nodes {
-            let (name, entry) = (&node.name, listed.get(&node.name));
+            let (name, rack) = (&node.name, rack_of(&node.name));
             for Sandbox { claim, claim_uid, pod, .. } in running(node) {
-                let domain = &claim.domain;
-                let (holder, slot) =
-                    entry.unwrap_or_else(|| panic!("invariant 4: the ledger lost {name} under {pod}"));
-                assert_eq!(*holder, domain, "invariant 2: {name} went to another domain under {pod}");
-                assert!(node.files.specs.contains(claim_uid), "invariant 6: {pod} lost its CDI file");
+                let (domain, ledger) = (&claim.domain, &self.ledgers[&node.clique()].1);
+                assert!(ledger.holder(name).is_some(), "invariant 4: the ledger lost {name} under {pod}");
+                let (entry, member) = (ledger.holders(name).find(|(it, _)| it.uid == *domain))
+                    .unwrap_or_else(|| panic!("invariant 2: {name} went to another domain under {pod}"));
+                let channel = *node
+                    .files
+                    .specs
+                    .get(claim_uid)
+                    .unwrap_or_else(|| panic!("invariant 6: {pod} lost its CDI file"));
+                let imex_domain = Isolation::of_channel(channel).imex_domain(domain);
+                let holder = *holders.entry((rack, imex_domain, channel)).or_insert(domain);
+                let first = *channels.entry((rack, domain)).or_insert(entry.channel);
+                assert_eq!(
+                    (holder, first),
+                    (domain, channel),
+                    "invariant 2: {pod} has another domain's channel"
+                );
                 if let Some(imex) = &node.imex.process {
                     assert!(
-                        !imex.is_ending && imex.seat.domain == *domain,
+                        !imex.is_ending && imex.seat.domain == imex_domain,
                         "invariant 6: {pod} lost its IMEX"
                     );
-                    assert_eq!(imex.seat.slot, *slot, "invariant 4: the IMEX of {name} lost its slot");
+                    assert_eq!(imex.seat.slot, member.slot, "invariant 4: the IMEX of {name} lost its slot");
                 }
             }
             let late = node.unprepared.iter().find(|uid| node.files.has(uid));
@@ -81,17 +106,19 @@ impl Schedule {
             self.nodes.iter().flat_map(running).map(|sandbox| &sandbox.pod).collect();
         for pod in self.user_pods().iter().filter(|pod| !all_running.contains(pod) && *pod != "plain") {
             let why = self.leaders[0].0.why(pod);
-            let is_lasting = ["NoRoom", "NodeTaken"].iter().any(|reason| why.starts_with(reason));
+            let is_lasting =
+                ["NoRoom", "NoChannel", "NodeTaken"].iter().any(|reason| why.starts_with(reason));
             assert!(is_lasting, "invariants 9 and 10: {pod} does not run, and was told {why:?}");
         }
-        for node in self.nodes.iter().filter(|node| running(node).next().is_some()) {
+        for (node, sandbox) in self.nodes.iter().flat_map(|node| running(node).map(move |it| (node, it))) {
             let (name, seat) =
                 (&node.name, &node.imex.process.as_ref().expect("invariant 9: IMEX is not back").seat);
-            let members = self.ledgers[&node.clique()].1.domain(&seat.domain).expect("it is listed").active();
+            let members = self.ledgers[&node.clique()].1.imex_of(name).expect("it is listed").0.active();
             let peers: BTreeSet<_> =
                 members.map(|member| member.slot).filter(|slot| *slot != seat.slot).collect();
             assert_eq!(self.reached_by(node), peers, "invariant 4: {name} does not reach every member");
-            let domain = self.world.all(Kind::ComputeDomain).find(|it| it["metadata"]["uid"] == seat.domain);
+            let domain =
+                self.world.all(Kind::ComputeDomain).find(|it| it["metadata"]["uid"] == sandbox.claim.domain);
             let status = &domain.expect("invariant 9: a running Pod has no domain")["status"];
             let is_true = |it: &Value| it["status"] == "True" || it["type"] == "Placed";
             let is_listed =
@@ -124,10 +151,13 @@ impl Schedule {
         );
         for (_, ledger) in self.ledgers.values() {
             assert!(ledger.domains.is_empty() && ledger.upgrading.is_empty(), "invariant 8: {ledger:?}");
+            assert_eq!(ledger.isolation(), self.world.settings.isolation, "an empty clique has not switched");
         }
         for node in &self.nodes {
-            let is_clean =
-                node.files.load().is_empty() && node.imex.process.is_none() && node.imex.written.is_none();
+            let standing = (self.world.settings.isolation == Isolation::Channel).then_some(SHARED_DOMAIN);
+            let is_clean = node.files.load().is_empty()
+                && node.imex.process.as_ref().map(|it| it.seat.domain.as_str()) == standing
+                && node.imex.written.is_some() == standing.is_some();
             assert!(is_clean, "invariant 8: something is left on {}: {:?}", node.name, node.files);
             let stored = self.world.get(Kind::Node, &node.name).expect("it exists");
             let is_marked = stored["metadata"]["labels"][label::IN_USE].is_string()

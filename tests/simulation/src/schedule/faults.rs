@@ -1,7 +1,7 @@
 //! What goes wrong.
 
 use cliquet_allocator::model::Kind;
-use cliquet_api::resources::FabricState;
+use cliquet_api::resources::{FabricState, Isolation};
 use cliquet_plugin::record::Record;
 use serde_json::json;
 
@@ -32,9 +32,11 @@ enum Fault {
     KubeletForgets,
     Intrude,
     UpgradeDaemons,
+    /// One leader is replaced, and the other goes on with the old setting.
+    SwitchIsolation,
 }
 
-const FAULTS: [Fault; 19] = {
+const FAULTS: [Fault; 20] = {
     use Fault::*;
     [
         DeletePod,
@@ -56,6 +58,7 @@ const FAULTS: [Fault; 19] = {
         KubeletForgets,
         Intrude,
         UpgradeDaemons,
+        SwitchIsolation,
     ]
 };
 
@@ -103,10 +106,16 @@ impl Schedule {
                 node.sandboxes.retain(|_, sandbox| sandbox.stage != Stage::Stopped || is_called);
             }
             Fault::Intrude => {
-                if let Some(domain) = node.imex.process.as_ref().map(|process| process.seat.domain.clone()) {
+                if let Some(domain) =
+                    world.ledger(&node.clique()).holder(&node.name).map(|(it, _)| it.uid.clone())
+                {
                     let claim = Record { namespace: "stranger".to_owned(), domain, ..Record::default() };
                     node.call_prepare("intruder".to_owned(), claim, time);
                 }
+            }
+            Fault::SwitchIsolation => {
+                world.settings.isolation = if is_on { Isolation::Channel } else { Isolation::Domain };
+                self.leaders[0].0 = Leader::elected(world);
             }
             Fault::UpgradeDaemons => {
                 self.revision += 1;

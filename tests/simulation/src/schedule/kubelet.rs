@@ -3,6 +3,7 @@
 use cliquet_allocator::model::Kind;
 use cliquet_api::claims::allocated_channel;
 use cliquet_api::names::annotation;
+use cliquet_api::resources::Isolation;
 use cliquet_plugin::record::Record;
 use cliquet_plugin::state::{Outcome, Ticket};
 use jiff::Timestamp;
@@ -156,7 +157,7 @@ impl Node {
             _ => self.update(now, |state, _| state.end_prepare(call.ticket)).unwrap_or_default(),
         }
         if is_prepared {
-            self.check_prepared(&call.claim);
+            self.check_prepared(&call);
         }
         let waiting = self
             .sandboxes
@@ -172,12 +173,13 @@ impl Node {
         }
     }
 
-    fn check_prepared(&self, claim: &Record) {
+    fn check_prepared(&self, Call { claim, claim_uid, .. }: &Call) {
+        let imex = Isolation::of_channel(self.files.specs[claim_uid]).imex_domain(&claim.domain);
         assert_eq!(claim.namespace, NAMESPACE, "invariant 7: {} prepared a stranger's claim", self.name);
         let serves =
-            self.imex.process.iter().any(|it| it.seat.domain == claim.domain && it.is_ready && !it.is_ending);
+            self.imex.process.iter().any(|it| it.seat.domain == imex && it.is_ready && !it.is_ending);
         assert!(
-            serves || self.killed.contains(&claim.domain),
+            serves || self.killed.contains(imex),
             "invariant 6: {} prepared a claim without its IMEX",
             self.name
         );

@@ -1,6 +1,6 @@
 //! A node's disk and its IMEX, which the plugin and the daemon act on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -19,8 +19,8 @@ const SIGNAL_WINDOW: Duration = Duration::from_secs(5);
 pub struct Files {
     /// The records.
     pub records: Prepared,
-    /// The uids of the claims that have a CDI file.
-    pub specs: BTreeSet<String>,
+    /// The channel in each claim's CDI file.
+    pub specs: BTreeMap<String, u32>,
     /// How many more writes get through, if not all do.
     pub writes_left: Option<u8>,
 }
@@ -28,12 +28,12 @@ pub struct Files {
 impl Files {
     /// What a starting plugin finds.
     pub fn load(&self) -> Prepared {
-        self.specs.iter().map(|uid| (uid.clone(), None)).chain(self.records.clone()).collect()
+        self.specs.keys().map(|uid| (uid.clone(), None)).chain(self.records.clone()).collect()
     }
 
     /// Whether anything of a claim is there.
     pub fn has(&self, uid: &str) -> bool {
-        self.records.contains_key(uid) || self.specs.contains(uid)
+        self.records.contains_key(uid) || self.specs.contains_key(uid)
     }
 
     fn write(&mut self) -> Result<&mut Self> {
@@ -52,8 +52,8 @@ impl Disk for &mut Files {
         self.write().map(|files| drop(files.records.remove(uid)))
     }
 
-    fn save_spec(&mut self, uid: &str, _: AllocationMode, _: u32) -> Result<String> {
-        self.write()?.specs.insert(uid.to_owned());
+    fn save_spec(&mut self, uid: &str, _: AllocationMode, channel: u32) -> Result<String> {
+        self.write()?.specs.insert(uid.to_owned(), channel);
         Ok(uid.to_owned())
     }
 

@@ -13,8 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use cliquet_allocator::model::Kind;
-use cliquet_allocator::plan::{Action, Write};
-use cliquet_api::resources::CliqueSpec;
+use cliquet_allocator::plan::{Action, Settings, Write};
+use cliquet_api::resources::{CliqueSpec, Isolation};
 use fastrand::Rng;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -75,15 +75,17 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// An idle cluster.
+    /// An idle cluster. Odd seeds begin under channel isolation.
     pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
-        let mut world = World::new(&[]);
+        let isolation = if seed.is_multiple_of(2) { Isolation::Domain } else { Isolation::Channel };
+        let mut world = World::with_settings(&[], Settings { isolation, ..Settings::default() });
         let names = (1..).zip(RACKS).flat_map(|(rack, size)| (1..=size).map(move |it| node_name(rack, it)));
         let nodes: Vec<_> = names.map(|name| Node::new(&name)).collect();
         nodes.iter().for_each(|node| world.create(build::node(&node.name)));
         world.create(daemon_revision(1));
         let (rng, epoch) = (Rng::with_seed(seed), (Instant::now(), world.now));
-        let (leaders, ledgers, wanted, hung, delayed) = Default::default();
+        let (leaders, (ledgers, wanted, hung, delayed)) =
+            ([(); 2].map(|()| (Leader::elected(&world), Vec::new())), Default::default());
         Self {
             rng,
             world,

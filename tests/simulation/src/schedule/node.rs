@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::Instant;
 
 use cliquet_allocator::model::Kind;
-use cliquet_api::resources::{CliqueSpec, FabricHealth, FabricNodeStatus, FabricState};
+use cliquet_api::resources::{CliqueSpec, DriverFacts, FabricHealth, FabricNodeStatus, FabricState};
 use cliquet_daemon::control::Finding;
 use cliquet_daemon::keeper::Keeper;
 use cliquet_daemon::protocol::{Report, Request};
@@ -116,8 +116,10 @@ impl Node {
         let health = FabricHealth { state: self.fabric, reason: String::new() };
         let reading =
             Some(Reading { health, clique: (self.fabric == FabricState::Healthy).then(|| self.clique()) });
+        // So few that they are reused, and run out.
+        let driver = DriverFacts { channel_count: Some(4), ..DriverFacts::default() };
         if self.plugin.as_ref().is_some_and(|plugin| plugin.state.reading != reading) {
-            self.update(now, |state, _| state.reading = reading);
+            self.update(now, |state, _| (state.reading, state.driver) = (reading, driver));
         }
     }
 

@@ -19,7 +19,7 @@ impl Schedule {
         let exists = self.wanted.keys().any(|pod| pod.starts_with(&name));
         match self.rng.u8(..12) {
             ..6 if !exists => {
-                let (pods, gpus) = (self.rng.usize(1..=3), [2, 4][self.rng.usize(..2)]);
+                let (pods, gpus) = (self.rng.usize(1..=3), [1, 2, 2, 4, 4][self.rng.usize(..5)]);
                 let template = indexed(&name[1..], gpus)
                     .annotated(annotation::SIZE, pods)
                     .annotated(annotation::WAIT_FOR_PEERS, self.rng.u8(..4) == 0);

@@ -65,6 +65,7 @@ impl World {
                 self.unprepared.insert(key.clone());
                 return;
             }
+            self.report(node);
             self.patch(Kind::Pod, name, json!({"status": running_since(self.now)}));
             self.started.push(name.to_owned());
         }
@@ -97,7 +98,11 @@ impl World {
 
     fn report(&mut self, node: &str) {
         if let Some(status) = self.nodes.get_mut(node).map(|light| json!(light.status())) {
-            self.patch(Kind::FabricNode, node, json!({"status": status}));
+            // A merge would keep the channels that have gone.
+            if let Some(mut stored) = self.get(Kind::FabricNode, node).cloned() {
+                stored["status"]["channels"].take();
+                self.replace(Kind::FabricNode, stored.with(json!({"status": status})));
+            }
         }
     }
 }

@@ -30,7 +30,7 @@ impl Leader {
 
     /// A leader that has just listed everything.
     pub fn elected(world: &World) -> Self {
-        let mut leader = Self::default();
+        let mut leader = Self::new(world.settings.clone());
         for kind in Kind::all() {
             leader
                 .cluster

@@ -16,7 +16,7 @@ pub use leader::Leader;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::build::{Json, clique_id, node, node_name, object};
+use crate::build::{Json, clique_id, node, node_name, object, rack_of};
 use crate::controllers::pods_of;
 use crate::light_node::LightNode;
 
@@ -46,6 +46,8 @@ pub struct World {
     pub refused: Option<Kind>,
     /// The time.
     pub now: Timestamp,
+    /// How a newly elected allocator is set up.
+    pub settings: Settings,
     /// The allocator that [`World::settle`] runs.
     pub leader: Leader,
 }
@@ -73,7 +75,7 @@ impl World {
     /// The same, with an allocator that is set up differently.
     pub fn with_settings(racks: &[usize], settings: Settings) -> Self {
         let (objects, history, todo, nodes, unprepared, started) = Default::default();
-        let (now, leader) = (Timestamp::constant(1_800_000_000, 0), Leader::new(settings));
+        let (now, leader) = (Timestamp::constant(1_800_000_000, 0), Leader::new(settings.clone()));
         let mut world = Self {
             objects,
             version: 0,
@@ -85,21 +87,24 @@ impl World {
             started,
             refused: None,
             now,
+            settings,
             leader,
         };
         for (rack, size) in (1..).zip(racks) {
-            for name in (1..=*size).map(|number| node_name(rack, number)) {
-                let mut light = LightNode::new(&clique_id(rack), &format!("address-of-{name}"));
-                world.create(node(&name));
-                world.create(
-                    object("cliquet.dev/v1alpha1", "FabricNode", &name)
-                        .with(json!({"status": light.status()})),
-                );
-                world.nodes.insert(name, light);
-            }
+            (1..=*size).for_each(|number| world.add_node(&node_name(rack, number)));
         }
         world.settle();
         world
+    }
+
+    /// Adds a healthy node to the rack in its name.
+    pub fn add_node(&mut self, name: &str) {
+        let mut light = LightNode::new(&clique_id(rack_of(name)), &format!("address-of-{name}"));
+        self.create(node(name));
+        self.create(
+            object("cliquet.dev/v1alpha1", "FabricNode", name).with(json!({"status": light.status()})),
+        );
+        self.nodes.insert(name.to_owned(), light);
     }
 
     /// Creates a workload and all its Pods.

@@ -3,6 +3,7 @@
 mod changes;
 mod explanations;
 mod invariants;
+mod isolation;
 mod nvidia;
 mod peers;
 mod queue;

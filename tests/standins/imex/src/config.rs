@@ -25,6 +25,8 @@ pub struct Config {
     pub peer_port: u16,
     /// Where the control tool connects, if it may.
     pub command: Option<SocketAddr>,
+    /// A socket at which it may connect as well.
+    pub command_socket: Option<PathBuf>,
     /// The node list. A line's position is that node's id.
     pub nodes: Vec<String>,
     /// Present if peers use mutual TLS.
@@ -52,6 +54,9 @@ impl Config {
             daemonize: get("DAEMONIZE", "1") == "1",
             peer_port: get("SERVER_PORT", "50000").parse()?,
             command: (get("IMEX_CMD_ENABLED", "0") == "1").then_some(command),
+            command_socket: Some(get("IMEX_CMD_UNIX_DOMAIN_PATH", ""))
+                .filter(|it| !it.is_empty())
+                .map(PathBuf::from),
             tls: (get("IMEX_ENABLE_AUTH_ENCRYPTION", "0") == "1").then(|| Tls(values.clone())),
             nodes: nodes.lines().map(str::to_owned).collect(),
         })

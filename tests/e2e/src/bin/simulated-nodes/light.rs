@@ -5,7 +5,7 @@ use std::convert::identity;
 use std::sync::Arc;
 
 use anyhow::Result;
-use cliquet_api::resources::{Clique, CliqueSpec, FabricNode, FabricNodeSpec};
+use cliquet_api::resources::{Clique, CliqueSpec, FabricNode, FabricNodeSpec, FabricNodeStatus};
 use cliquet_service::cluster::{Change, watch};
 use cliquet_service::process::lock;
 use cliquet_simulation::build::{clique_id, rack_of};
@@ -45,7 +45,7 @@ impl Nodes {
                 let status = changes.borrow_and_update().clone().status().clone();
                 while status != published {
                     match api
-                        .patch(&name, &PatchParams::default(), &Patch::Merge(json!({"status": status})))
+                        .patch(&name, &PatchParams::default(), &Patch::<()>::Json(replacing(&status)))
                         .await
                     {
                         Ok(_) => published = status.clone(),
@@ -96,4 +96,9 @@ impl Nodes {
             node.status();
         });
     }
+}
+
+/// A merge would keep the channels that have gone.
+fn replacing(status: &FabricNodeStatus) -> json_patch::Patch {
+    serde_json::from_value(json!([{"op": "add", "path": "/status", "value": status}])).expect("it is a patch")
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use cliquet_standin_imex::config::{Config, setting};
 use cliquet_standin_imex::wire::{Status, receive};
 use serde_json::{Map, Value, json};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, UnixStream};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -12,6 +12,14 @@ async fn main() -> Result<()> {
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
     if setting("hang_ctl").is_some() {
         std::future::pending::<()>().await;
+    }
+    if let Some(path) =
+        arguments.iter().find_map(|argument| argument.strip_prefix("--u=")).filter(|_| has("-q"))
+    {
+        let status: Status =
+            receive(&mut UnixStream::connect(path).await.context("cannot reach IMEX")?).await?;
+        println!("{}", status.state);
+        return Ok(());
     }
     let config = Config::from_arguments(&arguments)?;
     let address = config.command.context("IMEX_CMD_ENABLED is not 1")?;
@@ -22,7 +30,7 @@ async fn main() -> Result<()> {
     } else if has("-N") && has("-j") {
         println!("{}", domain_report(&config.nodes, &status));
     } else {
-        bail!("usage: nvidia-imex-ctl -c CONFIG (-q | -N -j)");
+        bail!("usage: nvidia-imex-ctl -c CONFIG (-q | -N -j), or -q --u=SOCKET");
     }
     Ok(())
 }

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use cliquet_standin_imex::config::{Config, resolve, setting, standin_file};
 use cliquet_standin_imex::mesh::Mesh;
-use cliquet_standin_imex::wire::{Status, send};
-use tokio::net::TcpListener;
+use cliquet_standin_imex::wire::{Status, Stream, send};
+use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{SignalKind, signal};
 
 const SIGNAL_WINDOW: Duration = Duration::from_secs(5);
@@ -40,6 +40,15 @@ async fn run() -> Result<()> {
     tokio::spawn(mesh.clone().accept(TcpListener::bind((address, config.peer_port)).await?));
     if let Some(command) = config.command {
         tokio::spawn(answer_commands(TcpListener::bind(command).await?, id, mesh.clone()));
+        if let Some(path) = config.command_socket {
+            let _ = std::fs::remove_file(&path);
+            let (listener, mesh) = (UnixListener::bind(path)?, mesh.clone());
+            tokio::spawn(async move {
+                while let Ok((stream, _)) = listener.accept().await {
+                    answer(stream, id, &mesh).await;
+                }
+            });
+        }
     }
     eprintln!("started as node {id} at {address}");
 
@@ -78,9 +87,13 @@ async fn find_self(nodes: &[String]) -> Result<(usize, IpAddr)> {
 }
 
 async fn answer_commands(listener: TcpListener, id: usize, mesh: Arc<Mesh>) {
-    while let Ok((mut stream, _)) = listener.accept().await {
-        let state = setting("state").unwrap_or_else(|| "READY".to_owned());
-        // A control tool that has given up is no concern of the daemon's.
-        let _ = send(&mut stream, &Status { id, state, connections: mesh.connections() }).await;
+    while let Ok((stream, _)) = listener.accept().await {
+        answer(stream, id, &mesh).await;
     }
+}
+
+async fn answer(mut stream: impl Stream, id: usize, mesh: &Mesh) {
+    let state = setting("state").unwrap_or_else(|| "READY".to_owned());
+    // A control tool that has given up is no concern of the daemon's.
+    let _ = send(&mut stream, &Status { id, state, connections: mesh.connections() }).await;
 }

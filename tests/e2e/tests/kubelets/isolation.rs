@@ -1,0 +1,113 @@
+//! Channel isolation, with our daemons and with the hosts' own IMEX.
+
+use cliquet_api::names::label;
+
+use crate::*;
+
+const RACK: [&str; 2] = ["rack1-node1", "rack1-node2"];
+
+fn upgrade(lab: &Lab, values: &str) {
+    lab.helm(&format!("upgrade cliquet charts/cliquet --reuse-values --wait=legacy --set {values}")).unwrap();
+}
+
+/// A lab that is under domain isolation again when the test ends.
+fn enter() -> Lab {
+    let lab = Lab::enter();
+    lab.rest_afterwards();
+    lab.defer(|lab| {
+        upgrade(lab, "isolation=domain,imex.mode=driverManaged,imex.mutualTLS=false,logLevel=info")
+    });
+    lab
+}
+
+/// Starts a group with two GPUs on each node of the first rack, and gives its one channel.
+fn halves(lab: &Lab) -> String {
+    let apart = pod_affinity("podAntiAffinity", label::HOSTNAME, json!({"matchLabels": {"app": "g"}}));
+    lab.create(&stateful_set("g", 2, &in_rack(1, indexed(0, 2)).with(apart)));
+    let pods = lab.running("g", 2);
+    assert_eq!(BTreeSet::from_iter(pods.iter().map(node_of)), RACK.into());
+    let seen: Vec<_> = pods.iter().map(|pod| lab.channels(pod.name())).collect();
+    assert!(seen[0].len() == 1 && seen[0] == seen[1], "{seen:?}");
+    seen[0][0].clone()
+}
+
+#[test]
+fn invariant_2_two_namespaces_share_two_nodes_on_their_own_channels_after_a_switch_that_ends_no_job() {
+    let lab = enter();
+    let pids = || RACK.map(|node| lab.imex_pid(node));
+    lab.create(&pod("old", &on("rack2-node1", indexed(9, 4))));
+    lab.running("old", 1);
+    let old_pid = lab.imex_pid("rack2-node1");
+    upgrade(&lab, "isolation=channel,imex.mutualTLS=true");
+    lab.wait("the empty rack's IMEX stands", || lab.fabric(RACK[0])["imex"]["connected"] == json!([RACK[1]]));
+    assert!(
+        lab.shell("kubectl cliquet status")
+            .1
+            .contains("Pending channel isolation, until they are empty: 0000..0002.1.")
+    );
+
+    let (standing, other) = (pids(), Lab::enter());
+    assert_eq!([halves(&lab), halves(&other)], ["channel1", "channel2"]);
+    other.ready_domain("nvlink-0", 2);
+    let (before, log) = (other.pods("g"), lab.daemon_log(RACK[0]));
+    lab.delete("StatefulSet", "g");
+    lab.wait("its channel is free", || {
+        lab.get("Clique", &clique_id(1)).unwrap()["spec"]["domains"].items().len() == 1
+    });
+    assert_eq!((other.pods("g"), lab.daemon_log(RACK[0]), pids()), (before, log, standing.clone()));
+
+    // A Pod that claims through a template gets its domain's channel, and one that wants them all gets none.
+    let from =
+        |template| in_rack(1, with_claim(0, json!({"name": "imex", "resourceClaimTemplateName": template})));
+    for (name, mode) in [("mine", "Single"), ("all", "All")] {
+        lab.create(&hand_written(name, 0, mode));
+    }
+    lab.create(&pod("mine", &from("mine-channel")));
+    lab.running("mine", 1);
+    assert_eq!(lab.channels("mine"), ["channel1"]);
+    lab.create(&pod("all", &from("all-channel")));
+    lab.told("Pod", "all", "allocationMode All is refused under channel isolation");
+    lab.unmet("all", "Ready", "allocationMode All is refused");
+    ["mine", "all"].iter().for_each(|pod| lab.delete("Pod", pod));
+
+    assert_eq!((lab.imex_pid("rack2-node1"), lab.channels("old")), (old_pid, vec!["channel0".to_owned()]));
+    lab.delete("Pod", "old");
+    lab.wait("the other rack switches", || {
+        lab.fabric("rack2-node1")["imex"]["connected"] == json!(["rack2-node2"])
+    });
+
+    // An idle node's daemon is replaced and joins again, while its peer under a job stays as it is.
+    other.patch("StatefulSet", "g", json!({"spec": {"replicas": 1}}));
+    let busy = usize::from(node_of(&other.get("Pod", "g-0").unwrap()) == RACK[1]);
+    let key = lab.fabric(RACK[1 - busy])["publicKey"].clone();
+    upgrade(&lab, "logLevel=debug");
+    lab.wait("the new daemon is connected", || {
+        let status = lab.fabric(RACK[1 - busy]);
+        status["publicKey"] != key && status["imex"]["connected"] == json!([RACK[busy]])
+    });
+    assert_eq!(pids()[busy], standing[busy]);
+}
+
+#[test]
+fn the_hosts_own_imex_is_asked_before_each_prepare_and_each_domain_still_gets_its_own_channel() {
+    let lab = enter();
+    lab.in_system("delete daemonset cliquet-daemon --cascade=foreground");
+    upgrade(&lab, "imex.mode=hostManaged,imex.hostSocketPath=/etc/standin/imex.sock");
+    lab.told("Node", RACK[0], "the host's nvidia-imex service does not answer");
+    assert!(lab.shell("kubectl cliquet doctor -o wide").1.contains("Start nvidia-imex.service"));
+    RACK.into_iter().for_each(|node| start_hosts_imex(&lab, node));
+    let other = Lab::enter();
+    assert_eq!([halves(&lab), halves(&other)], ["channel1", "channel2"]);
+    assert_eq!(lab.shell("kubectl cliquet wait sts/g -n $NS").0, 0);
+    assert!(lab.list_in("cliquet-system", "Pod").iter().all(|pod| !pod.name().contains("daemon")));
+
+    // The next regular check is seconds away, so it is the one for this Prepare that must notice.
+    let mend = lab.set_standin(RACK[0], "imex", "state=SHUTTING_DOWN");
+    let bound = json!({"spec": {"nodeName": RACK[0]}});
+    lab.create(&pod("late", &indexed(0, 0).annotated(annotation::CONTAINERS, "main").with(bound)));
+    lab.told("Pod", "late", "SHUTTING_DOWN");
+    assert_eq!(lab.get("Pod", "late").unwrap()["status"]["phase"], "Pending");
+    mend();
+    lab.running("late", 1);
+    assert_eq!(lab.channels("late"), ["channel1"]);
+}

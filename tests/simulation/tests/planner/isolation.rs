@@ -1,0 +1,186 @@
+//! Several domains on one node, each with its own channel.
+
+use cliquet_allocator::plan::Settings;
+use cliquet_api::resources::Isolation;
+
+use crate::*;
+
+fn sharing(racks: &[usize]) -> World {
+    World::with_settings(racks, Settings { isolation: Isolation::Channel, ..Settings::default() })
+}
+
+fn small(name: &str, pods: usize, gpus: u32) -> Value {
+    stateful_set(name, pods, &indexed(0, gpus).annotated(annotation::SCOPE, "workload"))
+}
+
+fn channels(world: &World) -> Vec<u32> {
+    world.ledger(&clique_id(1)).domains.iter().map(|entry| entry.channel).collect()
+}
+
+#[test]
+fn groups_that_come_at_once_fill_the_nodes_without_overfilling_one() {
+    let mut world = sharing(&[2]);
+    for (name, pods, gpus) in [("a", 1, 3), ("b", 2, 1), ("c", 1, 2), ("d", 1, 1), ("e", 1, 1)] {
+        world.submit(small(name, pods, gpus));
+    }
+    world.wait(2 * SECOND);
+    let gpus_on = |node: &str| {
+        let pods = world.all(Kind::Pod).filter(|pod| pod["spec"]["nodeName"] == node);
+        pods.map(|pod| {
+            pod["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]
+                .text()
+                .parse::<u32>()
+                .unwrap()
+        })
+        .sum::<u32>()
+    };
+    assert_eq!((["rack1-node1", "rack1-node2"].map(gpus_on), channels(&world)), ([4, 4], vec![1, 2, 3, 4]));
+    assert!(world.leader.why("e-0").starts_with("NoRoom"), "{}", world.leader.why("e-0"));
+}
+
+#[test]
+fn invariant_2_a_channel_is_reused_only_after_every_node_has_let_it_go_and_without_one_a_group_waits() {
+    let mut world = sharing(&[2]);
+    for node in ["rack1-node1", "rack1-node2"] {
+        world.patch(Kind::FabricNode, node, json!({"status": {"driver": {"channelCount": 3}}}));
+    }
+    start(&mut world, with_template(small("a", 2, 3), json!({"metadata": {"annotations": {LINGER: ""}}})));
+    start(&mut world, small("b", 1, 1));
+    start(&mut world, small("c", 1, 1));
+    let told = format!(
+        "NoChannel: clique {} has 2 IMEX channels to give, and other domains hold them all",
+        clique_id(1)
+    );
+    assert_eq!(world.leader.why("c-0"), told);
+
+    // Both Pods vanish, but only one node's claim ends.
+    let last = world.get(Kind::Pod, "a-1").unwrap().clone();
+    stop_lingering(&mut world, "a-0");
+    world.delete(Kind::Pod, "a-0");
+    world.remove(Kind::Pod, "a-1");
+    world.wait(MINUTE);
+    assert!(world.running("c").is_empty() && channels(&world) == [1, 2]);
+    world.unprepare(last["spec"]["nodeName"].text(), last["metadata"]["uid"].text());
+    world.wait(SECOND);
+    assert!(world.running("c").len() == 1 && channels(&world) == [2, 1]);
+}
+
+#[test]
+fn invariant_3_the_room_of_pods_to_come_is_kept_from_other_domains_by_any_leader() {
+    let (mut world, staged) = (sharing(&[1]), small("a", 3, 1));
+    let pods = pods_of(&staged);
+    world.create(staged);
+    world.create(pods[0].clone());
+    world.wait(SECOND);
+    world.submit(small("b", 2, 1));
+    world.leader = Leader::elected(&world);
+    world.wait(10 * SECOND);
+    assert!(world.running("b").is_empty());
+    pods[1..].iter().for_each(|pod| world.create(pod.clone()));
+    start(&mut world, small("c", 1, 1));
+    assert_eq!(["a", "b", "c"].map(|name| world.running(name).len()), [3, 0, 1]);
+
+    // Two domains that both lack a Pod on one node do not wait for each other.
+    ["a-1", "c-0"].iter().for_each(|pod| world.delete(Kind::Pod, pod));
+    world.wait(SECOND);
+    world.create(pods_of(&small("c", 1, 1)).remove(0));
+    world.create(pods[1].clone());
+    world.wait(SECOND);
+    assert_eq!(["a", "b", "c"].map(|name| world.running(name).len()), [3, 0, 1]);
+}
+
+#[test]
+fn a_group_that_fits_beside_one_that_is_being_released_preempts_nothing() {
+    let mut world = sharing(&[2]);
+    occupy(&mut world, "rack1-node1", 4);
+    for name in ["a", "b"] {
+        world.submit(with_template(small(name, 1, 2), json!({"spec": {"priority": 100}})));
+    }
+    world.wait(SECOND);
+    assert_eq!(world.running("").len(), 3);
+}
+
+#[test]
+fn pods_that_claim_through_a_template_stay_one_to_a_node_beside_any_number_of_others() {
+    let mut world = sharing(&[1]);
+    let kueues = |name| {
+        with_template(small(name, 1, 1), json!({"metadata": {"labels": {"kueue.x-k8s.io/managed": "true"}}}))
+    };
+    start(&mut world, small("direct", 2, 1));
+    [kueues("first"), kueues("second")].into_iter().for_each(|workload| world.submit(workload));
+    world.wait(2 * SECOND);
+    let is_bound = |pod| world.get(Kind::Pod, pod).unwrap()["spec"]["nodeName"].is_string();
+    assert_eq!(["first-0", "second-0"].map(is_bound), [true, false]);
+}
+
+#[test]
+fn a_clique_switches_only_once_it_is_empty_and_then_before_the_next_group_enters() {
+    let mut world = World::new(&[1, 1]);
+    let in_first = |workload| {
+        with_template(workload, json!({"spec": {"nodeSelector": {"nvidia.com/gpu.clique": clique_id(1)}}}))
+    };
+    let state = |world: &World, rack| {
+        let status = &world.get(Kind::Clique, &clique_id(rack)).unwrap()["status"];
+        format!("{} {}", status["isolation"].text(), status["pendingIsolation"].text())
+    };
+    for (isolation, old, new, channel) in
+        [(Isolation::Channel, "a", "b", 1), (Isolation::Domain, "c", "d", 0)]
+    {
+        start(&mut world, in_first(small(old, 1, 4)));
+        let before = world.ledger(&clique_id(1));
+        world.settings.isolation = isolation;
+        world.leader = Leader::elected(&world);
+        start(&mut world, in_first(small(new, 1, 4)));
+        assert_eq!(world.ledger(&clique_id(1)), before);
+        assert_eq!(
+            [1, 2].map(|rack| state(&world, rack)),
+            [format!("{} {isolation}", before.isolation()), format!("{isolation} ")]
+        );
+        end(&mut world, old);
+        assert!(world.running(new).len() == 1 && channels(&world) == [channel]);
+        end(&mut world, new);
+    }
+}
+
+#[test]
+fn a_lost_ledger_comes_back_with_the_channels_and_slots_in_use_whatever_the_setting_is() {
+    let mut world = sharing(&[3]);
+    ["a", "b", "c"].iter().for_each(|name| start(&mut world, small(name, 3, 1)));
+    end(&mut world, "a");
+    let seats = |world: &World| {
+        let ledger = world.ledger(&clique_id(1));
+        let entries = ledger.domains.iter().chain(&ledger.shared);
+        BTreeSet::from_iter(entries.flat_map(|it| {
+            it.members.iter().map(|member| (it.uid.clone(), it.channel, member.node.clone(), member.slot))
+        }))
+    };
+    let before = seats(&world);
+    world.remove(Kind::Clique, &clique_id(1));
+    world.settings.isolation = Isolation::Domain;
+    world.leader = Leader::elected(&world);
+    world.wait(SECOND);
+    assert_eq!(seats(&world), before);
+}
+
+#[test]
+fn a_node_that_replaces_another_gets_its_slot_and_one_beyond_the_list_waits_for_an_empty_clique() {
+    let mut world = World::with_settings(
+        &[2],
+        Settings { isolation: Isolation::Channel, nodes_per_clique: 2, ..Settings::default() },
+    );
+    start(&mut world, small("a", 1, 4));
+    world.remove(Kind::Node, "rack1-node2");
+    world.settle();
+    ["rack1-node3", "rack1-node4"].iter().for_each(|name| world.add_node(name));
+    start(&mut world, small("b", 2, 4));
+    world.wait(SECOND);
+    let slots = |world: &World| {
+        Vec::from_iter(
+            world.ledger(&clique_id(1)).shared.unwrap().members.into_iter().map(|it| (it.node, it.slot)),
+        )
+    };
+    assert_eq!(slots(&world), [("rack1-node1".to_owned(), 0), ("rack1-node3".to_owned(), 1)]);
+    assert!(world.leader.why("b-0").contains("1 without a slot"), "{}", world.leader.why("b-0"));
+    end(&mut world, "a");
+    assert_eq!((slots(&world).len(), world.running("b").len()), (3, 2));
+}
