@@ -12,6 +12,13 @@ use crate::output::print;
 /// The hidden command through which kubectl asks.
 pub const REQUEST: &str = "__complete";
 
+/// The generated script for bash loses its subcommands if the program's name has a hyphen.
+const BASH: &str = r#"_kubectl_cliquet() {
+  mapfile -t COMPREPLY < <("$1" __complete -- "${COMP_WORDS[@]:1:COMP_CWORD}" | grep -v '^:')
+}
+complete -o default -F _kubectl_cliquet kubectl-cliquet
+"#;
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Asker {
     Bash,
@@ -37,7 +44,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         )
     };
     match options.asker {
-        Asker::Bash => generate(Shell::Bash),
+        Asker::Bash => script = BASH.into(),
         Asker::Zsh => generate(Shell::Zsh),
         Asker::Fish => generate(Shell::Fish),
         Asker::Kubectl => script = format!("#!/bin/sh\nexec kubectl-cliquet {REQUEST} -- \"$@\"\n").into(),

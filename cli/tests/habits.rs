@@ -19,8 +19,18 @@ fn kubectl_is_offered_commands_flags_values_and_files() {
     assert_eq!(offered(&["doctor", "-o", ""]), "json yaml wide :4 ");
     assert_eq!(offered(&["plan", "-f", ""]), ":0 ");
     let script = run(&["completion", "bash"]).1
-        + "\nCOMP_WORDS=(kubectl-cliquet ex) COMP_CWORD=1; _kubectl-cliquet kubectl-cliquet ex; echo $COMPREPLY";
-    assert_eq!(Command::new("bash").args(["-c", &script]).output().unwrap().stdout, b"explain\n");
+        + r#"
+        COMP_WORDS=(kubectl-cliquet status --w) COMP_CWORD=2
+        _kubectl_cliquet "$0"
+        echo $COMPREPLY"#;
+    assert_eq!(
+        Command::new("bash")
+            .args(["-c", &script, env!("CARGO_BIN_EXE_kubectl-cliquet")])
+            .output()
+            .unwrap()
+            .stdout,
+        b"--watch\n"
+    );
 }
 
 #[test]

@@ -44,7 +44,7 @@ impl<'a> Round<'a> {
                 .any(|anchor| anchor.chooser != Chooser::Allocator && !anchor.pod.meta.is_deleting);
         let is_listed = self.cluster.ledgers_of(&group.key).next().is_some();
         // On a shared node, a placed group keeps others off only for the moment that its release takes.
-        let is_sharing = self.cluster.ledgers_of(&group.key).any(|ledger| ledger.spec.shared.is_some());
+        let is_sharing = self.cluster.ledgers_of(&group.key).all(|ledger| ledger.spec.shared.is_some());
         match is_listed && (!is_settled || (is_sharing && !group.memory.keeps_room)) {
             true => self.unsettled.insert(domain.meta.uid.clone()),
             false => self.unsettled.remove(&domain.meta.uid),

@@ -225,8 +225,11 @@ impl<'r, 'a> Packing<'r, 'a> {
 
         let own =
             self.seats.iter().filter(|(_, at)| at.id == host.id).map(|(it, _)| (&*it.shape, it.is_direct));
-        let arriving =
-            self.round.arriving.iter().filter(|_| matches!(outlook, Outlook::Now | Outlook::After(_)));
+        let arriving = self.round.arriving.iter().filter(|arrival| match outlook {
+            Outlook::Now => true,
+            Outlook::After(victims) => !victims.contains(arrival.uid),
+            Outlook::Drained | Outlook::Ideal => false,
+        });
         // Pods arrive only on hosts that a ledger or this plan has given away.
         let is_given =
             !host.holders.is_empty() || (host.is_shared() && self.round.marks.contains_key(&host.id));

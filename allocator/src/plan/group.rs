@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::notices::Obstacle;
 use super::timers::Timers;
 use super::{Forecast, Write, preempt};
-use crate::cluster::{Host, HostId};
+use crate::cluster::{Cluster, Host, HostId};
 use crate::model::{Claim, Domain, Enrolment, Key, Pod};
 
 const SHUN_FOR: Duration = Duration::from_secs(10 * 60);
@@ -120,6 +120,8 @@ pub(super) struct Group<'a> {
     pub keeps_room: bool,
     /// The nodes to keep other Pods off.
     pub guarded: BTreeSet<HostId>,
+    /// Those of them for which a Pod exists and is being released.
+    pub releasing: BTreeSet<HostId>,
     /// Why it waits, for its status.
     pub obstacle: Option<Obstacle>,
     /// Why no container may start, if they wait for their peers.
@@ -149,6 +151,7 @@ impl<'a> Group<'a> {
             expected: BTreeSet::new(),
             keeps_room: false,
             guarded: BTreeSet::new(),
+            releasing: BTreeSet::new(),
             obstacle: None,
             barrier: None,
             told: BTreeSet::new(),
@@ -159,6 +162,11 @@ impl<'a> Group<'a> {
 
     pub fn uid(&self) -> &'a str {
         self.domain.map_or("", |domain| &domain.meta.uid)
+    }
+
+    /// Whether it has a node that other domains may have too.
+    pub fn is_sharing(&self, cluster: &Cluster) -> bool {
+        self.kept.iter().any(|host| cluster.hosts[*host].is_shared())
     }
 
     /// The lowest among its waiting Pods, so that none gets ahead on a sibling's priority.

@@ -170,7 +170,9 @@ impl Planner {
             groups.push(group);
         }
         groups.iter_mut().for_each(|group| round.see_eviction_through(group));
-        groups.sort_by_cached_key(Group::turn);
+        // A running group's room on a shared node shows only once it has been planned.
+        let only_keeps = |it: &Group| it.is_placed && it.waiting.is_empty() && it.is_sharing(cluster);
+        groups.sort_by_cached_key(|group| (!only_keeps(group), group.turn()));
         let shared_obstacle = self.refusal.as_ref().map(|(_, obstacle)| obstacle).or(self.backlog.as_ref());
         for mut group in groups {
             round.place(&mut group);

@@ -37,6 +37,7 @@ impl<'a> Round<'a> {
         }
         if pod.node().is_none() {
             self.arriving.push(Arrival {
+                uid: group.uid(),
                 host: host.id,
                 shape: pod.shape.clone(),
                 is_direct: anchor.is_direct,

@@ -16,6 +16,8 @@ use crate::model::{Key, Kind, Pod, Shape};
 
 /// Most nodes get their Pod sooner, and are spared two writes.
 const TAINT_AFTER: Duration = Duration::from_millis(250);
+/// For a node whose Pod is only a few writes away. Under load, the taint would delay those more than it guards.
+const TAINT_RELEASE_AFTER: Duration = Duration::from_secs(5);
 /// Longer than any wait that is planned.
 const STALLED_AFTER: Duration = Duration::from_secs(12);
 
@@ -36,7 +38,9 @@ pub(super) enum Purpose {
 }
 
 /// A Pod that has a node in this plan, but is not yet a resident in the snapshot.
-pub(super) struct Arrival {
+pub(super) struct Arrival<'a> {
+    /// That of its domain.
+    pub uid: &'a str,
     pub host: HostId,
     pub shape: Arc<Shape>,
     pub is_direct: bool,
@@ -50,7 +54,7 @@ pub(super) struct Round<'a> {
     /// The ledgers as they should become.
     pub ledgers: BTreeMap<&'a str, CliqueSpec>,
     pub marks: HashMap<HostId, Mark<'a>>,
-    pub arriving: Vec<Arrival>,
+    pub arriving: Vec<Arrival<'a>>,
     pub unsettled: HashSet<String>,
     /// The victims of this plan and of evictions under way. Their room is as good as made.
     pub doomed: Vec<Unit<'a>>,
@@ -135,9 +139,10 @@ impl<'a> Round<'a> {
         let (uid, memory) = (group.uid(), &mut group.memory);
         let reserved = group.guarded.iter().map(|host| &self.cluster.hosts[*host]).filter(|host| {
             let is_vacated = memory.seats.values().any(|node| *node == host.name);
+            let delay = if group.releasing.contains(&host.id) { TAINT_RELEASE_AFTER } else { TAINT_AFTER };
             host.reserved_for() == Some(uid)
                 || is_vacated
-                || memory.timers.has_held(&format!("guarding {}", host.name), TAINT_AFTER)
+                || memory.timers.has_held(&format!("guarding {}", host.name), delay)
         });
         memory.reserved = reserved.map(|host| (host.name.clone(), uid.to_owned())).collect();
 

@@ -12,6 +12,28 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
+    - jsonPath: .status.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.held
+      name: Held
+      type: integer
+    - jsonPath: .status.sick
+      name: Sick
+      type: integer
+    - jsonPath: .status.domains
+      name: Domains
+      type: integer
+    - jsonPath: .status.isolation
+      name: Isolation
+      type: string
+    - jsonPath: .status.pendingIsolation
+      name: Pending
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Problem
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -27,7 +49,9 @@ spec:
                 default: []
                 description: The domains that hold nodes here.
                 items:
-                  description: One domain's share of a clique.
+                  description: >-
+                    One domain's share of a clique. The shared IMEX domain has no namespace, name
+                    or channel.
                   properties:
                     authority:
                       description: Present if its IMEX uses mutual TLS. That is fixed when the entry is made.
@@ -62,6 +86,9 @@ spec:
                             type: string
                           direct:
                             description: Whether it serves direct claims, and so offers no device to template claims.
+                            type: boolean
+                          expecting:
+                            description: "Under channel isolation: room is kept here for its Pods to come, so no further domain may have the node."
                             type: boolean
                           identity:
                             description: Present if its domain uses mutual TLS.
@@ -126,6 +153,103 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              shared:
+                description: "Present under channel isolation: the standing IMEX domain of all its nodes."
+                nullable: true
+                properties:
+                  authority:
+                    description: Present if its IMEX uses mutual TLS. That is fixed when the entry is made.
+                    nullable: true
+                    properties:
+                      certificate:
+                        default: ""
+                        description: Its certificate, in PEM.
+                        type: string
+                      sealedKey:
+                        default: ""
+                        description: Its key, encrypted with one that only the allocator can read.
+                        type: string
+                    type: object
+                  awaitsPeers:
+                    description: >-
+                      While set, no new claim is prepared, because the members do not all reach each
+                      other.
+                    type: boolean
+                  channel:
+                    description: Its IMEX channel.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  members:
+                    description: Its nodes.
+                    items:
+                      description: A node that a domain holds.
+                      properties:
+                        address:
+                          description: The address of its daemon.
+                          type: string
+                        direct:
+                          description: Whether it serves direct claims, and so offers no device to template claims.
+                          type: boolean
+                        expecting:
+                          description: "Under channel isolation: room is kept here for its Pods to come, so no further domain may have the node."
+                          type: boolean
+                        identity:
+                          description: Present if its domain uses mutual TLS.
+                          nullable: true
+                          properties:
+                            certificate:
+                              default: ""
+                              description: The certificate for that key, or empty until it has been signed.
+                              type: string
+                            publicKey:
+                              default: ""
+                              description: The daemon's public key, in PEM.
+                              type: string
+                          type: object
+                        leaving:
+                          description: >-
+                            Set once the node is to be given up. It is free when its FabricNode lists this
+                            token as released.
+                          nullable: true
+                          type: string
+                        node:
+                          description: The node's name.
+                          type: string
+                        slot:
+                          description: Its line in the IMEX node list.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - address
+                      - direct
+                      - node
+                      - slot
+                      type: object
+                    type: array
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace. Only claims in this namespace are prepared.
+                    type: string
+                  slots:
+                    description: The length of its IMEX node list, on which all members must agree.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  uid:
+                    description: The ComputeDomain's uid.
+                    type: string
+                required:
+                - channel
+                - members
+                - name
+                - namespace
+                - slots
+                - uid
+                type: object
               upgrading:
                 default: []
                 description: >-
@@ -149,6 +273,71 @@ spec:
                   - podVersion
                   type: object
                 type: array
+            type: object
+          status:
+            description: A summary for people. Nothing depends on it.
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: "`Ready`, if no node is sick."
+                items:
+                  description: >-
+                    What `kubectl wait --for=condition` reads. It has no time, so it changes only
+                    with what it is derived from.
+                  properties:
+                    message:
+                      default: ""
+                      description: Why it is false.
+                      type: string
+                    status:
+                      default: ""
+                      description: "`True` or `False`."
+                      type: string
+                    type:
+                      default: ""
+                      description: Its name.
+                      type: string
+                  type: object
+                type: array
+              domains:
+                default: 0
+                description: How many domains hold nodes.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              held:
+                default: 0
+                description: How many of them a domain holds.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              isolation:
+                default: domain
+                description: The one in force.
+                enum:
+                - domain
+                - channel
+                type: string
+              nodes:
+                default: 0
+                description: How many nodes the clique has.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              pendingIsolation:
+                description: What keeps ComputeDomains apart.
+                enum:
+                - domain
+                - channel
+                nullable: true
+                type: string
+              sick:
+                default: 0
+                description: How many take no groups, for a fault or a cordon.
+                format: uint32
+                minimum: 0.0
+                type: integer
             type: object
         required:
         - spec

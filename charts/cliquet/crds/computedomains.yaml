@@ -15,6 +15,12 @@ spec:
     - jsonPath: .status.status
       name: Status
       type: string
+    - jsonPath: .status.conditions[?(@.type=='Placed')].status
+      name: Placed
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='PeersConnected')].status
+      name: Connected
+      type: string
     - jsonPath: .status.nodes[0].cliqueID
       name: Clique
       type: string

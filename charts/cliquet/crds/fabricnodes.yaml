@@ -21,6 +21,17 @@ spec:
     - jsonPath: .status.imex.state
       name: IMEX
       type: string
+    - jsonPath: .status.driver.version
+      name: Driver
+      priority: 1
+      type: string
+    - jsonPath: .status.address
+      name: Address
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Problem
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -40,18 +51,70 @@ spec:
                 default: ""
                 description: The address of the daemon, or empty if it has not been heard from.
                 type: string
+              channels:
+                additionalProperties:
+                  format: uint32
+                  minimum: 0.0
+                  type: integer
+                default: {}
+                description: >-
+                  The channels from 1 up that prepared claims have, by their domain's uid. A lost
+                  ledger is rebuilt with them.
+                type: object
               clique:
                 default: ""
                 description: >-
                   The clique, from NVML. It is kept while the fabric is unwell, and empty if
                   there never was one.
                 type: string
+              conditions:
+                default: []
+                description: "`Ready`, if the node can serve a domain, and `FabricHealthy`."
+                items:
+                  description: >-
+                    What `kubectl wait --for=condition` reads. It has no time, so it changes only
+                    with what it is derived from.
+                  properties:
+                    message:
+                      default: ""
+                      description: Why it is false.
+                      type: string
+                    status:
+                      default: ""
+                      description: "`True` or `False`."
+                      type: string
+                    type:
+                      default: ""
+                      description: Its name.
+                      type: string
+                  type: object
+                type: array
               damaged:
                 default: []
                 description: The uids of the prepared claims whose record cannot be read.
                 items:
                   type: string
                 type: array
+              driver:
+                default:
+                  version: ""
+                description: What is installed on the node.
+                properties:
+                  channelCount:
+                    description: How many IMEX channels it has, if it says.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  containerdCdi:
+                    description: What `/etc/containerd` sets `enable_cdi` to, if it does.
+                    nullable: true
+                    type: boolean
+                  version:
+                    default: ""
+                    description: The version of NVIDIA's driver, or empty while NVML cannot be read.
+                    type: string
+                type: object
               fabric:
                 default:
                   reason: ""
@@ -93,8 +156,13 @@ spec:
                     type: array
                   domain:
                     default: ""
-                    description: The uid of the domain that it runs for, or empty.
+                    description: >-
+                      The uid of the domain that it runs for, `shared` under channel isolation, or
+                      empty.
                     type: string
+                  host_managed:
+                    description: Whether it is the host's own service, whose peers are not known.
+                    type: boolean
                   reason:
                     default: ""
                     description: Why it is in that state.

@@ -289,7 +289,9 @@ mod tests {
         let text = draw(&fabric(280), None, Screen::PLAIN);
         assert_eq!(text.lines().filter(|line| line.starts_with("0000..")).count(), 280);
         assert!(
-            text.contains("\n0000..0118.1  AAABBBBCCC!.......  28/72      A team-0/nvlink-a-long-wor.. +2\n"),
+            text.contains(
+                "\n0000..0118.1  AAABBBBCCC!.......  28/72      A team-0/nvlink-a-long-workloa.. +2\n"
+            ),
             "{text}"
         );
         assert!(

@@ -43,7 +43,7 @@ impl<'a> Round<'a> {
         let has_own = group.anchors.iter().any(|anchor| anchor.chooser == Chooser::Allocator);
         let emptying = self.emptying_hosts(group);
         // On a shared node, the room of a missing Pod is at stake even beside one that runs.
-        let is_sharing = group.kept.iter().any(|host| self.cluster.hosts[*host].is_shared());
+        let is_sharing = group.is_sharing(self.cluster);
         if group.waiting.is_empty()
             && emptying.is_empty()
             && !(has_own && (is_sharing || self.has_vacancies(group)))
@@ -189,8 +189,10 @@ impl<'a> Round<'a> {
             }
             group.kept.extend(host.is_held_by(uid).then_some(host.id));
         }
+        group.releasing.extend(seats.iter().filter(|seat| seat.member.is_some()).map(|seat| seat.host.id));
         awaited.iter().filter(|_| draining.is_none()).for_each(|host| self.shun_if_stuck(group, host));
         self.arriving.extend(seats.iter().map(|seat| Arrival {
+            uid,
             host: seat.host.id,
             shape: seat.shape.clone(),
             is_direct: seat.is_direct,

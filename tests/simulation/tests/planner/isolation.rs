@@ -80,13 +80,23 @@ fn invariant_3_the_room_of_pods_to_come_is_kept_from_other_domains_by_any_leader
     start(&mut world, small("c", 1, 1));
     assert_eq!(["a", "b", "c"].map(|name| world.running(name).len()), [3, 0, 1]);
 
-    // Two domains that both lack a Pod on one node do not wait for each other.
-    ["a-1", "c-0"].iter().for_each(|pod| world.delete(Kind::Pod, pod));
+    // Nor does a waiting group get the room of Pods that vanish at once.
+    ["a-1", "a-2"].iter().for_each(|pod| world.delete(Kind::Pod, pod));
     world.wait(SECOND);
-    world.create(pods_of(&small("c", 1, 1)).remove(0));
-    world.create(pods[1].clone());
+    assert!(world.running("b").is_empty());
+}
+
+#[test]
+fn two_domains_that_both_lack_a_pod_on_one_node_do_not_wait_for_each_other() {
+    let mut world = sharing(&[1]);
+    ["a", "b"].iter().for_each(|name| start(&mut world, small(name, 2, 1)));
+    ["a-1", "b-1"].iter().for_each(|pod| world.delete(Kind::Pod, pod));
     world.wait(SECOND);
-    assert_eq!(["a", "b", "c"].map(|name| world.running(name).len()), [3, 0, 1]);
+    for name in ["b", "a"] {
+        world.create(pods_of(&small(name, 2, 1)).remove(1));
+        world.wait(SECOND);
+        assert_eq!(world.running(name).len(), 2);
+    }
 }
 
 #[test]
