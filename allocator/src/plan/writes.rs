@@ -177,7 +177,8 @@ pub(super) fn create_ledger(clique: &str, status: &CliqueStatus) -> Write {
 
 pub(super) fn update_ledger(ledger: &Ledger, spec: &CliqueSpec, status: &CliqueStatus) -> Write {
     let mut patch = unchanged_since(&ledger.meta, json!({"spec": spec, "status": status}));
-    // Unlike the lists, this is merged, and would keep a field that the new one leaves out.
+    // Unlike lists, these are merged, and would keep a field that is left out.
+    patch["status"]["pendingIsolation"] = json!(status.pending_isolation);
     if spec.shared.as_ref().is_some_and(|shared| shared.authority.is_none()) {
         patch["spec"]["shared"]["authority"] = Value::Null;
     }

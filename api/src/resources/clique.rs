@@ -94,6 +94,7 @@ pub struct CliqueStatus {
     /// The one in force.
     pub isolation: Isolation,
     /// The one that it takes once it is empty, if that is another.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub pending_isolation: Option<Isolation>,
     /// `Ready`, if no node is sick.
     pub conditions: Vec<PlainCondition>,

@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use cliquet_api::resources::{Clique, ComputeDomain};
+use cliquet_api::resources::ComputeDomain;
 use cliquet_service::cluster::call;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Event, Pod};
@@ -37,11 +37,8 @@ pub fn create(path: &Path) -> Result<File> {
 }
 
 pub async fn write(mut file: File, client: &Client, facts: &Facts, report: &Report) -> Result<()> {
-    let (cliques, domains, events) = tokio::join!(
-        all::<Clique>(client, ""),
-        all::<ComputeDomain>(client, ""),
-        all::<Event>(client, "source=cliquet-allocator")
-    );
+    let (domains, events) =
+        tokio::join!(all::<ComputeDomain>(client, ""), all::<Event>(client, "source=cliquet-allocator"));
     let mut bundle = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "kubernetes": facts.version,
@@ -52,7 +49,7 @@ pub async fn write(mut file: File, client: &Client, facts: &Facts, report: &Repo
         "pods": part(&facts.pods),
         "leases": part(&facts.leases),
         "webhooks": part(&facts.webhooks),
-        "cliques": part(&cliques),
+        "cliques": part(&facts.cliques),
         "computeDomains": part(&domains),
         "events": part(&events),
         "logs": logs(client, facts, report).await,

@@ -1,5 +1,7 @@
 //! What each check of the control plane finds. No I/O.
 
+use std::collections::BTreeSet;
+
 use cliquet_api::names::{DIRECT_CLASS, NVIDIA_DAEMON_CLASS, POD_CLAIM, TEMPLATE_CLASS};
 use cliquet_api::words::{counted, listed};
 use cliquet_certs::bundle_expiry;
@@ -121,7 +123,15 @@ fn allocator(facts: &Facts, now: Timestamp) -> Findings<'_> {
         let is_fresh = now.duration_since(lease.renew_time.as_ref()?.0).as_secs() < LEASE_IS_STALE;
         lease.holder_identity.as_ref().filter(|holder| is_fresh && !holder.is_empty())
     });
+    let ledgers: BTreeSet<_> = facts.cliques.as_ref()?.iter().map(ResourceExt::name_any).collect();
+    let cliques = facts.fabric.iter().flatten().filter_map(|node| Some(&node.status.as_ref()?.clique));
+    let unlisted: BTreeSet<_> =
+        cliques.filter(|clique| !clique.is_empty() && !ledgers.contains(*clique)).collect();
     Ok(vec![match leader {
+        Some(leader) if !unlisted.is_empty() => Finding::fail(
+            format!("{leader} leads, but has made no ledger for {}", listed(unlisted)),
+            "Apply the chart's CRDs, which Helm does not upgrade. Its log says what else is refused.",
+        ),
         Some(leader) => Finding::pass(format!("{leader} leads; {replicas}")),
         None => Finding::fail(
             format!("no allocator leads, so no group is placed; {replicas}"),

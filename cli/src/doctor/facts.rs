@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use anyhow::{Context, Result};
 use cliquet_api::names::annotation::{CONTAINERS, INDEX};
-use cliquet_api::resources::FabricNode;
+use cliquet_api::resources::{Clique, FabricNode};
 use cliquet_service::cluster::{CallError, call};
 use futures::future::join_all;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
@@ -27,6 +27,7 @@ pub struct Facts {
     pub version: String,
     pub nodes: Read<Vec<Node>>,
     pub fabric: Read<Vec<FabricNode>>,
+    pub cliques: Read<Vec<Clique>>,
     pub classes: Read<Vec<DeviceClass>>,
     /// Cliquet's own.
     pub pods: Read<Vec<Pod>>,
@@ -48,7 +49,8 @@ where
 impl Facts {
     pub async fn read(client: &Client) -> Result<Self> {
         let version = call(client.apiserver_version()).await.context("cannot reach the cluster")?.git_version;
-        let (nodes, fabric, classes, pods, leases, webhooks, trial) = tokio::join!(
+        let (nodes, fabric, cliques, classes, pods, leases, webhooks, trial) = tokio::join!(
+            all(client, ""),
             all(client, ""),
             all(client, ""),
             all(client, ""),
@@ -60,7 +62,7 @@ impl Facts {
         let replicas = pods.iter().flatten().filter(|pod| component(*pod) == "webhook");
         let serving_expiry =
             join_all(replicas.map(|pod| serving_expiry(client, pod))).await.into_iter().flatten().min();
-        Ok(Self { version, nodes, fabric, classes, pods, leases, webhooks, trial, serving_expiry })
+        Ok(Self { version, nodes, fabric, cliques, classes, pods, leases, webhooks, trial, serving_expiry })
     }
 }
 

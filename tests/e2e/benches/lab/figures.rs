@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// The unit of the times in `/proc`, on every architecture that Kubernetes has.
 const TICKS_PER_SECOND: f64 = 100.0;
-pub const IDLE_TIME: Duration = Duration::from_secs(120);
+pub const IDLE_TIME: Duration = Duration::from_secs(60);
 
 /// Repeated measurements of one thing.
 #[derive(Clone, Default)]

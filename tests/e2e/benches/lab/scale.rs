@@ -1,6 +1,7 @@
 //! The real control plane and allocator with light nodes: binding a flood of Pods, then memory, rest and restarts.
 
 use std::fs::File;
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -104,17 +105,19 @@ fn memory_in_relist(lab: &Lab) -> f64 {
     lab.wait("it has read the cluster", || !logged(&log, "read the cluster").is_empty());
     // A new API server knows nothing older than itself, so a watch that has missed a change must list again.
     signal(lab, "-STOP", &pid);
+    lab.patch("Namespace", &lab.namespace, json!({"metadata": {"labels": {"missed": "true"}}}));
     let group = "-g $(cut -d' ' -f1 $LAB_STATE/pids/control-plane)";
     assert_eq!(lab.shell(&format!("kill -KILL $(pgrep {group} -x kube-apiserver)")).0, 0);
     lab.wait("the API server is back", || lab.try_run("kubectl", &["get", "--raw", "/readyz"]).is_ok());
     signal(lab, "-CONT", &pid);
-    (0..5).find(|_| (std::thread::sleep(Duration::from_secs(30)), lists() > 1).1).expect("it lists again");
+    (0..60).find(|_| (std::thread::sleep(Duration::from_secs(5)), lists() > 1).1).expect("it lists again");
     std::thread::sleep(Duration::from_secs(10));
     mebibytes(&proc_file(pid, "status"), "VmHWM")
 }
 
 pub fn run() {
-    let lab = Lab::enter();
+    // Removing the lab is much quicker than emptying it.
+    let lab = ManuallyDrop::new(Lab::enter());
     let nodes = lab.list("Node");
     heading("Pods | Until the last is bound | Against plain | Writes per node | 429s");
     if nodes.len() < 1000 {
@@ -149,6 +152,4 @@ pub fn run() {
     println!("| From then to the first decision | {} |", seconds(|it| it.0[1]));
     println!("| Peak memory after a restart | {:.0} MiB |", peak());
     println!("| Peak memory in a relist | {:.0} MiB |", memory_in_relist(&lab));
-    // Removing the lab is much quicker than emptying it.
-    std::mem::forget(lab);
 }

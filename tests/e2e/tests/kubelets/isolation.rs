@@ -67,7 +67,7 @@ fn invariant_2_two_namespaces_share_two_nodes_on_their_own_channels_after_a_swit
     assert_eq!(lab.channels("mine"), ["channel1"]);
     lab.create(&pod("all", &from("all-channel")));
     lab.told("Pod", "all", "allocationMode All is refused under channel isolation");
-    lab.unmet("all", "Ready", "allocationMode All is refused");
+    lab.unmet("all", "Placed", "allocationMode All is refused");
     ["mine", "all"].iter().for_each(|pod| lab.delete("Pod", pod));
 
     assert_eq!((lab.imex_pid("rack2-node1"), lab.channels("old")), (old_pid, vec!["channel0".to_owned()]));
