@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use cliquet_api::intent::excerpt;
 use cliquet_service::cluster::{CallError, call, client_for};
 use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, Resource, ResourceExt};
@@ -101,17 +102,17 @@ pub fn is_name(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
 }
 
-/// Cliquet's own objects of one kind, in whichever namespace it is installed.
+/// Cliquet's own objects of one kind. Anyone may use its labels, so its webhook says which namespace counts.
 pub async fn own<K>(client: &Client) -> Result<Vec<K>, CallError>
 where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
 {
-    list_some(
-        &Api::all(client.clone()),
-        ListParams::default().labels("app.kubernetes.io/name=cliquet"),
-        |_| true,
-    )
-    .await
+    let configuration =
+        call(Api::<MutatingWebhookConfiguration>::all(client.clone()).get_opt("cliquet-webhook")).await?;
+    let service = configuration.and_then(|it| it.webhooks?.pop()?.client_config.service);
+    let api =
+        service.map_or_else(|| Api::all(client.clone()), |it| Api::namespaced(client.clone(), &it.namespace));
+    list_some(&api, ListParams::default().labels("app.kubernetes.io/name=cliquet"), |_| true).await
 }
 
 /// Which part of Cliquet one of its own objects belongs to.

@@ -43,7 +43,7 @@ pub async fn run(Options { subject, timeout, output }: &Options, target: &Target
             }
             Ok(facts) => {
                 let explanation = Explanation::of(subject, &facts, Timestamp::now());
-                let is_done = explanation.is_done && facts.knows_domains;
+                let is_done = explanation.is_done;
                 if is_done || left.is_zero() {
                     let success = format!("{subject} is connected, and {}\n", explanation.headline());
                     print(&output.render(&explanation, |screen| {

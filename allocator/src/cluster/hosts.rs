@@ -73,6 +73,10 @@ impl Host {
         self.holders.iter().filter(move |holder| holder.uid != uid && excludes(holder))
     }
 
+    pub fn is_up(&self) -> bool {
+        self.node.as_ref().is_some_and(|node| node.is_ready)
+    }
+
     pub fn is_off_fabric(&self) -> bool {
         self.fabric.as_ref().is_some_and(|status| status.fabric.state == FabricState::Absent)
     }

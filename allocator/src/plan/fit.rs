@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use cliquet_api::names::RESERVED_TAINT;
-use cliquet_api::resources::LedgerDomain;
+use cliquet_api::resources::{LedgerDomain, LedgerMember};
 use k8s_openapi::api::core::v1::NodeSelector;
 
 use super::group::{Group, Member, Shunned};
@@ -190,10 +190,13 @@ impl<'r, 'a> Packing<'r, 'a> {
         if host.rivals(self.uid).any(|holder| !is_gone(holder)) {
             return Err(IN_USE);
         }
+        let is_letting_go = |it: &LedgerMember| {
+            it.leaving.is_some() && self.round.cluster.hosts.get(&it.node).is_some_and(Host::is_up)
+        };
         let has_left = |entry: &LedgerDomain| match outlook {
             Outlook::Now => false,
             Outlook::After(victims) => {
-                victims.contains(entry.uid.as_str()) || entry.active().next().is_none()
+                victims.contains(entry.uid.as_str()) || entry.members.iter().all(is_letting_go)
             }
             Outlook::Drained | Outlook::Ideal => true,
         };
@@ -201,7 +204,7 @@ impl<'r, 'a> Packing<'r, 'a> {
             return Err(NO_CHANNEL);
         }
         let is_reserved = |mark: &Mark| match mark.purpose {
-            _ if host.is_shared() && self.is_placed && host.is_held_by(self.uid) => false,
+            Purpose::Seat if host.is_shared() && self.is_placed && host.is_held_by(self.uid) => false,
             // What its Pods leave of a shared node is open again once they have come.
             Purpose::Seat => !host.is_shared() || matches!(outlook, Outlook::Now),
             Purpose::Awaited => true,

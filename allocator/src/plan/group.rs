@@ -29,7 +29,7 @@ pub(super) struct Memory {
     /// Nodes that have let it down, and until when to pass them over.
     pub shunned: BTreeMap<String, (Shunned, Timestamp)>,
     pub eviction: Option<preempt::Eviction>,
-    /// Whether its last plan kept room for Pods that do not exist or cannot have it yet.
+    /// Whether it keeps room on a shared node for Pods to come, which every plan must then count.
     pub keeps_room: bool,
     pub queued_since: Option<Timestamp>,
     pub forming_since: Option<Timestamp>,
@@ -56,7 +56,7 @@ impl Memory {
     }
 
     pub fn is_due(&self, now: Timestamp) -> bool {
-        self.is_waiting || self.wake_at().is_some_and(|time| time <= now)
+        self.is_waiting || self.keeps_room || self.wake_at().is_some_and(|time| time <= now)
     }
 
     pub fn note_refusal(&mut self, write: &Write, refusal: Option<&str>) {

@@ -68,10 +68,10 @@ impl<'a> Round<'a> {
     pub fn new_entry(
         &self,
         draft: &CliqueSpec,
-        clique: &str,
+        host: &Host,
         domain: &Domain,
     ) -> Result<LedgerDomain, Obstacle> {
-        let (uid, key) = (&domain.meta.uid, domain.meta.key.clone());
+        let (clique, uid, key) = (host.clique(), &domain.meta.uid, domain.meta.key.clone());
         let own = LedgerDomain { namespace: key.namespace, name: key.name, ..self.imex_domain(clique, uid) };
         let Some(shared) = &draft.shared else { return Ok(own) };
         if domain.spec.channel.allocation_mode == AllocationMode::All {
@@ -83,7 +83,7 @@ impl<'a> Round<'a> {
         let (held, others): (Vec<_>, Vec<_>) = prepared.partition(|(holder, _)| *holder == uid);
         let listed = draft.domains.iter().map(|entry| entry.channel);
         let taken: BTreeSet<_> = listed.chain(others.into_iter().map(|(_, channel)| *channel)).collect();
-        let mut channels = held.into_iter().map(|(_, channel)| *channel).chain(1..self.channel_count(clique));
+        let mut channels = held.into_iter().map(|(_, channel)| *channel).chain(1..host.channel_count());
         let channel = channels.find(|it| !taken.contains(it)).ok_or_else(|| self.no_channel(clique))?;
         Ok(LedgerDomain { channel, slots: shared.slots, authority: None, ..own })
     }
@@ -96,6 +96,9 @@ impl<'a> Round<'a> {
         host: &Host,
     ) -> Result<LedgerMember, Obstacle> {
         let Some(shared) = &draft.shared else { return new_member(self.cluster, entry, host) };
+        if entry.channel >= host.channel_count() {
+            return Err(self.no_channel(host.clique()));
+        }
         let message = || {
             format!(
                 "its node {} has no slot in the shared IMEX domain of clique {}",
@@ -123,9 +126,11 @@ impl<'a> Round<'a> {
     pub fn has_channel_for(&self, host: &Host, uid: &str, is_gone: impl Fn(&LedgerDomain) -> bool) -> bool {
         let Some(stored) = &host.shared else { return true };
         let entries = &self.ledgers.get(host.clique()).unwrap_or(&stored.spec).domains;
-        // A clique has far fewer domains than channels, unless the driver was loaded with very few.
-        entries.len() + 1 < host.channel_count() as usize
-            || entries.iter().any(|entry| entry.uid == uid || is_gone(entry))
+        match entries.iter().find(|entry| entry.uid == uid) {
+            Some(own) => own.channel < host.channel_count(),
+            // A new domain gets the lowest that is free.
+            None => entries.len() + 1 < host.channel_count() as usize || entries.iter().any(is_gone),
+        }
     }
 
     /// Closes a shared node to further domains while this one's Pods are on their way to it.
@@ -148,6 +153,6 @@ impl<'a> Round<'a> {
                 member.expecting = member.leaving.is_none() && is_expected(&member.node);
             }
         }
-        group.memory.keeps_room = group.keeps_room;
+        group.memory.keeps_room = group.keeps_room && group.is_sharing(self.cluster);
     }
 }

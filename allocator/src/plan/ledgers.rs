@@ -142,7 +142,7 @@ impl<'a> Round<'a> {
             ));
         }
         if draft.domain(uid).is_none() {
-            draft.domains.push(self.new_entry(draft, host.clique(), domain)?);
+            draft.domains.push(self.new_entry(draft, host, domain)?);
         }
         let position = draft.domains.iter().position(|entry| entry.uid == *uid).unwrap_or_default();
         if let Some(member) =

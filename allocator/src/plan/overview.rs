@@ -18,8 +18,10 @@ pub struct Overview {
     pub cliques: Vec<CliqueView>,
     /// The nodes that run the plugin, but are in no clique.
     pub outside: Vec<NodeView>,
-    /// The most that one new group could have now, if it tolerates every taint of the administrator's.
+    /// The most nodes that one new group could have now, if it tolerates every taint of the administrator's.
     pub largest_group: Room,
+    /// The same for a group of small Pods, which may be in another clique.
+    pub most_gpus: Room,
     /// By priority, then age.
     pub queue: Vec<WaitingGroup>,
 }
@@ -130,12 +132,17 @@ impl Overview {
         outside.sort_by(|one, other| one.name.cmp(&other.name));
         let largest =
             cliques.iter().map(CliqueView::room).min_by_key(|room| Reverse((room.nodes, room.gpus)));
+        let most_gpus = cliques
+            .iter()
+            .map(CliqueView::room)
+            .min_by_key(|room| Reverse((room.gpus, room.nodes)))
+            .unwrap_or_default();
         let mut queue: Vec<_> =
             cluster.joined_domains().filter_map(|key| waiting_group(cluster, key)).collect();
         queue.sort_by_cached_key(|it| {
             (Reverse(it.priority), it.since, it.namespace.clone(), it.domain.clone())
         });
-        Self { cliques, outside, largest_group: largest.unwrap_or_default(), queue }
+        Self { cliques, outside, largest_group: largest.unwrap_or_default(), most_gpus, queue }
     }
 
     /// The nodes of all cliques.

@@ -125,7 +125,7 @@ impl<'a> Round<'a> {
             }
             // A replacement would only come back to the same node, or in the same way.
             _ if anchor.chooser == Chooser::Creator
-                || ["MixedPlacement", MIGRATING].contains(&obstacle.reason) =>
+                || ["MixedPlacement", "NoChannel", "AllChannels", MIGRATING].contains(&obstacle.reason) =>
             {
                 self.hold_up(group, pod, obstacle);
             }

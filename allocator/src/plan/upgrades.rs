@@ -44,7 +44,7 @@ impl<'a> Rollout<'a> {
         let is_idle = host.fabric.as_ref().is_some_and(|it| {
             it.unlisted.is_empty() && it.channels.is_empty() && !serves_one_domain(&it.imex)
         }) && host.residents.iter().all(|pod| self.cluster.domain_key_of(pod).is_none());
-        if !is_idle || !is_up(host) {
+        if !is_idle || !host.is_up() {
             return None;
         }
         if pod.is_ready {
@@ -58,7 +58,7 @@ impl<'a> Rollout<'a> {
 
     fn count_allowance(&self) -> usize {
         let mut lost = 0;
-        for host in self.cluster.hosts.all().filter(|host| is_up(host)) {
+        for host in self.cluster.hosts.all().filter(|host| host.is_up()) {
             // A node that no longer runs our DaemonSets gets no successor.
             let is_served = host
                 .residents
@@ -81,10 +81,6 @@ impl<'a> Rollout<'a> {
 /// The shared IMEX runs on idle nodes too.
 fn serves_one_domain(imex: &ImexStatus) -> bool {
     imex.state == ImexState::Ready && imex.domain != SHARED_DOMAIN
-}
-
-fn is_up(host: &Host) -> bool {
-    host.node.as_ref().is_some_and(|node| node.is_ready)
 }
 
 impl<'a> Round<'a> {

@@ -126,7 +126,7 @@ impl Metrics {
         set(&self.gpus, "state", &gpus);
 
         let room = &overview.largest_group;
-        set(&self.largest_group, "unit", &[("nodes", room.nodes as i64), ("gpus", room.gpus)]);
+        set(&self.largest_group, "unit", &[("nodes", room.nodes as i64), ("gpus", overview.most_gpus.gpus)]);
         self.queue_length.set(overview.queue.len() as i64);
         self.queue_oldest.set(overview.queue.iter().map(|it| it.since.as_second()).min().unwrap_or(0));
     }

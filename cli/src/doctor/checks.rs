@@ -74,8 +74,16 @@ fn kubernetes(facts: &Facts, _: Timestamp) -> Findings<'_> {
 }
 
 fn installation(facts: &Facts, _: Timestamp) -> Findings<'_> {
-    if facts.fabric.as_ref().is_err_and(CallError::is_not_found) {
-        return Ok(vec![Finding::fail("the cluster has no FabricNode CRD", INSTALL)]);
+    let kinds = [
+        ("ComputeDomain", facts.lacks_domains),
+        ("Clique", facts.cliques.as_ref().is_err_and(CallError::is_not_found)),
+        ("FabricNode", facts.fabric.as_ref().is_err_and(CallError::is_not_found)),
+    ];
+    if let Some((kind, _)) = kinds.iter().find(|(_, is_missing)| *is_missing) {
+        return Ok(vec![Finding::fail(
+            format!("the cluster has no {kind} CRD"),
+            "Run kubectl apply --server-side on the chart's folder crds.",
+        )]);
     }
     let classes: Vec<_> = facts.classes.as_ref()?.iter().map(ResourceExt::name_any).collect();
     let missing: Vec<_> = [DIRECT_CLASS, TEMPLATE_CLASS]
@@ -88,8 +96,12 @@ fn installation(facts: &Facts, _: Timestamp) -> Findings<'_> {
     }])
 }
 
+fn has_rival(facts: &Facts) -> Result<bool, &CallError> {
+    Ok(facts.classes.as_ref()?.iter().any(|class| class.name_any() == NVIDIA_DAEMON_CLASS))
+}
+
 fn rival(facts: &Facts, _: Timestamp) -> Findings<'_> {
-    Ok(vec![match facts.classes.as_ref()?.iter().any(|class| class.name_any() == NVIDIA_DAEMON_CLASS) {
+    Ok(vec![match has_rival(facts)? {
         true => Finding::fail(
             format!(
                 "NVIDIA's ComputeDomain driver is on, as the DeviceClass {NVIDIA_DAEMON_CLASS} shows, so Cliquet places nothing"
@@ -128,7 +140,7 @@ fn allocator(facts: &Facts, now: Timestamp) -> Findings<'_> {
     let unlisted: BTreeSet<_> =
         cliques.filter(|clique| !clique.is_empty() && !ledgers.contains(*clique)).collect();
     Ok(vec![match leader {
-        Some(leader) if !unlisted.is_empty() => Finding::fail(
+        Some(leader) if !unlisted.is_empty() && !has_rival(facts).unwrap_or_default() => Finding::fail(
             format!("{leader} leads, but has made no ledger for {}", listed(unlisted)),
             "Apply the chart's CRDs, which Helm does not upgrade. Its log says what else is refused.",
         ),

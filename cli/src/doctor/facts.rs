@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use anyhow::{Context, Result};
 use cliquet_api::names::annotation::{CONTAINERS, INDEX};
-use cliquet_api::resources::{Clique, FabricNode};
+use cliquet_api::resources::{Clique, ComputeDomain, FabricNode};
 use cliquet_service::cluster::{CallError, call};
 use futures::future::join_all;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
@@ -28,6 +28,8 @@ pub struct Facts {
     pub nodes: Read<Vec<Node>>,
     pub fabric: Read<Vec<FabricNode>>,
     pub cliques: Read<Vec<Clique>>,
+    /// Whether the cluster lacks the kind ComputeDomain.
+    pub lacks_domains: bool,
     pub classes: Read<Vec<DeviceClass>>,
     /// Cliquet's own.
     pub pods: Read<Vec<Pod>>,
@@ -62,7 +64,23 @@ impl Facts {
         let replicas = pods.iter().flatten().filter(|pod| component(*pod) == "webhook");
         let serving_expiry =
             join_all(replicas.map(|pod| serving_expiry(client, pod))).await.into_iter().flatten().min();
-        Ok(Self { version, nodes, fabric, cliques, classes, pods, leases, webhooks, trial, serving_expiry })
+        let domains =
+            call(Api::<ComputeDomain>::all(client.clone()).list_metadata(&ListParams::default().limit(1)))
+                .await;
+        let lacks_domains = domains.is_err_and(|error| error.is_not_found());
+        Ok(Self {
+            version,
+            lacks_domains,
+            nodes,
+            fabric,
+            cliques,
+            classes,
+            pods,
+            leases,
+            webhooks,
+            trial,
+            serving_expiry,
+        })
     }
 }
 

@@ -52,6 +52,12 @@ pub fn kubelets(facts: &Facts, pass: String) -> Findings<'_> {
         return Ok(vec![Finding::pass(format!("the API server is {}", facts.version))]);
     }
     each(facts, pass, |NodeSystemInfo { kubelet_version: version, .. }, _| {
+        if numbers(version) < [1, 34, 0] {
+            return Some(Finding::fail(
+                format!("kubelet is {version:?}, and cannot call the plugin"),
+                "Upgrade it to 1.34.2 or later.",
+            ));
+        }
         let why = "which can deadlock after 30 minutes without a call to a DRA plugin";
         (numbers(version) < [1, 34, 2]).then(|| {
             Finding::warn(format!("kubelet is {version:?}, {why}"), "Upgrade kubelet to 1.34.2 or later.")

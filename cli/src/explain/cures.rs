@@ -18,6 +18,10 @@ pub const CURES: &[(&str, &str)] = &[
     ("NoPods", "Check the name, and whether the workload is suspended, queued elsewhere or scaled to zero."),
     ("Ended", "It holds no channel any more. Its logs say how it ended."),
     (
+        "Terminating",
+        "Wait for its replacement. If it does not end, have an administrator run kubectl cliquet doctor.",
+    ),
+    (
         "OtherGate",
         "Cliquet holds nothing for a Pod until its own gate is the last. Ask the owner of that gate, such as Kueue.",
     ),

@@ -12,6 +12,9 @@ use kube::{Api, Client, ResourceExt};
 use super::subject::{DOMAIN, Subject};
 use crate::cluster::list;
 
+/// The one Event that is no warning and still matters.
+pub const PULLING: &str = "Pulling";
+
 #[derive(Default)]
 pub struct Facts {
     pub namespace: String,
@@ -46,7 +49,8 @@ impl Facts {
         };
         let (pods, events, domains, claims) = tokio::join!(
             pods,
-            list(client, Some(namespace), |event: &Event| event.type_.as_deref() == Some("Warning")),
+            list(client, Some(namespace), |event: &Event| event.type_.as_deref() == Some("Warning")
+                || event.reason.as_deref() == Some(PULLING)),
             list(client, Some(namespace), |_: &ComputeDomain| true),
             list(client, Some(namespace), |claim: &ResourceClaim| asks_for_channel(&claim.spec)),
         );
@@ -101,6 +105,7 @@ impl Facts {
     pub fn warnings(&self, pod: &Pod) -> Vec<&Event> {
         let mut own: Vec<_> =
             self.events.iter().filter(|event| event.involved_object.uid == pod.metadata.uid).collect();
+        own.retain(|event| event.reason.as_deref() != Some(PULLING));
         own.sort_by_key(|event| std::cmp::Reverse(event.last_timestamp.clone()));
         own
     }

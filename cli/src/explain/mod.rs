@@ -3,6 +3,8 @@
 pub mod cures;
 pub mod facts;
 pub mod subject;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::collections::BTreeMap;
@@ -11,8 +13,9 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use cliquet_api::names::annotation::INDEX;
 use cliquet_api::words::counted;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde::Serialize;
 
@@ -22,6 +25,8 @@ use self::walk::{STEPS, State, Step, walk};
 use crate::cluster::Target;
 use crate::output::{Output, Screen, Tone, print, span};
 
+/// A controller that still fails has said so again by now.
+const LONGEST_RETRY: SignedDuration = SignedDuration::from_mins(20);
 const DOMAINS_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
@@ -93,13 +98,14 @@ impl Group {
 }
 
 /// A controller's complaint that is newer than all its Pods.
-fn refusal(subject: &Subject, facts: &Facts) -> Option<Step> {
+fn refusal(subject: &Subject, facts: &Facts, now: Timestamp) -> Option<Step> {
     let newest = facts.pods.iter().filter_map(ResourceExt::creation_timestamp).max();
+    let newest = newest.map(|time| time.max(Time(now - LONGEST_RETRY)));
     let is_it = |event: &&Event| {
         let [kind, name] = [&event.involved_object.kind, &event.involved_object.name]
             .map(|it| it.as_deref().unwrap_or_default());
         event.reason.as_deref() == Some("FailedCreate")
-            && subject.is_or_makes(kind, name)
+            && subject.may_own(kind, name)
             && event.last_timestamp > newest
     };
     let message =
@@ -127,11 +133,12 @@ impl Explanation {
         }
         let none = || by_domain.is_empty().then(|| Step::blocked("NoPods", format!("{subject} has no Pods")));
         let missing =
-            refusal(subject, facts).or_else(none).map(|step| Group::new(None, vec![(None, vec![step])]));
+            refusal(subject, facts, now).or_else(none).map(|step| Group::new(None, vec![(None, vec![step])]));
         let mut groups: Vec<_> =
             by_domain.into_iter().map(|(domain, walks)| Group::new(domain, walks)).chain(missing).collect();
         groups.sort_by_key(|group| progress(&group.steps));
-        let is_done = progress(&groups[0].steps).0 >= State::Unknown;
+        // An unknown step is one that no one can see, such as the peers of the host's IMEX.
+        let is_done = facts.knows_domains && progress(&groups[0].steps).0 >= State::Unknown;
         Self {
             namespace: facts.namespace.clone(),
             subject: subject.to_string(),

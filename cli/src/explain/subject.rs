@@ -75,6 +75,13 @@ impl Subject {
         }
     }
 
+    /// Whether this may be the controller of its Pods. Their labels say more, but an Event has only the name.
+    pub fn may_own(&self, kind: &str, name: &str) -> bool {
+        let is_nested = matches!((self.kind, kind), ("JobSet", "Job") | ("LeaderWorkerSet", "StatefulSet"));
+        let rest = name.strip_prefix(&self.name).filter(|_| is_nested);
+        self.is_or_makes(kind, name) || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+    }
+
     /// For a workload.
     pub fn owns(&self, pod: &Pod) -> bool {
         controller_of(pod)

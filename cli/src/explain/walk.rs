@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use serde::Serialize;
 
-use super::facts::Facts;
+use super::facts::{Facts, PULLING};
 
 pub const STEPS: [&str; 7] = ["admission", "queue", "placement", "binding", "prepare", "IMEX", "peers"];
 /// The reasons for which a group waits for room. With any other, it is the Pod that cannot be placed.
@@ -145,7 +145,35 @@ impl Walk<'_> {
     }
 
     fn is_prepared(&self) -> bool {
-        self.since("PodReadyToStartContainers").is_some()
+        self.prepared().is_some()
+    }
+
+    /// Kubelet sets the condition only once it has pulled the images, which it begins after Prepare.
+    fn prepared(&self) -> Option<Timestamp> {
+        let pulls = self
+            .facts
+            .events
+            .iter()
+            .filter(|it| it.involved_object.uid == self.pod.metadata.uid && reason(it) == PULLING);
+        let pulling = pulls.filter_map(|event| Some(event.first_timestamp.as_ref()?.0));
+        pulling.chain(self.since("PodReadyToStartContainers")).min()
+    }
+
+    /// What else keeps its containers from running.
+    fn aside(&self) -> String {
+        let statuses = self
+            .pod
+            .status
+            .iter()
+            .flat_map(|it| [&it.init_container_statuses, &it.container_statuses])
+            .flatten()
+            .flatten();
+        let mut waiting =
+            statuses.filter_map(|it| Some((&it.name, it.state.as_ref()?.waiting.as_ref()?.reason.as_ref()?)));
+        waiting
+            .next()
+            .map(|(name, why)| format!("; the container {name} is in {why}, which is outside Cliquet"))
+            .unwrap_or_default()
     }
 
     fn warning(&self, wanted: &str) -> Option<&Event> {
@@ -169,6 +197,9 @@ impl Walk<'_> {
         match (domain, intent) {
             _ if matches!(phase, "Succeeded" | "Failed") => {
                 Step::blocked("Ended", format!("it is in the phase {phase}"))
+            }
+            _ if self.pod.metadata.deletion_timestamp.is_some() => {
+                Step::blocked("Terminating", "it is being deleted")
             }
             (Some(domain), _) => Step::done(self.created(), format!("it claims the channel of {domain}")),
             (None, Ok(None)) if spec.resource_claims.is_some() && !self.facts.knows_domains => Step {
@@ -271,10 +302,7 @@ impl Walk<'_> {
                     Some(event) if self.since("ContainersReady").is_none() => {
                         Step { reason: Some("NoCdi".to_owned()), ..Step::told(event) }
                     }
-                    _ => Step::done(
-                        self.since("PodReadyToStartContainers"),
-                        "its channel is ready for its containers",
-                    ),
+                    _ => Step::done(self.prepared(), format!("its channel is ready{}", self.aside())),
                 }
             }
             (Some(event), _) if reason(event) == "ImexNotReady" => waits("IMEX"),
@@ -304,7 +332,10 @@ impl Walk<'_> {
             self.warning("WaitingForPeers").filter(|_| !self.is_prepared()),
         ) {
             (step, Some(event)) if step.state != State::Blocked => Step::told(event),
-            (step, _) => step,
+            // Those that have joined may all be connected, and still be too few.
+            (step, _) => Some(self.of_domain("Ready"))
+                .filter(|all| all.state < step.state.min(State::Unknown))
+                .unwrap_or(step),
         }
     }
 

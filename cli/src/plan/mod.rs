@@ -89,7 +89,8 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
         list_some(&classes, Default::default(), |_| true),
         own::<Deployment>(&client),
     );
-    let (cluster, deployments) = (cluster?, deployments.context("cannot list deployments")?);
+    let (cluster, deployments) =
+        (cluster?, deployments.context("cannot read the flags of Cliquet's Deployments")?);
     let flags = |name: &str| {
         let pods = deployments
             .iter()

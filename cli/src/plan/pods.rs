@@ -9,8 +9,10 @@ use cliquet_api::containers::channel_containers;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::{Intent, MAX_GROUP_SIZE};
 use cliquet_api::names::{annotation, label};
+use cliquet_api::skim::{OfPod, Skimmed};
 use cliquet_api::workloads::templates::{Holder, drop_nulls};
 use cliquet_api::workloads::{CONTROLLERS, Member, WorkloadId, member};
+use cliquet_inject::MAX_BYTES;
 use cliquet_webhook::check::{check, index_in};
 use cliquet_webhook::mutate::mutate;
 use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
@@ -138,12 +140,17 @@ fn batches(object: &Value) -> Result<Vec<Batch>> {
     );
     let (workload, mut batches) =
         (WorkloadId { kind: holder.kind.to_owned(), name: name.unwrap_or_default().to_owned() }, Vec::new());
-    for role in controller.roles(&object) {
-        ensure!(
-            role.replicas as usize <= MAX_PODS,
-            "its {} replicas are over the limit of {MAX_PODS}",
-            role.replicas
-        );
+    let roles = controller.roles(&object);
+    let total = roles
+        .iter()
+        .map(|role| u64::from(role.replicas) * u64::from(role.pods.max(1)))
+        .fold(0, u64::saturating_add);
+    ensure!(total <= MAX_PODS as u64, "its {total} Pods are over the limit of {MAX_PODS}");
+    for role in roles {
+        // Each Pod is a copy, so it keeps only what placement reads.
+        let template = PodTemplateSpec::deserialize(Skimmed::<OfPod>::deserialize(json!(role.template))?.0)?;
+        let bytes = json!(template).to_string().len() as u64 * total;
+        ensure!(bytes <= MAX_BYTES as u64, "its Pods would take over the limit of {} MiB", MAX_BYTES >> 20);
         for replica in 0..role.replicas {
             let first = Member {
                 workload: workload.clone(),
@@ -153,7 +160,7 @@ fn batches(object: &Value) -> Result<Vec<Batch>> {
                 ordinal: (holder.kind != "Deployment").then_some(role.first_ordinal),
                 stated_size: None,
             };
-            batches.push((role.template.clone(), first, role.pods));
+            batches.push((template.clone(), first, role.pods));
         }
     }
     Ok(batches)

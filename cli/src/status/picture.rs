@@ -163,15 +163,14 @@ fn summary(overview: &Overview, names: &BTreeMap<&str, String>, screen: Screen) 
     let racks = counted(overview.cliques.len(), "rack");
     let free =
         format!("{} of {} GPUs are free in {racks}{stranded}.", sum(|it| it.free_gpus), sum(|it| it.gpus));
-    let room = &overview.largest_group;
-    let largest = match room.gpus {
-        0 => "No group fits now.".to_owned(),
-        gpus => format!(
-            "The largest group that fits now: {} or {}, in {}.",
-            counted(room.nodes, "whole node"),
-            counted(gpus, "GPU"),
-            names[&*room.clique]
-        ),
+    let (whole, small) = (&overview.largest_group, &overview.most_gpus);
+    let largest = match names.get(&*whole.clique).zip(names.get(&*small.clique)).filter(|_| small.gpus > 0) {
+        None => "No group fits now.".to_owned(),
+        Some((first, second)) => {
+            let (nodes, gpus) = (counted(whole.nodes, "whole node"), counted(small.gpus, "GPU"));
+            let place = if first == second { String::new() } else { format!(" in {first}") };
+            format!("The largest group that fits now: {nodes}{place} or {gpus} in {second}.")
+        }
     };
     let pending = overview.cliques.iter().filter_map(|it| Some((it.pending_isolation?, &names[&*it.id])));
     let isolation = match pending.unzip::<_, _, Vec<_>, Vec<_>>() {

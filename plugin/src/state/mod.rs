@@ -11,7 +11,7 @@ pub use claims::{Disk, Outcome, Ticket};
 use cliquet_api::domain::short_hash;
 use cliquet_api::resources::{
     CliqueSpec, DriverFacts, FabricHealth, FabricNodeStatus, FabricState, Isolation, LedgerDomain,
-    LedgerMember, MemberIdentity,
+    LedgerMember, MemberIdentity, SHARED_DOMAIN,
 };
 use cliquet_daemon::protocol::{Credentials, Desired, Report, Request, Seat};
 use jiff::Timestamp;
@@ -233,9 +233,11 @@ impl NodeState {
         let run = self.entry().map(|(domain, member)| {
             let others = domain.active().filter(|other| other.node != self.node);
             let peers = others.filter_map(|other| Some((other.slot, other.address.parse().ok()?))).collect();
+            // The shared domain outlives a change of this setting, which IMEX takes only by a restart.
+            let tls = (domain.uid == SHARED_DOMAIN && domain.authority.is_some()).then_some("tls");
             let seat = Seat {
                 domain: domain.uid.clone(),
-                clique_hash: short_hash([&*self.clique]),
+                clique_hash: short_hash([&*self.clique].into_iter().chain(tls)),
                 slot: member.slot,
                 slots: domain.slots,
             };

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use cliquet_api::names::annotation::WAIT_FOR_PEERS;
 use cliquet_api::resources::{
-    FabricNodeStatus, FabricState, ImexState, ImexStatus, InheritedDomain, PlainCondition, SHARED_DOMAIN,
+    FabricNodeStatus, FabricState, ImexState, ImexStatus, InheritedDomain, Isolation, PlainCondition,
+    SHARED_DOMAIN,
 };
 use cliquet_daemon::protocol::Health;
 use jiff::Timestamp;
@@ -46,8 +47,8 @@ impl NodeState {
             && self.inability().is_none()
             && self.inherited.is_empty()
             && (can_run_imex || self.is_in_use() || self.clique.is_empty());
-        // The shared IMEX domain has no direct members, so there the device stays.
-        is_usable && !self.entry().is_some_and(|(_, member)| member.direct)
+        // The shared IMEX domain has no direct members, so all that are in it keep the device.
+        is_usable && self.entry().map_or(self.isolation() == Isolation::Domain, |(_, member)| !member.direct)
     }
 
     /// Whether the channel works, and if not why. `None` is unknown.

@@ -168,6 +168,26 @@ fn invariant_2_on_a_shared_node_each_domain_is_released_by_itself_and_no_ledger_
     assert_eq!((state.status().unlisted, state.request), (vec!["a".to_owned()], request));
 }
 
+#[test]
+fn the_shared_imex_is_restarted_for_tls_and_a_node_outside_it_offers_no_device() {
+    let mut state = NodeState::serving("a");
+    state.change(|state| state.ledger = shared_ledger(&[]));
+    let plain = answer(state.request.as_ref().unwrap()).seat;
+    state.change(|state| {
+        state
+            .ledger
+            .iter_mut()
+            .flat_map(|it| &mut it.shared)
+            .for_each(|it| it.authority = Some(Default::default()))
+    });
+    assert_ne!(answer(state.request.as_ref().unwrap()).seat, plain);
+    assert!(state.offers_template_device());
+    state.change(|state| {
+        state.ledger.iter_mut().flat_map(|it| &mut it.shared).for_each(|it| it.members.clear())
+    });
+    assert!(!state.offers_template_device());
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -108,7 +108,7 @@ impl<'a> Round<'a> {
     fn is_leaving(&self, group: &Group, clique: &str) -> bool {
         let ours = group.anchors.iter().filter(|anchor| anchor.chooser == Chooser::Allocator);
         let mut hosts = ours.filter_map(|anchor| self.cluster.hosts.get(anchor.node));
-        hosts.any(|host| host.clique() == clique && host.node.as_ref().is_some_and(|node| node.is_ready))
+        hosts.any(|host| host.clique() == clique && host.is_up())
     }
 
     /// Whether a first placement in that clique is under way.

@@ -189,6 +189,10 @@ impl<'a> Round<'a> {
             }
             group.kept.extend(host.is_held_by(uid).then_some(host.id));
         }
+        // A shared node offers its device to other domains' Pods that the scheduler places.
+        group.guarded.extend(
+            seats.iter().filter(|it| it.member.is_none() && it.host.is_shared()).map(|it| it.host.id),
+        );
         group.releasing.extend(seats.iter().filter(|seat| seat.member.is_some()).map(|seat| seat.host.id));
         awaited.iter().filter(|_| draining.is_none()).for_each(|host| self.shun_if_stuck(group, host));
         self.arriving.extend(seats.iter().map(|seat| Arrival {

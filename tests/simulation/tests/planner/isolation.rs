@@ -1,7 +1,9 @@
 //! Several domains on one node, each with its own channel.
 
 use cliquet_allocator::plan::Settings;
-use cliquet_api::resources::Isolation;
+use cliquet_api::claims::{claim_spec, direct_allocation};
+use cliquet_api::names::{POD_CLAIM, TEMPLATE_CLASS};
+use cliquet_api::resources::{AllocationMode, Isolation};
 
 use crate::*;
 
@@ -42,7 +44,7 @@ fn groups_that_come_at_once_fill_the_nodes_without_overfilling_one() {
 fn invariant_2_a_channel_is_reused_only_after_every_node_has_let_it_go_and_without_one_a_group_waits() {
     let mut world = sharing(&[2]);
     for node in ["rack1-node1", "rack1-node2"] {
-        world.patch(Kind::FabricNode, node, json!({"status": {"driver": {"channelCount": 3}}}));
+        limit_channels(&mut world, node, 3);
     }
     start(&mut world, with_template(small("a", 2, 3), json!({"metadata": {"annotations": {LINGER: ""}}})));
     start(&mut world, small("b", 1, 1));
@@ -193,4 +195,75 @@ fn a_node_that_replaces_another_gets_its_slot_and_one_beyond_the_list_waits_for_
     assert!(world.leader.why("b-0").contains("1 without a slot"), "{}", world.leader.why("b-0"));
     end(&mut world, "a");
     assert_eq!((slots(&world).len(), world.running("b").len()), (3, 2));
+}
+
+fn limit_channels(world: &mut World, node: &str, count: u32) {
+    world.patch(Kind::FabricNode, node, json!({"status": {"driver": {"channelCount": count}}}));
+}
+
+#[test]
+fn invariant_3_a_neighbour_that_grows_does_not_get_the_room_that_is_kept_and_the_node_is_tainted() {
+    let (mut world, staged) = (sharing(&[1]), small("h", 3, 1));
+    start(&mut world, small("l", 1, 1));
+    world.create(staged.clone());
+    world.create(pods_of(&staged).remove(0));
+    world.wait(SECOND);
+    world.create(pods_of(&small("l", 2, 1)).remove(1));
+    world.wait(MINUTE);
+    assert_eq!((world.running("l").len(), world.tainted().len()), (1, 1));
+}
+
+#[test]
+fn a_neighbour_does_not_get_the_room_that_a_preemption_makes() {
+    let mut world = sharing(&[1]);
+    let ranked = |workload, priority: i32| with_template(workload, json!({"spec": {"priority": priority}}));
+    start(&mut world, ranked(small("l", 1, 1), 5));
+    start(&mut world, with_template(small("v", 3, 1), json!({"metadata": {"annotations": {LINGER: ""}}})));
+    start(&mut world, ranked(small("h", 1, 3), 10));
+    world.create(pods_of(&ranked(small("l", 2, 1), 5)).remove(1));
+    for victim in ["v-0", "v-1", "v-2"] {
+        stop_lingering(&mut world, victim);
+        world.wait(SECOND);
+    }
+    assert_eq!(Vec::from_iter(world.running("").into_keys()), ["h-0", "l-0"]);
+}
+
+#[test]
+fn a_node_with_few_channels_gets_no_higher_one_and_holds_up_no_other_node() {
+    let mut world = sharing(&[3]);
+    limit_channels(&mut world, "rack1-node3", 2);
+    start(&mut world, small("a", 1, 4));
+    start(&mut world, small("b", 1, 4));
+    world.create(pods_of(&small("b", 2, 4)).remove(1));
+    world.wait(SECOND);
+    assert_eq!((world.running("b").len(), channels(&world)), (1, vec![1, 2]));
+}
+
+#[test]
+fn a_channel_that_a_dead_node_holds_is_not_waited_for() {
+    let mut world = sharing(&[2]);
+    ["rack1-node1", "rack1-node2"].iter().for_each(|node| limit_channels(&mut world, node, 2));
+    start(&mut world, small("a", 1, 4));
+    world.patch(Kind::Node, "rack1-node1", json!({"status": {"conditions": []}}));
+    world.remove(Kind::Pod, "a-0");
+    start(&mut world, small("b", 1, 4));
+    world.wait(MINUTE);
+    assert!(world.leader.why("b-0").starts_with("NoChannel"), "{}", world.leader.why("b-0"));
+}
+
+#[test]
+fn a_pod_that_the_scheduler_placed_waits_for_a_channel_and_is_not_evicted() {
+    let mut world = sharing(&[1]);
+    world.create(hand_written("all", 0, "All"));
+    let uid = world.get(Kind::ComputeDomain, "all").unwrap()["metadata"]["uid"].text().to_owned();
+    let template = with_claim(1, json!({"name": POD_CLAIM, "resourceClaimName": "c"}))
+        .with(json!({"spec": {"nodeName": "rack1-node1"}}));
+    world.create(pods_of(&stateful_set("s", 1, &template)).remove(0));
+    let consumer = json!({"resource": "pods", "name": "s-0", "uid": world.get(Kind::Pod, "s-0").unwrap()["metadata"]["uid"]});
+    world.create(object("resource.k8s.io/v1", "ResourceClaim", "c").with(json!({
+        "spec": claim_spec(TEMPLATE_CLASS, &uid, AllocationMode::All),
+        "status": {"allocation": direct_allocation(&uid, "rack1-node1"), "reservedFor": [consumer]},
+    })));
+    world.wait(5 * MINUTE);
+    assert!(world.get(Kind::Pod, "s-0").is_some() && world.leader.why("s-0").starts_with("AllChannels"));
 }
