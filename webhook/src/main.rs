@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,8 +14,11 @@ use cliquet_certs::{ServingCertificate, files};
 use cliquet_service::{cluster, probes, process, traces};
 use cliquet_webhook::metrics;
 use cliquet_webhook::review::Settings;
-use cliquet_webhook::server::{routes, serve};
+use cliquet_webhook::server::{retiring, routes, serve};
 use tracing::info;
+
+/// An API server goes on using its open connections, and does not repeat a call whose connection closes under it.
+const RETIREMENT: Duration = Duration::from_secs(3);
 
 /// Gives Pods with an NVLink domain index their channel claim.
 #[derive(Parser)]
@@ -63,11 +67,14 @@ async fn main() -> Result<()> {
         .await?;
     }
 
-    let handle = Handle::new();
-    let server = serve(listener, tls, routes(arguments.settings), handle.clone());
+    let (handle, is_retiring) = (Handle::new(), Arc::new(AtomicBool::new(false)));
+    let server =
+        serve(listener, tls, retiring(routes(arguments.settings), is_retiring.clone()), handle.clone());
     tokio::spawn(async move {
         let signal = termination.await;
+        is_retiring.store(true, Ordering::Relaxed);
         info!(signal, "stopping");
+        tokio::time::sleep(RETIREMENT).await;
         handle.graceful_shutdown(Some(Duration::from_secs(5)));
     });
     Ok(server.await?)

@@ -3,14 +3,15 @@
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
-use axum::middleware::{Next, from_fn_with_state};
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::{Next, from_fn_with_state, map_response_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum_server::Handle;
@@ -39,6 +40,17 @@ pub fn routes(settings: Settings) -> Router {
         .route("/prefer", handler(Hook::Prefer))
         .route("/check", handler(Hook::Check))
         .with_state(Arc::new(settings))
+}
+
+/// The same routes, but once `is_retiring` is set, each answer asks its caller to hang up.
+pub fn retiring(routes: Router, is_retiring: Arc<AtomicBool>) -> Router {
+    let mark = async |State(is_retiring): State<Arc<AtomicBool>>, mut response: Response| {
+        if is_retiring.load(Ordering::Relaxed) {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    };
+    routes.layer(map_response_with_state(is_retiring, mark))
 }
 
 /// Serves routes over TLS and within the limits, until the handle shuts it down.

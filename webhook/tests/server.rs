@@ -44,10 +44,15 @@ impl Server {
 
     /// The status code and the body.
     fn post(&self, body: impl AsRef<[u8]>) -> (String, String) {
+        self.post_for("%{http_code}", body)
+    }
+
+    /// One of curl's variables and the body.
+    fn post_for(&self, variable: &str, body: impl AsRef<[u8]>) -> (String, String) {
         std::fs::write(self.folder.path().join("body"), body).unwrap();
         let mut curl = Command::new("curl");
         curl.args(
-            "-s --http1.1 --noproxy * --cacert ca.crt --data-binary @body -w %{stderr}%{http_code}"
+            format!("-s --http1.1 --noproxy * --cacert ca.crt --data-binary @body -w %{{stderr}}{variable}")
                 .split(' '),
         );
         let output = curl
@@ -138,4 +143,15 @@ fn new_certificate_files_are_served_without_a_restart() {
     write_certificates(&server.folder);
     server.logged("serving a new certificate");
     assert_eq!(server.post(review("CREATE", "0")).0, "200");
+}
+
+#[test]
+fn after_sigterm_it_still_answers_for_a_moment_and_has_its_callers_hang_up() {
+    let mut server = Server::start();
+    let header = |server: &Server| server.post_for("%header{connection}", review("CREATE", "3")).0;
+    assert_eq!(header(&server), "");
+    Command::new("kill").arg(server.process.id().to_string()).status().unwrap();
+    server.logged("stopping");
+    assert_eq!(header(&server), "close");
+    assert!(server.process.wait().unwrap().success());
 }

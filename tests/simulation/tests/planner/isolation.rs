@@ -1,9 +1,7 @@
 //! Several domains on one node, each with its own channel.
 
 use cliquet_allocator::plan::Settings;
-use cliquet_api::claims::{claim_spec, direct_allocation};
-use cliquet_api::names::{POD_CLAIM, TEMPLATE_CLASS};
-use cliquet_api::resources::{AllocationMode, Isolation};
+use cliquet_api::resources::Isolation;
 
 use crate::*;
 
@@ -255,15 +253,7 @@ fn a_channel_that_a_dead_node_holds_is_not_waited_for() {
 fn a_pod_that_the_scheduler_placed_waits_for_a_channel_and_is_not_evicted() {
     let mut world = sharing(&[1]);
     world.create(hand_written("all", 0, "All"));
-    let uid = world.get(Kind::ComputeDomain, "all").unwrap()["metadata"]["uid"].text().to_owned();
-    let template = with_claim(1, json!({"name": POD_CLAIM, "resourceClaimName": "c"}))
-        .with(json!({"spec": {"nodeName": "rack1-node1"}}));
-    world.create(pods_of(&stateful_set("s", 1, &template)).remove(0));
-    let consumer = json!({"resource": "pods", "name": "s-0", "uid": world.get(Kind::Pod, "s-0").unwrap()["metadata"]["uid"]});
-    world.create(object("resource.k8s.io/v1", "ResourceClaim", "c").with(json!({
-        "spec": claim_spec(TEMPLATE_CLASS, &uid, AllocationMode::All),
-        "status": {"allocation": direct_allocation(&uid, "rack1-node1"), "reservedFor": [consumer]},
-    })));
+    peers::bind(&mut world, pods_of(&stateful_set("s", 1, &plain(1))).remove(0), "all", "rack1-node1");
     world.wait(5 * MINUTE);
     assert!(world.get(Kind::Pod, "s-0").is_some() && world.leader.why("s-0").starts_with("AllChannels"));
 }

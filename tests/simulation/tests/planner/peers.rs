@@ -8,7 +8,7 @@ use cliquet_api::resources::AllocationMode;
 use crate::*;
 
 /// Creates a Pod with a claim from a domain's template, as the scheduler would leave it.
-fn bind(world: &mut World, pod: Value, domain: &str, node: &str) {
+pub fn bind(world: &mut World, pod: Value, domain: &str, node: &str) {
     let (name, entry) =
         (pod.name().to_owned(), json!({"name": "nvlink-channel", "resourceClaimName": pod.name()}));
     let is_annotated = pod["metadata"]["annotations"][annotation::INDEX].is_string();
