@@ -4,6 +4,7 @@
 PROFILE=${CLIQUET_PROFILE:-dev}
 export BINARIES=$CARGO_TARGET_DIR/${PROFILE/#dev/debug}
 # What a lab installs. Without an image archive, it packs the binaries.
+# shellcheck disable=SC2034 # IMAGE is read in kubelets.sh
 CHART=$REPO/charts/cliquet CHART_FLAGS=(--set "isolation=${ISOLATION:-domain}") IMAGE='' CLI=''
 
 build() {
@@ -48,7 +49,7 @@ lab_up() {
   lab_down
   remove_orphaned_labs
   mkdir -p "$STATE"/{bin,pids,pki,logs,images}
-  ln -s "${CLI:-$BINARIES/kubectl-cliquet}" "$STATE/bin/"
+  cp "${CLI:-$BINARIES/kubectl-cliquet}" "$STATE/bin/"
   chmod 700 "$STATE"
   list_nodes "$2" "$3"
   "start_$1_lab"

@@ -24,13 +24,14 @@ write_package() {
 }
 
 # Runs the demo on the packaged chart, image and CLI, then on the chart and CLI of the last commit, from a git URL.
+# shellcheck disable=SC2034 # lab_up reads what is set here
 test_package() (
   require_kubelets
   local folder=$CLIQUET_CACHE/package-test
   rm -rf "$folder"
   build
   write_package "$folder"
-  cd "$folder"
+  cd "$folder" || exit
   sha256sum --check --quiet SHA256SUMS
   tar -xzf "$(cli_file)"
   step "Installing the CLI from git"
@@ -48,7 +49,7 @@ test_package() (
   in_lab kubectl delete namespace cliquet-demo >/dev/null
   await 60 in_lab helm uninstall cliquet --namespace cliquet-system --wait
   CHART=$folder/clone/charts/cliquet
-  ln -sf "$folder/from-git/bin/kubectl-cliquet" "$STATE/bin/"
+  cp "$folder/from-git/bin/kubectl-cliquet" "$STATE/bin/"
   install_chart --wait --timeout 4m
   run_demo
   in_lab kubectl cliquet doctor

@@ -74,7 +74,9 @@ struct Report {
 }
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
-    let (manifests, client) = (options.files.read()?, target.connect().await?);
+    let manifests = options.files.read()?;
+    ensure!(!manifests.is_empty(), "the input holds no objects");
+    let client = target.connect().await?;
     let classes = Api::all(client.clone());
     let (cluster, priorities, deployments) = tokio::join!(
         snapshot(

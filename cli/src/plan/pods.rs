@@ -7,10 +7,10 @@ use cliquet_allocator::cluster::Cluster;
 use cliquet_allocator::model::Key;
 use cliquet_api::containers::channel_containers;
 use cliquet_api::domain::domain_name;
-use cliquet_api::intent::{Intent, MAX_GROUP_SIZE};
+use cliquet_api::intent::{Intent, MAX_GROUP_SIZE, excerpt};
 use cliquet_api::names::{annotation, label};
 use cliquet_api::skim::{OfPod, Skimmed};
-use cliquet_api::workloads::templates::{Holder, drop_nulls};
+use cliquet_api::workloads::templates::{Holder, children, drop_nulls, field_name};
 use cliquet_api::workloads::{CONTROLLERS, Member, WorkloadId, member};
 use cliquet_inject::MAX_BYTES;
 use cliquet_webhook::check::{check, index_in};
@@ -120,6 +120,7 @@ fn batches(object: &Value) -> Result<Vec<Batch>> {
         serde_path_to_error::deserialize::<_, Pod>(&pod).context("a Pod template is malformed")?;
     }
     drop_nulls(&mut object);
+    check_counts("", &object)?;
     if holder.kind == "Pod" {
         let pod = Pod::deserialize(&object)?;
         return Ok(vec![(
@@ -164,6 +165,23 @@ fn batches(object: &Value) -> Result<Vec<Batch>> {
         }
     }
     Ok(batches)
+}
+
+/// The API server would refuse a count that is no number, where the planner would take its default.
+fn check_counts(pointer: &str, value: &Value) -> Result<()> {
+    children(pointer, value).into_iter().try_for_each(|(pointer, child)| match pointer.rsplit('/').next() {
+        Some("replicas" | "parallelism" | "completions" | "size" | "numOfHosts") if !child.is_u64() => {
+            bail!(
+                "{} is {}, and must be a whole number without quotes",
+                field_name(&pointer),
+                excerpt(&child.to_string())
+            )
+        }
+        Some(
+            "metadata" | "labels" | "annotations" | "selector" | "nodeSelector" | "volumes" | "affinity",
+        ) => Ok(()),
+        _ => check_counts(&pointer, child),
+    })
 }
 
 fn admit(

@@ -69,7 +69,7 @@ fn every_query_of_the_dashboard_has_an_answer_and_a_restart_of_imex_raises_its_a
     .unwrap();
     let mut command = Command::new("prometheus");
     let mut server = command
-        .args(["--web.listen-address", ADDRESS])
+        .args(["--web.listen-address", ADDRESS, "--config.file=prometheus.yml", "--storage.tsdb.path=data"])
         .current_dir(&folder)
         .stderr(Stdio::null())
         .spawn()

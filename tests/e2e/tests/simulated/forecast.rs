@@ -71,6 +71,9 @@ fn each_example_is_planned_with_the_domains_that_its_pods_are_admitted_to() {
             report["groups"].items().iter().map(|it| (it["domain"].text().to_owned(), it["pods"].count()));
         assert_eq!((code, planned.collect()), (0, admitted), "{name}: {report}");
     }
+    let quoted = group("g", 1).with(json!({"spec": {"replicas": "40"}}));
+    let (code, said) = lab.shell(&format!("kubectl cliquet plan -f {}", lab.file_of(&[quoted])));
+    assert!(code == 2 && said.contains("spec.replicas is"), "{said}");
     let (code, said) =
         lab.shell(&format!("kubectl cliquet plan -f {}", lab.file_of(&[group("vast", 2_000_000_000)])));
     assert!(code == 2 && said.contains("StatefulSet \"vast\"") && said.contains("limit of 10000"), "{said}");
