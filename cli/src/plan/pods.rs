@@ -149,7 +149,10 @@ fn batches(object: &Value) -> Result<Vec<Batch>> {
     ensure!(total <= MAX_PODS as u64, "its {total} Pods are over the limit of {MAX_PODS}");
     for role in roles {
         // Each Pod is a copy, so it keeps only what placement reads.
-        let template = PodTemplateSpec::deserialize(Skimmed::<OfPod>::deserialize(json!(role.template))?.0)?;
+        let mut template =
+            PodTemplateSpec::deserialize(Skimmed::<OfPod>::deserialize(json!(role.template))?.0)?;
+        template.spec.get_or_insert_default().priority_class_name =
+            role.template.spec.as_ref().and_then(|it| it.priority_class_name.clone());
         let bytes = json!(template).to_string().len() as u64 * total;
         ensure!(bytes <= MAX_BYTES as u64, "its Pods would take over the limit of {} MiB", MAX_BYTES >> 20);
         for replica in 0..role.replicas {
