@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::group::{Anchor, Chooser, Group, Member, Shunned};
 use super::notices::{Notice, Obstacle, placed};
 use super::nvidia::MIGRATING;
-use super::round::{Arrival, Round};
+use super::round::{Arrival, Mark, Purpose, Round};
 use super::{Topic, writes};
 use crate::cluster::Host;
 use crate::model::{ClaimSource, Domain, Kind, Pod, Resources};
@@ -36,6 +36,10 @@ impl<'a> Round<'a> {
             return;
         }
         if pod.node().is_none() {
+            // The ledger may not list it here yet, and on a shared node another domain can then come in beside it.
+            if host.is_shared() {
+                self.marks.entry(host.id).or_insert(Mark { uid: group.uid(), purpose: Purpose::Seat });
+            }
             self.arriving.push(Arrival {
                 uid: group.uid(),
                 host: host.id,
