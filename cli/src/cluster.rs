@@ -8,6 +8,7 @@ use cliquet_api::intent::excerpt;
 use cliquet_service::cluster::{CallError, call, client_for};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, Resource, ResourceExt};
@@ -118,4 +119,8 @@ where
 /// Which part of Cliquet one of its own objects belongs to.
 pub fn component(object: &impl ResourceExt) -> &str {
     object.labels().get("app.kubernetes.io/component").map_or("", String::as_str)
+}
+
+pub fn has_ended(pod: &Pod) -> bool {
+    pod.status.iter().any(|status| matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")))
 }

@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, IsTerminal, Write, stdout};
 
 use anyhow::{Context, Result};
+use cliquet_api::words::listed;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -91,6 +92,14 @@ impl Screen {
 
     pub fn paint(self, tone: Tone, text: &str) -> String {
         if self.has_colour { format!("\x1b[{}m{text}\x1b[0m", tone as u8) } else { text.to_owned() }
+    }
+
+    /// The first few names, or with `-o wide` all.
+    pub fn listed(self, names: impl IntoIterator<Item = impl ToString>) -> String {
+        match self.is_wide {
+            true => Vec::from_iter(names.into_iter().map(|name| name.to_string())).join(", "),
+            false => listed(names),
+        }
     }
 
     /// Harmless lines that fit the screen, for a place `indent` columns in. No word is broken, so names can be copied.

@@ -19,7 +19,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use self::findings::{Channels, Snapshot, findings};
-use crate::cluster::{Target, is_name, list};
+use crate::cluster::{Target, has_ended, is_name, list};
 use crate::output::{Format, print};
 
 /// Longer than any chain of owners that does not loop.
@@ -44,9 +44,7 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
 
 async fn read(client: &Client, namespace: Option<&str>) -> Result<Snapshot> {
     let pods = list(client, namespace, |pod: &Pod| {
-        let has_ended =
-            pod.status.iter().any(|it| matches!(it.phase.as_deref(), Some("Succeeded" | "Failed")));
-        !has_ended
+        !has_ended(pod)
             && (pod.annotations().contains_key(INDEX)
                 || pod.spec.iter().any(|it| it.resource_claims.is_some()))
     });

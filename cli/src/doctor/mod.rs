@@ -9,7 +9,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use cliquet_api::words::listed;
 use cliquet_service::cluster::CallError;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -122,7 +121,7 @@ impl Report {
                     Verdict::Fail => screen.paint(Tone::Bad, "FAIL"),
                     Verdict::Skipped => screen.paint(Tone::Faint, "skip"),
                 };
-                let names = if screen.is_wide { nodes.join(", ") } else { listed(nodes) };
+                let names = screen.listed(nodes);
                 let detail = if nodes.is_empty() { detail.clone() } else { format!("{names}: {detail}") };
                 text += &format!("{word}  {check:13}  {}", screen.wrap(21, &detail));
                 text.extend(cure.iter().map(|cure| format!("{:>19}  {}", "Cure:", screen.wrap(21, cure))));

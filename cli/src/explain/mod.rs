@@ -22,7 +22,7 @@ use serde::Serialize;
 use self::facts::Facts;
 use self::subject::Subject;
 use self::walk::{STEPS, State, Step, walk};
-use crate::cluster::Target;
+use crate::cluster::{Target, has_ended};
 use crate::output::{Output, Screen, Tone, print, span};
 
 /// A controller that still fails has said so again by now.
@@ -118,12 +118,10 @@ impl Explanation {
     pub fn of(subject: &Subject, facts: &Facts, now: Timestamp) -> Self {
         // A workload's launcher, its finished Pods and those on their way out hold up nothing.
         let rank = |pod: &Pod| {
-            let has_ended =
-                pod.status.iter().any(|it| matches!(it.phase.as_deref(), Some("Succeeded" | "Failed")));
             let is_meant = facts.domain_name(pod).is_some() || pod.annotations().contains_key(INDEX);
             let steps = walk(facts, pod, now);
             let is_launcher = steps[0].reason.as_deref() == Some("NoGpu");
-            ((has_ended, !is_meant || is_launcher, pod.metadata.deletion_timestamp.is_some()), steps)
+            ((has_ended(pod), !is_meant || is_launcher, pod.metadata.deletion_timestamp.is_some()), steps)
         };
         let ranked: Vec<_> = facts.pods.iter().map(|pod| (pod, rank(pod))).collect();
         let best = ranked.iter().map(|(_, (rank, _))| *rank).min();

@@ -13,6 +13,7 @@ use kube::api::ObjectMeta;
 use serde::Serialize;
 
 use super::facts::{Facts, PULLING};
+use crate::cluster::has_ended;
 
 pub const STEPS: [&str; 7] = ["admission", "queue", "placement", "binding", "prepare", "IMEX", "peers"];
 /// The reasons for which a group waits for room. With any other, it is the Pod that cannot be placed.
@@ -195,9 +196,7 @@ impl Walk<'_> {
         );
         let phase = self.pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or_default();
         match (domain, intent) {
-            _ if matches!(phase, "Succeeded" | "Failed") => {
-                Step::blocked("Ended", format!("it is in the phase {phase}"))
-            }
+            _ if has_ended(self.pod) => Step::blocked("Ended", format!("it is in the phase {phase}")),
             _ if self.pod.metadata.deletion_timestamp.is_some() => {
                 Step::blocked("Terminating", "it is being deleted")
             }

@@ -225,9 +225,6 @@ impl Report {
         if self.groups.is_empty() {
             return "No Pod of these manifests has both the index and a GPU.\n".to_owned();
         }
-        let names = |all: &BTreeSet<String>| {
-            if screen.is_wide { Vec::from_iter(all.clone()).join(", ") } else { listed(all) }
-        };
         let paragraphs =
             self.groups.iter().map(|Placement { namespace, domain, workloads, pods, outcome, forecast }| {
                 let (tone, verdict) = match outcome {
@@ -243,7 +240,7 @@ impl Report {
                     format!(
                         "{} in clique {clique}: {}",
                         counted(forecast.nodes.len(), "node"),
-                        names(&forecast.nodes)
+                        screen.listed(&forecast.nodes)
                     )
                 });
                 let lines = [
@@ -253,7 +250,8 @@ impl Report {
                         listed(workloads)
                     )),
                     place,
-                    (!forecast.victims.is_empty()).then(|| format!("evicts {}", names(&forecast.victims))),
+                    (!forecast.victims.is_empty())
+                        .then(|| format!("evicts {}", screen.listed(&forecast.victims))),
                     forecast.message.clone().filter(|_| forecast.victims.is_empty()),
                     (*outcome == Outcome::NotOurs)
                         .then(|| "a scheduler, a nodeName or another gate decides first".to_owned()),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cliquet_allocator::plan::overview::{CliqueView, NodeUse, NodeView, Overview};
 use cliquet_api::resources::Isolation;
-use cliquet_api::words::{counted, listed};
+use cliquet_api::words::counted;
 use jiff::Timestamp;
 
 use crate::output::{Screen, Tone, harmless, span};
@@ -175,11 +175,7 @@ fn summary(overview: &Overview, names: &BTreeMap<&str, String>, screen: Screen) 
     let pending = overview.cliques.iter().filter_map(|it| Some((it.pending_isolation?, &names[&*it.id])));
     let isolation = match pending.unzip::<_, _, Vec<_>, Vec<_>>() {
         (wanted, racks) if !racks.is_empty() => {
-            let names = if screen.is_wide {
-                racks.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", ")
-            } else {
-                listed(racks)
-            };
+            let names = screen.listed(racks);
             screen.wrap(0, &format!("Pending {} isolation, until they are empty: {names}.", wanted[0]))
         }
         _ if overview.cliques.iter().all(|it| it.isolation == Isolation::Channel) => {
@@ -197,11 +193,7 @@ fn faults(overview: &Overview, screen: Screen) -> String {
         node.problem.iter().for_each(|problem| faults.entry(problem).or_default().push(&node.name));
     }
     let lines = faults.iter().map(|(problem, nodes)| {
-        let names = if screen.is_wide {
-            nodes.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", ")
-        } else {
-            listed(nodes)
-        };
+        let names = screen.listed(nodes);
         format!("{} {}", screen.paint(Tone::Bad, "!"), screen.wrap(2, &format!("{names}: {problem}")))
     });
     section(lines, FAULTS_SHOWN, "problem", screen)
