@@ -14,8 +14,6 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
-const PAGE: u32 = 500;
-
 #[derive(clap::Args)]
 pub struct Target {
     /// The kubeconfig file, in place of $KUBECONFIG or ~/.kube/config
@@ -57,6 +55,15 @@ impl Target {
         self.namespace.as_deref().filter(|_| !self.all_namespaces)
     }
 
+    /// For the commands that are given an object's name.
+    pub fn require_one_namespace(&self) -> Result<()> {
+        ensure!(
+            !self.all_namespaces,
+            "an object cannot be found by name in all namespaces; name one with -n"
+        );
+        Ok(())
+    }
+
     /// The flags that aim a printed kubectl command at the same cluster.
     pub fn flags(&self) -> Vec<String> {
         let file = self.kubeconfig.iter().map(|file| format!("--kubeconfig={}", file.display()));
@@ -85,15 +92,7 @@ pub async fn list_some<K>(
 where
     K: Resource + Clone + Debug + DeserializeOwned,
 {
-    let (mut kept, mut page) = (Vec::new(), selectors.limit(PAGE));
-    loop {
-        let list = call(api.list(&page)).await?;
-        kept.extend(list.items.into_iter().filter(&keep));
-        page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
-        if page.continue_token.is_none() {
-            return Ok(kept);
-        }
-    }
+    cliquet_service::cluster::list(api, selectors, |object| keep(&object).then_some(object)).await
 }
 
 /// Whether a text may become part of a path.

@@ -29,7 +29,7 @@ pub struct Options {
 }
 
 pub async fn run(Options { subject, timeout, output }: &Options, target: &Target) -> Result<ExitCode> {
-    ensure!(!target.all_namespaces, "an object cannot be found by name in all namespaces; name one with -n");
+    target.require_one_namespace()?;
     ensure!(!timeout.is_negative(), "--timeout is {timeout:#}, and must not be negative");
     let (client, start, mut said) = (target.connect().await?, Instant::now(), None);
     loop {

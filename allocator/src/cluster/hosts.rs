@@ -1,6 +1,6 @@
 //! Everything that is known of each node, in one place.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -168,6 +168,8 @@ pub(crate) struct Hosts {
     pub cliques: BTreeMap<String, Vec<HostId>>,
     /// The ledgers that are under channel isolation.
     shared: HashMap<String, Arc<Ledger>>,
+    /// The cliques whose hosts have changed since this was emptied.
+    pub edited: BTreeSet<String>,
 }
 
 impl Hosts {
@@ -198,6 +200,7 @@ impl Hosts {
             self.unused.push(id);
         }
         let after = self.slots[id].clique();
+        self.edited.extend([before.clone(), after.to_owned()]);
         if before != after {
             self.cliques.entry(before).or_default().retain(|other| *other != id);
             let members = self.cliques.entry(after.to_owned()).or_default();

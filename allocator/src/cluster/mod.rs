@@ -3,15 +3,18 @@
 mod hosts;
 mod queries;
 mod relation;
+mod stirred;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use cliquet_api::domain::domain_name;
 use cliquet_api::resources::Readiness;
 pub(crate) use hosts::{Holder, Host, HostId, Hosts};
 use relation::Relation;
+pub(crate) use stirred::Stirred;
 
-use crate::model::{Body, Claim, ClaimSource, Key, Kind, Ledger, Object, Pod};
+use crate::model::{Body, Claim, ClaimSource, Key, Kind, Ledger, Object, Owner, Pod};
 use crate::plan::Write;
 
 /// What a plan must look at.
@@ -24,6 +27,7 @@ pub struct Changes {
     pub(crate) has_daemons: bool,
     /// The uids of domains of which NVIDIA's driver may have left something unused.
     pub(crate) inherited: BTreeSet<String>,
+    pub(crate) stirred: Stirred,
 }
 
 /// The cluster as last seen.
@@ -38,6 +42,8 @@ pub struct Cluster {
     claims_by_domain: Relation<String, Key>,
     /// The Pods for which no claim has been made yet, by template.
     awaiting_template: Relation<Key, Key>,
+    /// The Pods with claims, by the name of their workload and by that of their controller.
+    owned: Relation<Key, Key>,
     /// The cliques whose ledgers list a domain.
     listings: Relation<Key, String>,
     /// The Pods on nodes that have required anti-affinity.
@@ -89,6 +95,7 @@ impl Cluster {
 
     /// What has changed since the last call.
     pub fn take_changes(&mut self) -> Changes {
+        self.changes.stirred.extend(std::mem::take(&mut self.hosts.edited));
         std::mem::take(&mut self.changes)
     }
 
@@ -96,6 +103,7 @@ impl Cluster {
     pub fn touch_all(&mut self) {
         let domains = self.members.keys().chain(self.listings.keys()).chain(self.domain_keys.values());
         self.changes.domains.extend(domains.cloned());
+        self.changes.stirred = Stirred::All;
         self.changes.inherited.extend(self.leftovers.keys().cloned());
         self.changes.hosts.extend(self.hosts.all().map(|host| host.name.clone()));
         let ledgers = self.objects.get(&Kind::Clique).into_iter().flatten().map(|(key, _)| &key.name);
@@ -132,6 +140,9 @@ impl Cluster {
             Some(entry) => objects.insert(key.clone(), entry),
             None => objects.remove(&key),
         };
+        if old.as_ref().zip(body.as_ref()).is_some_and(|((_, old), new)| old.says_the_same_as(new)) {
+            return;
+        }
         old.iter().for_each(|(_, old)| self.index(&key, old, false));
         body.iter().for_each(|new| self.index(&key, new, true));
     }
@@ -167,19 +178,28 @@ impl Cluster {
                     users.filter(|it| it.spec.channel.resource_claim_template.name == template.meta.key.name);
                 let users: Vec<_> = users.map(|domain| domain.meta.key.clone()).collect();
                 self.changes.domains.extend(users);
+                if template.made_for.is_none() {
+                    self.changes.stirred = Stirred::All;
+                }
             }
-            Body::Owner(_) => {
-                let domains: Vec<_> = self.domains_in(&key.namespace).map(|it| it.meta.key.clone()).collect();
-                self.changes.domains.extend(domains);
-            }
+            Body::Owner(owner) => self.touch_domains_of(key, owner),
             Body::Leftover(leftover) => {
                 self.leftovers.set(leftover.domain_uid.clone(), (leftover.kind, key.clone()), is_added);
                 self.changes.inherited.insert(leftover.domain_uid.clone());
             }
             Body::Revision(_) | Body::Rival => self.touch_all(),
-            // These matter only to waiting groups, which every plan looks at.
-            Body::VolumeClaim(_) | Body::Volume(_) | Body::Budget(_) => {}
+            Body::VolumeClaim(_) | Body::Volume(_) | Body::Budget(_) => self.changes.stirred = Stirred::All,
         }
+    }
+
+    /// Those of its Pods, and those that its templates name, which it adds to even before it has Pods.
+    fn touch_domains_of(&mut self, key: &Key, owner: &Owner) {
+        let of_pods = self.owned.get(key).filter_map(|pod| self.domain_key_of(self.pod(pod)?)).cloned();
+        let by_index =
+            owner.roles.iter().filter_map(|role| domain_name(&role.intent, &Default::default()).ok());
+        let named = by_index.chain(owner.injected.clone()).map(|name| Key::new(&key.namespace, &name));
+        let domains: Vec<_> = named.filter(|key| self.domain(key).is_some()).chain(of_pods).collect();
+        self.changes.domains.extend(domains);
     }
 
     fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Host)) {
@@ -212,6 +232,7 @@ impl Cluster {
     fn index_ledger(&mut self, ledger: &Arc<Ledger>, is_added: bool) {
         let clique = &ledger.meta.key.name;
         self.changes.cliques.insert(clique.clone());
+        self.changes.stirred.extend([clique]);
         if ledger.spec.shared.is_some() {
             self.hosts.share(clique, is_added.then(|| ledger.clone()));
         }
@@ -263,6 +284,14 @@ impl Cluster {
                 true => self.repellers.insert(key.clone()),
                 false => self.repellers.remove(key),
             };
+            if pod.shape.repels_beyond_its_clique() {
+                self.changes.stirred = Stirred::All;
+            }
+        }
+        if let Some(workload) = pod.workload() {
+            for owner in pod.controller.iter().chain([workload]) {
+                self.owned.set(Key::new(&key.namespace, &owner.name), key.clone(), is_added);
+            }
         }
         for source in pod.claims() {
             if let ClaimSource::Template(template, None) = source {
@@ -278,6 +307,8 @@ impl Cluster {
         if let Some(uid) = claim.domain() {
             self.claims_by_domain.set(uid.to_owned(), claim.meta.key.clone(), is_added);
             self.changes.domains.extend(self.domain_keys.get(uid).cloned());
+        } else {
+            self.changes.stirred = Stirred::All;
         }
         if let Some((name, _)) = &claim.owner {
             self.index_membership(&Key::new(&claim.meta.key.namespace, name));

@@ -176,6 +176,20 @@ pub(crate) enum Body {
     Rival,
 }
 
+impl Body {
+    /// Whether only parts that no plan reads differ, as after most updates of a status. Those that we write are never
+    /// the same, since a write rests on their version.
+    pub fn says_the_same_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Owner(own), Self::Owner(other)) => own == other,
+            (Self::Budget(own), Self::Budget(other)) => own == other,
+            (Self::VolumeClaim(own), Self::VolumeClaim(other)) => own == other,
+            (Self::Volume(own), Self::Volume(other)) => own == other,
+            _ => false,
+        }
+    }
+}
+
 /// One version of one API object.
 #[derive(Clone, Debug)]
 pub struct Object {

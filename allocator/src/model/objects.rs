@@ -114,7 +114,7 @@ impl Leftover {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Budget {
     pub selector: Selector,
     pub allowed: usize,
@@ -147,7 +147,7 @@ impl Revision {
 }
 
 /// A workload with a template whose Pods join a domain, or one that creates its Pods in stages.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Owner {
     pub id: WorkloadId,
     pub is_from_helm: bool,
@@ -158,7 +158,7 @@ pub(crate) struct Owner {
 }
 
 /// As `workloads::Role`, with its template read.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct OwnerRole {
     pub unit: String,
     pub name: String,

@@ -128,6 +128,11 @@ impl Pod {
         self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet" && owner.name == DAEMON_SET)
     }
 
+    /// Its top-level owner, if it has claims.
+    pub fn workload(&self) -> Option<&WorkloadId> {
+        self.enrolment.as_ref().map(|it| &it.member.workload).or(self.workload.as_ref())
+    }
+
     /// All of its claims, ours included.
     pub fn claims(&self) -> impl Iterator<Item = &ClaimSource> {
         self.shape.claims.iter().map(|(_, source)| source).chain(self.enrolment.iter().map(|it| &it.claim))

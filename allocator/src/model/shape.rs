@@ -8,7 +8,7 @@ use kube::core::{Selector, SelectorExt};
 
 use super::Resources;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Shape {
     pub namespace: String,
     pub labels: BTreeMap<String, String>,
@@ -32,7 +32,7 @@ pub(crate) enum ClaimSource {
     Template(String, Option<String>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Port {
     number: i32,
     protocol: String,
@@ -41,7 +41,7 @@ pub(crate) struct Port {
 }
 
 /// A term of required Pod affinity or anti-affinity.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Term {
     pub topology_key: String,
     selector: Option<Selector>,
@@ -109,6 +109,11 @@ impl Shape {
     /// Whether it names the nodes that it may run on, or is tied to some by a volume.
     pub fn is_tied(&self) -> bool {
         self.node_affinity.is_some() || !self.node_selector.is_empty() || !self.volumes.is_empty()
+    }
+
+    /// Whether its anti-affinity can keep Pods out of other cliques than its own.
+    pub fn repels_beyond_its_clique(&self) -> bool {
+        self.apart.iter().any(|term| ![label::HOSTNAME, label::CLIQUE].contains(&term.topology_key.as_str()))
     }
 
     pub fn shares_port_with(&self, other: &Self) -> bool {

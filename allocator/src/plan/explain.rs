@@ -1,6 +1,5 @@
 //! Why Pods that fit nowhere wait, in numbers and names.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use cliquet_api::names::annotation;
@@ -10,8 +9,8 @@ use super::notices::{Obstacle, counted};
 use super::search::Search;
 
 impl<'r, 'a> Search<'r, 'a> {
-    pub fn explain(&self, is_placed: bool) -> Obstacle {
-        let Some(best) = self.cliques().min_by_key(|clique| Reverse(self.room(clique, Outlook::Now))) else {
+    pub fn explain(&self, roomiest: Option<&'a str>, is_placed: bool) -> Obstacle {
+        let Some(best) = roomiest else {
             return Obstacle::new("NoRoom", "no node is in a clique; see kubectl get fabricnodes");
         };
         let (given, pods) = (self.base.seats.len(), self.needs.len());

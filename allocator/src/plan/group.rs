@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use std::time::Duration;
 
 use super::notices::Obstacle;
+use super::place::DeadEnd;
 use super::timers::Timers;
 use super::{Forecast, Write, preempt};
 use crate::cluster::{Cluster, Host, HostId};
@@ -29,6 +30,7 @@ pub(super) struct Memory {
     /// Nodes that have let it down, and until when to pass them over.
     pub shunned: BTreeMap<String, (Shunned, Timestamp)>,
     pub eviction: Option<preempt::Eviction>,
+    pub dead_end: Option<DeadEnd>,
     /// Whether it keeps room on a shared node for Pods to come, which every plan must then count.
     pub keeps_room: bool,
     pub queued_since: Option<Timestamp>,
@@ -56,7 +58,11 @@ impl Memory {
     }
 
     pub fn is_due(&self, now: Timestamp) -> bool {
-        self.is_waiting || self.keeps_room || self.wake_at().is_some_and(|time| time <= now)
+        self.is_waiting || self.keeps_room || self.is_woken(now)
+    }
+
+    fn is_woken(&self, now: Timestamp) -> bool {
+        self.wake_at().is_some_and(|time| time <= now)
     }
 
     pub fn note_refusal(&mut self, write: &Write, refusal: Option<&str>) {
@@ -101,6 +107,8 @@ pub(super) struct Group<'a> {
     /// `None` until it exists.
     pub domain: Option<&'a Domain>,
     pub memory: Memory,
+    /// Where its search ended in the last plan, if nothing of its own has changed since.
+    pub dead_end: Option<DeadEnd>,
     pub anchors: Vec<Anchor<'a>>,
     /// The Pods that wait for us to choose their node.
     pub waiting: Vec<Member<'a>>,
@@ -133,7 +141,8 @@ pub(super) struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    pub fn new(key: Key, mut memory: Memory, now: Timestamp) -> Self {
+    pub fn new(key: Key, mut memory: Memory, has_changed: bool, now: Timestamp) -> Self {
+        let dead_end = memory.dead_end.take().filter(|_| !has_changed && !memory.is_woken(now));
         memory.timers.begin_plan(now);
         memory.is_waiting = false;
         memory.shunned.retain(|_, (_, until)| !memory.timers.has_passed(*until));
@@ -141,6 +150,7 @@ impl<'a> Group<'a> {
             key,
             domain: None,
             memory,
+            dead_end,
             anchors: Vec::new(),
             waiting: Vec::new(),
             counted: Vec::new(),

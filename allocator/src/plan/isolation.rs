@@ -30,10 +30,10 @@ impl<'a> Round<'a> {
     pub fn keep_isolation(&mut self, ledger: &'a Ledger) {
         let (clique, cluster) = (&ledger.meta.key.name, self.cluster);
         let (fresh, hosts) = (self.imex_domain(clique, SHARED_DOMAIN), || cluster.hosts.in_clique(clique));
-        // Jobs that a lost ledger does not list yet keep the isolation that they run under.
-        let running = hosts().find_map(|host| self.isolation_in_use(host));
-        let (wanted, draft) = (running.unwrap_or(self.settings.isolation), self.draft(ledger));
-        if draft.domains.is_empty() {
+        if self.draft(ledger).domains.is_empty() {
+            // Jobs that a lost ledger does not list yet keep the isolation that they run under.
+            let running = hosts().find_map(|host| self.isolation_in_use(host));
+            let (wanted, draft) = (running.unwrap_or(self.settings.isolation), self.draft(ledger));
             // The node list and TLS cannot change under a job either.
             let is_fit = |it: &LedgerDomain| {
                 it.slots >= fresh.slots && it.authority.is_some() == fresh.authority.is_some()
@@ -41,7 +41,7 @@ impl<'a> Round<'a> {
             let kept = draft.shared.take().filter(|it| running.is_some() || is_fit(it));
             draft.shared = (wanted == Isolation::Channel).then(|| kept.unwrap_or(fresh));
         }
-        let Some(shared) = &mut draft.shared else { return };
+        let Some(shared) = &mut self.draft(ledger).shared else { return };
         let has_daemon = |host: &&Host| host.fabric.as_ref().is_some_and(|status| !status.address.is_empty());
         for host in hosts().filter(has_daemon).filter(|host| host.nvidia_domain().is_none()) {
             if shared.member(&host.name).is_none() {

@@ -42,7 +42,7 @@ pub use writes::{Action, Stage, Write};
 use self::group::{Group, Memory};
 use self::notices::Obstacle;
 use self::round::Round;
-use crate::cluster::{Changes, Cluster};
+use crate::cluster::{Changes, Cluster, Stirred};
 use crate::model::Key;
 
 /// How the planner is set up.
@@ -108,6 +108,9 @@ pub struct Planner {
     unsettled: HashSet<String>,
     /// The nodes that had our taint, or should have had it, after the last plan.
     tainted: BTreeSet<String>,
+    /// The cliques in which the last plan promised room, and whether it counted on evictions.
+    promised: BTreeSet<String>,
+    was_evicting: bool,
     /// The cliques whose daemons are replaced only once one of the new revision has become ready.
     postponed: BTreeSet<String>,
     /// A ledger or node that the API server will not let us write. It may hold up any group.
@@ -145,7 +148,7 @@ impl Planner {
 
     /// Plans for what has changed, for every waiting group, and for the timers that are due.
     pub fn plan(&mut self, cluster: &Cluster, changes: Changes, now: Timestamp) -> Plan {
-        let Changes { mut domains, hosts, mut cliques, has_daemons, inherited } = changes;
+        let Changes { domains, hosts, mut cliques, has_daemons, inherited, stirred } = changes;
         if cluster.has_rival() {
             let mut round = Round::new(cluster, &self.settings, now, HashSet::new());
             round.stand_aside(&domains, &hosts);
@@ -154,19 +157,22 @@ impl Planner {
         if has_daemons {
             cliques.append(&mut self.postponed);
         }
-        domains.extend(
-            self.memories.iter().filter(|(_, memory)| memory.is_due(now)).map(|(key, _)| key.clone()),
-        );
+        let due = self.memories.iter().filter(|(_, memory)| memory.is_due(now)).map(|(key, _)| key);
+        let keys: BTreeSet<_> = due.chain(&domains).cloned().collect();
         let mut round = Round::new(cluster, &self.settings, now, std::mem::take(&mut self.unsettled));
-        round.is_forecast = self.is_forecast;
+        (round.is_forecast, round.marked) = (self.is_forecast, std::mem::take(&mut self.promised));
+        round.stirred = if self.was_evicting { Stirred::All } else { stirred };
         cliques.iter().for_each(|clique| round.tidy_ledger(clique));
         self.postponed.extend(round.replace_daemons(&cliques, &hosts));
 
         let mut groups = Vec::new();
-        for key in domains {
-            let mut group = Group::new(key.clone(), self.memories.remove(&key).unwrap_or_default(), now);
+        for key in keys {
+            let (memory, has_changed) =
+                (self.memories.remove(&key).unwrap_or_default(), domains.contains(&key));
+            let mut group = Group::new(key, memory, has_changed, now);
             round.keep_domain(&mut group);
             round.seat_anchors(&mut group);
+            round.marked.extend(round.cliques_of(&group).into_iter().map(str::to_owned));
             groups.push(group);
         }
         groups.iter_mut().for_each(|group| round.see_eviction_through(group));
@@ -188,6 +194,7 @@ impl Planner {
         round.write_ledgers();
         round.remove_leftovers(&inherited);
         self.tainted = round.keep_nodes(hosts.iter().chain(&self.tainted), &self.memories);
+        (self.promised, self.was_evicting) = (round.promised(), !round.doomed.is_empty());
         self.unsettled = round.unsettled;
         Plan { wake_at: self.memories.values().filter_map(Memory::wake_at).min(), ..round.plan }
     }

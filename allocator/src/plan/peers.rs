@@ -123,9 +123,7 @@ impl<'a> Round<'a> {
                 domain.spec.num_nodes as usize,
             )
         };
-        let workloads = pods
-            .iter()
-            .filter_map(|pod| pod.enrolment.as_ref().map(|it| &it.member.workload).or(pod.workload.as_ref()));
+        let workloads = pods.iter().filter_map(|pod| pod.workload());
         let mut owners =
             workloads.filter_map(|it| self.cluster.owner(&group.key.namespace, &it.kind, &it.name));
         match owners.find(|owner| owner.is_staged).filter(|_| pods.len() < wanted) {

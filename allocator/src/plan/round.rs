@@ -1,6 +1,6 @@
 //! What one plan has decided so far.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use super::group::{Group, Memory};
 use super::notices::Obstacle;
 use super::preempt::Unit;
 use super::{Forecast, Plan, Settings, Topic, Write};
-use crate::cluster::{Cluster, HostId};
+use crate::cluster::{Cluster, HostId, Stirred};
 use crate::model::{Key, Kind, Pod, Shape};
 
 /// Most nodes get their Pod sooner, and are spared two writes.
@@ -54,6 +54,9 @@ pub(super) struct Round<'a> {
     /// The ledgers as they should become.
     pub ledgers: BTreeMap<&'a str, CliqueSpec>,
     pub marks: HashMap<HostId, Mark<'a>>,
+    /// The cliques in which the groups of this plan or the last may have another claim on room than before.
+    pub marked: BTreeSet<String>,
+    pub stirred: Stirred,
     pub arriving: Vec<Arrival<'a>>,
     pub unsettled: HashSet<String>,
     /// The victims of this plan and of evictions under way. Their room is as good as made.
@@ -78,12 +81,21 @@ impl<'a> Round<'a> {
             plan,
             ledgers,
             marks,
+            marked: BTreeSet::new(),
+            stirred: Stirred::All,
             arriving,
             unsettled,
             doomed: Vec::new(),
             is_draining: false,
             is_forecast: false,
         }
+    }
+
+    /// The cliques in which this plan has promised room.
+    pub fn promised(&self) -> BTreeSet<String> {
+        let hosts = self.marks.keys().chain(self.arriving.iter().map(|arrival| &arrival.host));
+        let cliques: BTreeSet<_> = hosts.map(|host| self.cluster.hosts[*host].clique()).collect();
+        cliques.into_iter().map(str::to_owned).collect()
     }
 
     /// Tells a Pod why it waits, and has every later plan look at its group.

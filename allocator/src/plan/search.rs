@@ -1,5 +1,7 @@
 //! Finding the clique for a set of Pods.
 
+use std::cmp::Reverse;
+
 use super::fit::{Need, Outlook, Packing};
 use crate::cluster::{Cluster, Host};
 
@@ -22,20 +24,26 @@ pub(super) struct Search<'r, 'a> {
     pub needs: Vec<&'r Need<'a>>,
     /// The only clique allowed, if there is one.
     pub confined_to: Option<&'a str>,
+    /// In order, the only cliques worth a look, if not all are.
+    pub among: Option<&'r [&'a str]>,
     /// The clique to stay with if it fits.
     pub favourite: Option<&'a str>,
     pub taste: Taste,
 }
 
 impl<'r, 'a> Search<'r, 'a> {
-    pub fn cliques(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        let only = self.confined_to;
-        self.cluster
-            .hosts
-            .cliques
-            .keys()
-            .map(String::as_str)
-            .filter(move |clique| only.is_none_or(|it| it == *clique))
+    pub fn cliques(&self) -> Box<dyn Iterator<Item = &'a str> + 'r> {
+        let all = &self.cluster.hosts.cliques;
+        match (self.confined_to, self.among) {
+            (Some(only), _) => Box::new(all.contains_key(only).then_some(only).into_iter()),
+            (None, Some(some)) => Box::new(some.iter().copied()),
+            (None, None) => Box::new(all.keys().map(String::as_str)),
+        }
+    }
+
+    /// The clique with the most nodes for the hardest Pod.
+    pub fn roomiest(&self) -> Option<&'a str> {
+        self.cliques().min_by_key(|clique| Reverse(self.room(clique, Outlook::Now)))
     }
 
     /// How many of a clique's nodes would take the hardest Pod.
@@ -50,15 +58,6 @@ impl<'r, 'a> Search<'r, 'a> {
     /// The best clique that takes them all, and their seats in it.
     pub fn best(&self, outlook: Outlook) -> Option<Packing<'r, 'a>> {
         let gpus = self.needs.iter().fold(0i64, |sum, need| sum.saturating_add(need.shape.request.gpus()));
-        let mut candidates: Vec<_> =
-            self.cliques().map(|clique| (clique, self.room(clique, outlook))).collect();
-        candidates.retain(|(_, room)| *room > 0);
-        candidates.sort_by_key(|(clique, room)| {
-            (
-                Some(*clique) != self.favourite,
-                if self.taste == Taste::Tightest { *room } else { usize::MAX - room },
-            )
-        });
         let could_fit = |clique: &&str| {
             let open = self
                 .cluster
@@ -69,11 +68,20 @@ impl<'r, 'a> Search<'r, 'a> {
                 |host: &Host| if matches!(outlook, Outlook::Now) { free_gpus(host) } else { all_gpus(host) };
             open.map(spare).fold(0, i64::saturating_add) >= gpus
         };
-        candidates
-            .into_iter()
-            .map(|(clique, _)| clique)
-            .filter(could_fit)
-            .find_map(|clique| self.whole(clique, outlook))
+        let favourite = self.favourite.filter(|it| self.confined_to.is_none_or(|only| only == *it));
+        favourite.filter(could_fit).and_then(|clique| self.whole(clique, outlook)).or_else(|| {
+            let mut others: Vec<_> =
+                self.cliques().map(|clique| (clique, self.room(clique, outlook))).collect();
+            others.retain(|(_, room)| *room > 0);
+            others.sort_by_key(
+                |(_, room)| if self.taste == Taste::Tightest { *room } else { usize::MAX - room },
+            );
+            others
+                .into_iter()
+                .map(|(clique, _)| clique)
+                .filter(could_fit)
+                .find_map(|it| self.whole(it, outlook))
+        })
     }
 
     pub fn whole(&self, clique: &str, outlook: Outlook) -> Option<Packing<'r, 'a>> {

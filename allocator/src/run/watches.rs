@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use anyhow::{Context, Result};
 use cliquet_api::names::{NVIDIA_DAEMON_CLASS, label};
 use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
-use cliquet_service::cluster::{CallError, call, events};
+use cliquet_service::cluster::{self, CallError, events};
 use futures::StreamExt;
 use futures::future::try_join_all;
 use kube::api::{ApiResource, ListParams, ObjectMeta};
@@ -100,19 +100,11 @@ pub async fn snapshot(client: &Client, kinds: impl IntoIterator<Item = Kind>) ->
 }
 
 async fn list<O: Outline + Clone + Debug>(client: Client, kind: Kind) -> Result<Vec<Object>, CallError> {
-    let ((api, config), mut all) = (source::<O>(client, kind), Vec::new());
-    let Config { label_selector, field_selector, page_size: limit, .. } = config;
-    let mut page = ListParams { label_selector, field_selector, limit, ..ListParams::default() };
-    loop {
-        let list = match call(api.list(&page)).await {
-            Err(error) if error.is_not_found() && kind.is_optional() => return Ok(all),
-            list => list?,
-        };
-        all.extend(list.items.iter().filter_map(|watched| read(kind, &watched.object.0)));
-        page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
-        if page.continue_token.is_none() {
-            return Ok(all);
-        }
+    let (api, Config { label_selector, field_selector, .. }) = source::<O>(client, kind);
+    let selectors = ListParams { label_selector, field_selector, ..ListParams::default() };
+    match cluster::list(&api, selectors, |watched| read(kind, &watched.object.0)).await {
+        Err(error) if error.is_not_found() && kind.is_optional() => Ok(Vec::new()),
+        all => all,
     }
 }
 

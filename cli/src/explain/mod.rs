@@ -64,7 +64,7 @@ struct Group {
 }
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
-    ensure!(!target.all_namespaces, "an object cannot be found by name in all namespaces; name one with -n");
+    target.require_one_namespace()?;
     let facts = Facts::read(&target.connect().await?, &options.subject).await?;
     ensure!(
         !facts.lacks(&options.subject),

@@ -1,12 +1,14 @@
-//! Talking to the API server: bounded calls, watches and leader election.
+//! Talking to the API server: bounded calls, lists, watches and leader election.
 
 mod calls;
 pub mod lease;
+mod list;
 mod watch;
 
 use anyhow::{Context, Result};
 pub use calls::{CallError, Limiter, call};
 use kube::{Client, Config};
+pub use list::list;
 pub use watch::{Change, events, watch};
 
 /// The cryptography behind all of Cliquet's TLS.

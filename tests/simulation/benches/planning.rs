@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use cliquet_allocator::model::Kind;
+use cliquet_allocator::model::{Kind, Object};
+use cliquet_allocator::plan::Settings;
 use cliquet_api::names::annotation;
 use cliquet_simulation::build::*;
 use cliquet_simulation::controllers::pods_of;
@@ -33,8 +34,16 @@ fn measure(world: &mut World, cluster: &str, pods: usize, gpus: u32) {
     // Writing the claims and the template is no part of the search.
     let others = leader.plan(world.now).into_iter().filter(|write| write.purpose != "record the clique");
     others.for_each(|write| _ = leader.send(world, &write));
-    let mut times: Vec<_> =
-        (0..SAMPLES).map(|_| (Instant::now(), leader.plan(world.now)).0.elapsed()).collect();
+    let first = world.get(Kind::Pod, pods_of(&workload)[0].name()).map(|pod| Object::read(Kind::Pod, pod));
+    let first = first.unwrap().unwrap();
+    let mut times: Vec<_> = (0..SAMPLES)
+        .map(|_| {
+            // Only a group that has changed gets a full search.
+            leader.cluster.apply(first.clone().deleted());
+            leader.cluster.apply(first.clone());
+            (Instant::now(), leader.plan(world.now)).0.elapsed()
+        })
+        .collect();
     times.sort();
     let millis = |time: Duration| time.as_secs_f64() * 1000.0;
     let (median, tail) = (millis(times[SAMPLES / 2]), millis(times[SAMPLES * 99 / 100]));
@@ -50,13 +59,14 @@ fn measure_event(racks: usize, queue: usize) {
     (0..racks).for_each(|rack| world.submit(group(&format!("filler-{rack}"), 17, 4)));
     world.wait(Duration::from_secs(1));
     (0..queue).for_each(|number| world.submit(group(&format!("waiting-{number}"), 4, 4)));
-    world.wait(Duration::from_secs(1));
+    // By now a clique is being drained for the first of them.
+    world.wait(Settings::default().backfill_patience * 2);
     let mut leader = std::mem::take(&mut world.leader);
     let mut times: Vec<_> = (0..SAMPLES)
         .map(|number| {
             let conditions =
                 json!([{"type": "Ready", "status": if number % 2 == 0 { "False" } else { "True" }}]);
-            world.patch(Kind::Pod, "filler-0-0", json!({"status": {"conditions": conditions}}));
+            world.patch(Kind::Pod, "filler-9-0", json!({"status": {"conditions": conditions}}));
             let start = Instant::now();
             leader.watch(&world, Kind::Pod);
             leader.plan(world.now);

@@ -30,6 +30,19 @@ pub(super) struct Decision<'a> {
     pub draining: Option<&'a str>,
     pub victims: Vec<Unit<'a>>,
     pub held_up: Vec<(&'a Pod, Obstacle)>,
+    /// If no clique has room, the one that the Pods are told of.
+    pub roomiest: Option<&'a str>,
+    /// Whether it was the group's turn to have a clique drained.
+    pub may_drain: bool,
+}
+
+/// What is known of a group when it is decided on.
+#[derive(Clone, Copy)]
+pub(super) struct Standing {
+    pub is_size_known: bool,
+    /// Whether all that makes it up has had time to show itself.
+    pub is_due: bool,
+    pub is_starving: bool,
 }
 
 impl<'a> Decision<'a> {
@@ -70,9 +83,8 @@ impl<'a> Round<'a> {
         &self,
         group: &Group<'a>,
         needs: &[Need<'a>],
-        is_known: bool,
-        is_due: bool,
-        is_starving: bool,
+        Standing { is_size_known, is_due, is_starving }: Standing,
+        among: Option<&[&'a str]>,
     ) -> Decision<'a> {
         let mut decision = Decision::default();
         let mut search = Search {
@@ -81,8 +93,9 @@ impl<'a> Round<'a> {
             base: Packing::new(self, group),
             needs: needs.iter().collect(),
             confined_to: group.home.filter(|home| group.is_placed || self.is_leaving(group, home)),
+            among,
             favourite: group.home.filter(|home| self.is_committed(group, home)),
-            taste: if is_known { Taste::Tightest } else { Taste::Emptiest },
+            taste: if is_size_known { Taste::Tightest } else { Taste::Emptiest },
         };
         if group.is_placed || group.waiting.is_empty() {
             self.fill_home(group, &mut search, &mut decision);
@@ -192,7 +205,8 @@ impl<'a> Round<'a> {
                 format!("has room in clique {clique} once what is ending on {} is gone", listed(busy));
             return Obstacle::new("RoomComing", message);
         }
-        let (mut obstacle, priority) = (search.explain(group.is_placed), group.priority());
+        decision.roomiest = search.roomiest();
+        let (mut obstacle, priority) = (search.explain(decision.roomiest, group.is_placed), group.priority());
         if obstacle.reason == "TooLarge" {
             return obstacle;
         }
@@ -218,7 +232,8 @@ impl<'a> Round<'a> {
                 None => "; preemption is turned off",
             };
         }
-        if is_starving && !self.is_draining {
+        decision.may_drain = is_starving && !self.is_draining;
+        if decision.may_drain {
             decision.draining = search.clique_to_drain(group.memory.draining.as_deref());
             if let Some(clique) = decision.draining {
                 decision.awaited.extend(search.nodes_to_save(clique));

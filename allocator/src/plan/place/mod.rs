@@ -1,5 +1,6 @@
 //! Choosing nodes for a group's waiting Pods.
 
+mod dead_end;
 mod decide;
 
 use std::collections::HashSet;
@@ -8,7 +9,8 @@ use std::time::Duration;
 
 use cliquet_api::names::annotation;
 
-use self::decide::{Decision, Seat};
+pub(super) use self::dead_end::DeadEnd;
+use self::decide::{Decision, Seat, Standing};
 use super::fit::Need;
 use super::group::{Chooser, Group, Member, Shunned};
 use super::notices::{Obstacle, counted};
@@ -71,7 +73,8 @@ impl<'a> Round<'a> {
         let is_starving = group.waiting_since().is_some_and(|since| {
             !group.is_placed && group.memory.timers.has_passed(since + self.settings.backfill_patience)
         });
-        let decision = self.decide(group, &needs, size.is_known, is_due, is_starving);
+        let standing = Standing { is_size_known: size.is_known, is_due, is_starving };
+        let decision = self.decide_cheaply(group, &needs, standing);
         if self.is_forecast {
             group.forecast = decision.forecast();
         }
@@ -169,7 +172,7 @@ impl<'a> Round<'a> {
     }
 
     fn carry_out(&mut self, group: &mut Group<'a>, domain: &'a Domain, decision: Decision<'a>, size: &Size) {
-        let Decision { seats, awaited, draining, victims, held_up } = decision;
+        let Decision { seats, awaited, draining, victims, held_up, .. } = decision;
         let uid = group.uid();
         self.is_draining |= draining.is_some();
         group.memory.draining = draining.map(str::to_owned);
@@ -183,6 +186,7 @@ impl<'a> Round<'a> {
             || seats.iter().any(|seat| seat.member.is_none());
         for (host, purpose) in hosts {
             self.marks.insert(host.id, Mark { uid, purpose });
+            self.marked.insert(host.clique().to_owned());
             group.expected.extend((purpose != Purpose::Saved).then_some(host.id));
             if !group.anchors.iter().any(|anchor| anchor.node == host.name) {
                 group.guarded.insert(host.id);

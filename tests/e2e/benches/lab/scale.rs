@@ -1,5 +1,6 @@
 //! The real control plane and allocator with light nodes: binding a flood of Pods, then memory, rest and restarts.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::mem::ManuallyDrop;
 use std::path::Path;
@@ -23,29 +24,53 @@ pub async fn allocate_without_lease() {
     cliquet_allocator::run::allocate(client, Default::default(), 300, &Default::default()).await;
 }
 
-fn flood(lab: &Lab, pods: impl Iterator<Item = Value>) -> (f64, Traffic) {
+/// One flood of Pods.
+struct Run {
+    until_bound: f64,
+    traffic: Traffic,
+    /// The processor's seconds by program, until all is quiet again.
+    spent: BTreeMap<String, f64>,
+}
+
+fn cpu_by_program(lab: &Lab) -> BTreeMap<String, f64> {
+    let groups = "$(cut -d' ' -f1 $LAB_STATE/pids/{control-plane,simulated} | paste -sd,)";
+    let (_, listed) = lab.shell(&format!("pgrep -l -g {groups} 'kube|etcd|cliquet|nodes'"));
+    let processes = listed.lines().filter_map(|line| line.split_once(' '));
+    processes.map(|(pid, name)| (name.to_owned(), cpu_seconds(&proc_file(pid, "stat")))).collect()
+}
+
+fn flood(lab: &Lab, pods: impl Iterator<Item = Value>) -> Run {
     lab.purge();
     lab.clear();
     lab.until_quiet();
-    lab.traffic_of(|| (lab.flood(pods).as_secs_f64(), lab.until_quiet()).0)
+    let before = cpu_by_program(lab);
+    let (until_bound, traffic) = lab.traffic_of(|| (lab.flood(pods).as_secs_f64(), lab.until_quiet()).0);
+    let mut spent = cpu_by_program(lab);
+    spent.iter_mut().for_each(|(name, seconds)| *seconds -= before[name]);
+    Run { until_bound, traffic, spent }
 }
 
 /// It leaves the annotated Pods running.
 fn compare(lab: &Lab, pods: usize, runs: usize) {
     let (plain, annotated): (Vec<_>, Vec<_>) =
         (0..runs).map(|_| (flood(lab, plain_pods(pods)), flood(lab, grouped_pods(pods)))).unzip();
-    let times = |runs: &[(f64, Traffic)]| Sample::from_iter(runs.iter().map(|(time, _)| *time));
+    let times = |runs: &[Run]| Sample::from_iter(runs.iter().map(|run| run.until_bound));
     for (name, runs) in [("plain", &plain), ("annotated", &annotated)] {
-        let writes = Sample::from_iter(runs.iter().map(|(_, it)| it.total_writes() as f64 / pods as f64));
+        let writes =
+            Sample::from_iter(runs.iter().map(|run| run.traffic.total_writes() as f64 / pods as f64));
+        let spent = runs[0].spent.keys().map(|program| {
+            format!("{program} {:.1}", Sample::from_iter(runs.iter().map(|run| run.spent[program])).median())
+        });
         println!(
-            "| {pods} {name} | {} | {:.2} | {:.1} | {} |",
+            "| {pods} {name} | {} | {:.2} | {:.1} | {} | {} |",
             times(runs).show(1, " s"),
             times(runs).median() / times(&plain).median(),
             writes.median(),
-            runs.iter().map(|(_, traffic)| traffic.throttled).sum::<usize>(),
+            runs.iter().map(|run| run.traffic.throttled).sum::<usize>(),
+            Vec::from_iter(spent).join(", "),
         );
     }
-    eprintln!("{:?}", annotated[0].1.writes);
+    eprintln!("{:?}", annotated[0].traffic.writes);
 }
 
 fn allocator(lab: &Lab) -> String {
@@ -119,7 +144,7 @@ pub fn run() {
     // Removing the lab is much quicker than emptying it.
     let lab = ManuallyDrop::new(Lab::enter());
     let nodes = lab.list("Node");
-    heading("Pods | Until the last is bound | Against plain | Writes per node | 429s");
+    heading("Pods | Until the last is bound | Against plain | Writes per node | 429s | Processor seconds");
     if nodes.len() < 1000 {
         compare(&lab, 216, 3);
     }

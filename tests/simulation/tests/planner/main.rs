@@ -7,6 +7,7 @@ mod isolation;
 mod nvidia;
 mod peers;
 mod queue;
+mod shortcuts;
 mod sizes;
 mod upgrades;
 
