@@ -1,6 +1,7 @@
 //! The little that the planner needs of each API object, read once as it arrives.
 
 mod claims;
+mod labels;
 mod objects;
 mod pod;
 mod resources;
@@ -19,6 +20,7 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::resource::v1 as dra;
 use kube::api::{ApiResource, GroupVersionKind, ObjectMeta};
+use labels::{Labels, Selector};
 pub(crate) use objects::{
     Budget, Domain, GPU_DRIVER, Ledger, Leftover, Node, Owner, OwnerRole, REVISION_LABEL, Revision,
 };

@@ -14,10 +14,9 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::resource::v1::ResourceSlice;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use kube::core::Selector;
 use serde_json::Value;
 
-use super::{Kind, Meta, Resources, Shape};
+use super::{Kind, Meta, Resources, Selector, Shape};
 
 /// NVIDIA's DRA driver for GPUs, and its DeviceClass of whole GPUs.
 pub(crate) const GPU_DRIVER: &str = "gpu.nvidia.com";
@@ -124,7 +123,7 @@ impl Budget {
     pub(super) fn read(budget: PodDisruptionBudget) -> Option<Self> {
         let allowed =
             budget.status.and_then(|status| status.disruptions_allowed.try_into().ok()).unwrap_or(0);
-        Some(Self { selector: budget.spec?.selector?.try_into().ok()?, allowed })
+        Some(Self { selector: Selector::read(budget.spec?.selector?)?, allowed })
     }
 }
 

@@ -163,7 +163,8 @@ impl Enrolment {
         let gate = gates.iter().position(|gate| gate.name == GATE);
         let released_to = annotation_of(pod, annotation::NODE);
         let named = || {
-            shape.labels.get(label::DOMAIN).cloned().or_else(|| domain_name(intent.as_ref()?, &member).ok())
+            let labelled = shape.labels.get(label::DOMAIN).map(str::to_owned);
+            labelled.or_else(|| domain_name(intent.as_ref()?, &member).ok())
         };
         let domain = match &claim {
             // Anyone may give a claim of their own this name, and only the webhook adds the label or the index too.

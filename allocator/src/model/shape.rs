@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use cliquet_api::names::{POD_CLAIM, label};
 use k8s_openapi::api::core::v1::{NodeSelector, Pod, PodAffinityTerm, PodSpec, Toleration};
-use kube::core::{Selector, SelectorExt};
 
-use super::Resources;
+use super::{Labels, Resources, Selector};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Shape {
     pub namespace: String,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Labels,
     pub request: Resources,
     pub ports: Vec<Port>,
     /// Its claims by their name in the Pod, except our own.
@@ -59,7 +58,7 @@ impl Shape {
             spec.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref());
         Self {
             namespace: namespace.to_owned(),
-            labels: pod.metadata.labels.clone().unwrap_or_default(),
+            labels: Labels::read(pod.metadata.labels.as_ref()),
             request: Resources::of_pod(spec, statuses.unwrap_or_default()),
             ports: ports(spec),
             claims: claim_sources(pod).filter(|(name, _)| name != POD_CLAIM).collect(),
@@ -172,7 +171,7 @@ impl Term {
         let listed = term.namespaces.filter(|names| !names.is_empty());
         Self {
             topology_key: term.topology_key,
-            selector: term.label_selector.and_then(|selector| selector.try_into().ok()),
+            selector: term.label_selector.and_then(Selector::read),
             namespaces: term
                 .namespace_selector
                 .is_none()

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
-use kube::core::SelectorExt;
 
 use super::fit::{Outlook, Packing, Victims};
 use super::search::Search;

@@ -25,6 +25,10 @@ use crate::model::{GPU_DRIVER, Kind, Object};
 
 /// Beyond this the watches wait, and one that falls too far behind lists again.
 const MAX_QUEUED: usize = 4096;
+/// A page of each kind is in memory at once, as JSON values, which are far larger than what is kept.
+const PAGE: u32 = 200;
+/// A new leader waits for these, and smaller pages would take it a third longer.
+const PAGE_OF_PODS: u32 = 500;
 
 /// Watches some kinds until it is dropped.
 pub struct Watches {
@@ -123,13 +127,14 @@ fn source<O>(client: Client, kind: Kind) -> (Api<Watched<O>>, Config) {
         Kind::ControllerRevision => Api::default_namespaced_with(client, &kind.resource()),
         _ => Api::all_with(client, &kind.resource()),
     };
-    (api, config)
+    (api, config.page_size(if kind == Kind::Pod { PAGE_OF_PODS } else { PAGE }))
 }
 
 async fn follow<O>(client: Client, kind: Kind, sender: Sender<(Kind, Event<Object>)>)
 where
     O: Outline + Clone + Debug + Send + 'static,
 {
+    // Not a streaming list: kube asks for that at any version, and a new leader must not start from an old one.
     let (api, config) = source(client, kind);
     let (mut events, read) = (events(api, config), |watched: Watched<O>| read(kind, &watched.object.0));
     while let Some(event) = events.next().await {
