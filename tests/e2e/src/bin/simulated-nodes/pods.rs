@@ -1,7 +1,6 @@
 //! A Pod's life on a simulated node. Annotations stand in for what its containers would do.
 
 use std::collections::HashMap;
-use std::convert::identity;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use cliquet_service::cluster::{Change, watch};
 use cliquet_simulation::build::{Json, running_since};
 use cliquet_simulation::world::LINGER;
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus};
 use k8s_openapi::api::resource::v1::ResourceClaim;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
@@ -26,7 +25,7 @@ use crate::Plugin;
 
 pub async fn run(client: Client, plugins: HashMap<String, Arc<Plugin>>) {
     let mut changes =
-        watch(Api::<Pod>::all(client.clone()), Config::default().fields("spec.nodeName!="), identity);
+        watch(Api::<Pod>::all(client.clone()), Config::default().fields("spec.nodeName!="), essentials);
     let mut running = HashMap::<_, Sender<Pod>>::new();
     while let Some(change) = changes.next().await {
         let pods = match change {
@@ -58,6 +57,16 @@ pub async fn run(client: Client, plugins: HashMap<String, Arc<Plugin>>) {
             sender.send_replace(pod);
         }
     }
+}
+
+/// Whole, 50,000 Pods would take 12 GB.
+fn essentials(mut pod: Pod) -> Pod {
+    let PodSpec { node_name, resource_claims, .. } = pod.spec.unwrap_or_default();
+    let PodStatus { resource_claim_statuses, .. } = pod.status.unwrap_or_default();
+    pod.metadata.managed_fields = None;
+    pod.spec = Some(PodSpec { node_name, resource_claims, ..PodSpec::default() });
+    pod.status = Some(PodStatus { resource_claim_statuses, ..PodStatus::default() });
+    pod
 }
 
 pub async fn pause_after(object: &str, error: &anyhow::Error) {
