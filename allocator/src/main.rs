@@ -57,8 +57,9 @@ async fn main() -> Result<()> {
             candidate.win().await;
             info!(identity, "leading");
             tokio::select! {
-                () = allocate(client.clone(), settings.clone(), writes_per_second, &metrics) => {}
+                biased;
                 () = candidate.hold() => warn!("could not renew the Lease; standing by"),
+                () = allocate(client.clone(), settings.clone(), writes_per_second, &metrics) => {}
             }
             metrics.clear();
         }

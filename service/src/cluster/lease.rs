@@ -36,24 +36,20 @@ impl Candidate {
 
     /// Returns once this process leads.
     pub async fn win(&mut self) {
-        let mut backoff = Backoff::new(ASK_EVERY, RENEW_EVERY);
-        loop {
-            match self.claim_if_free().await {
-                Ok(true) => return,
-                Err(error) if !error.is_conflict() => {
-                    warn!(lease = self.name, %error, "cannot claim the Lease")
-                }
-                _ => backoff.reset(),
-            }
-            sleep(backoff.delay()).await;
+        while !self.leads().await {
+            sleep(ASK_EVERY).await;
         }
     }
 
-    /// Renews the Lease, and returns when it could not do so in time.
+    /// Renews the Lease, and returns when another holds it or it could not be renewed in time.
     pub async fn hold(&mut self) {
         loop {
-            sleep(RENEW_EVERY).await;
-            if timeout(RENEW_WITHIN - RENEW_EVERY, self.win()).await.is_err() {
+            // The pause counts too, so that a process that was frozen in it stops at once.
+            let renewal = async {
+                sleep(RENEW_EVERY).await;
+                self.leads().await
+            };
+            if timeout(RENEW_WITHIN, renewal).await != Ok(true) {
                 return;
             }
         }
@@ -67,6 +63,19 @@ impl Candidate {
             call(self.api.replace(&self.name, &PostParams::default(), &lease)).await?;
         }
         Ok(())
+    }
+
+    /// Tries until it is known whether this process has the Lease.
+    async fn leads(&mut self) -> bool {
+        let mut backoff = Backoff::new(ASK_EVERY, RENEW_EVERY);
+        loop {
+            match self.claim_if_free().await {
+                Ok(leads) => return leads,
+                Err(error) if error.is_conflict() => backoff.reset(),
+                Err(error) => warn!(lease = self.name, %error, "cannot claim the Lease"),
+            }
+            sleep(backoff.delay()).await;
+        }
     }
 
     async fn claim_if_free(&mut self) -> Result<bool, CallError> {
@@ -121,5 +130,26 @@ mod tests {
         assert!(is_free(&lease, "a", Duration::ZERO));
         assert!(!is_free(&lease, "b", Duration::from_millis(14_999)));
         assert!(is_free(&lease, "b", Duration::from_secs(15)));
+    }
+
+    fn candidate(server: axum::Router) -> Candidate {
+        Candidate::new(Api::default_namespaced(kube::Client::new(server, "default")), "lease", "a")
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leader_stops_as_soon_as_it_sees_its_successor() {
+        let taken = serde_json::to_string(&claimed(Lease::default(), "b")).unwrap();
+        let start = Instant::now();
+        candidate(axum::Router::new().fallback(async || taken)).hold().await;
+        assert_eq!(start.elapsed(), RENEW_EVERY);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leader_that_was_frozen_for_a_term_stops_without_asking() {
+        let mut candidate = candidate(axum::Router::new().fallback(std::future::pending::<()>));
+        let mut holding = std::pin::pin!(candidate.hold());
+        assert!(futures::poll!(&mut holding).is_pending());
+        tokio::time::advance(Duration::from_secs(TERM_SECONDS.into())).await;
+        assert!(futures::poll!(holding).is_ready());
     }
 }

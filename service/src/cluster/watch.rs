@@ -1,12 +1,17 @@
 use std::fmt::Debug;
+use std::time::Duration;
 
 use futures::stream::{self, BoxStream, StreamExt};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
+use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
 use crate::backoff::Backoff;
+
+/// A server that is alive gives up on a page after 60 s. Kube has a deadline for watches, but none for lists.
+const PAGE_DEADLINE: Duration = Duration::from_secs(65);
 
 /// What happened to the watched objects.
 #[derive(Debug)]
@@ -36,10 +41,21 @@ where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
 {
     let url = api.resource_url().to_owned();
-    let start = (watcher::watcher(api, config).boxed(), Backoff::default(), url);
-    let batches = stream::unfold(start, async |(mut events, mut backoff, url)| {
+    let open = move || watcher::watcher(api.clone(), config.clone()).boxed();
+    let start = (open(), open, false, Backoff::default(), url);
+    let batches = stream::unfold(start, async |(mut events, open, is_listing, mut backoff, url)| {
         let batch = loop {
-            match events.next().await? {
+            let next = if is_listing {
+                timeout(PAGE_DEADLINE, events.next()).await
+            } else {
+                Ok(events.next().await)
+            };
+            let Ok(next) = next else {
+                warn!(url, "the API server did not answer a list within {PAGE_DEADLINE:?}; retrying");
+                events = open();
+                continue;
+            };
+            match next? {
                 Ok(event) => {
                     if matches!(event, Event::Apply(_)) {
                         backoff.reset();
@@ -47,7 +63,7 @@ where
                     break vec![event];
                 }
                 Err(error) => {
-                    tokio::time::sleep(backoff.delay()).await;
+                    sleep(backoff.delay()).await;
                     if is_missing_kind(&error) {
                         debug!(url, "the cluster does not have this kind");
                         break vec![Event::Init, Event::InitDone];
@@ -56,7 +72,8 @@ where
                 }
             }
         };
-        Some((stream::iter(batch), (events, backoff, url)))
+        let is_listing = matches!(batch[..], [Event::Init | Event::InitApply(_)]);
+        Some((stream::iter(batch), (events, open, is_listing, backoff, url)))
     });
     batches.flatten().boxed()
 }
@@ -87,4 +104,21 @@ where
 
 fn is_missing_kind(error: &watcher::Error) -> bool {
     matches!(error, watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 404)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use k8s_openapi::api::core::v1::Node;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_that_is_never_answered_is_made_again() {
+        let client = kube::Client::new(axum::Router::new().fallback(pending::<()>), "default");
+        let starts = events(Api::<Node>::all(client), watcher::Config::default());
+        let starts: Vec<_> = starts.take_until(sleep(Duration::from_secs(100))).collect().await;
+        assert!(matches!(starts[..], [Event::Init, Event::Init]), "{starts:?}");
+    }
 }
