@@ -163,7 +163,7 @@ impl<'a> Round<'a> {
             let evicted =
                 Obstacle::new("Replaced", format!("evicted, to be placed afresh: {}", obstacle.message));
             self.plan.notices.push(evicted.about(Kind::Pod, &pod.meta, Topic::Eviction));
-            group.writes.push(writes::evict(pod));
+            group.writes.push(writes::evict_unchanged(pod));
         }
         is_overdue
     }

@@ -64,6 +64,8 @@ pub enum Action {
     Delete(u64),
     /// Evicts the Pod if it has this uid.
     Evict(String),
+    /// Evicts the Pod if it has this resourceVersion.
+    EvictUnchanged(u64),
 }
 
 fn write(purpose: &'static str, kind: Kind, key: &Key, action: Action) -> Write {
@@ -258,6 +260,11 @@ pub(super) fn wake_pod(pod: &Pod, cause: &str) -> Write {
 
 pub(super) fn evict(pod: &Pod) -> Write {
     write("evict the Pod", Kind::Pod, &pod.meta.key, Action::Evict(pod.meta.uid.clone()))
+}
+
+/// For a Pod that is stuck, and may have started since we last heard of it.
+pub(super) fn evict_unchanged(pod: &Pod) -> Write {
+    Write { action: Action::EvictUnchanged(pod.meta.version), ..evict(pod) }
 }
 
 pub(super) fn label_node(node: &Node, key: &str, value: Option<&str>) -> Write {

@@ -83,24 +83,23 @@ async fn call(client: &Client, limiter: &Limiter, write: &Write) -> Result<Optio
     };
     let post = PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() };
     let patch = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+    let at_version = |version: &u64| Preconditions { resource_version: Some(version.to_string()), uid: None };
+    let only = |preconditions| DeleteParams::default().preconditions(preconditions);
+    let evict = async |preconditions| {
+        let options = EvictParams { delete_options: Some(only(preconditions)), post_options: post.clone() };
+        Api::<Pod>::namespaced(client.clone(), namespace).evict(name, &options).await.map(|_| None)
+    };
     let request = async {
         match &write.action {
             Action::Create(object) => api.create(&post, &typed(object)?).await.map(Some),
             Action::Merge(body) => api.patch(name, &patch, &Patch::Merge(body)).await.map(Some),
             Action::MergeStatus(body) => api.patch_status(name, &patch, &Patch::Merge(body)).await.map(Some),
             Action::Edit(body) => api.patch(name, &patch, &Patch::<()>::Json(typed(body)?)).await.map(Some),
-            Action::Delete(version) => {
-                let only = Preconditions { resource_version: Some(version.to_string()), uid: None };
-                api.delete(name, &DeleteParams::default().preconditions(only)).await.map(|_| None)
-            }
+            Action::Delete(version) => api.delete(name, &only(at_version(version))).await.map(|_| None),
             Action::Evict(uid) => {
-                let only = Preconditions { resource_version: None, uid: Some(uid.clone()) };
-                let options = EvictParams {
-                    delete_options: Some(DeleteParams::default().preconditions(only)),
-                    post_options: post.clone(),
-                };
-                Api::<Pod>::namespaced(client.clone(), namespace).evict(name, &options).await.map(|_| None)
+                evict(Preconditions { resource_version: None, uid: Some(uid.clone()) }).await
             }
+            Action::EvictUnchanged(version) => evict(at_version(version)).await,
         }
     };
     limiter.call(request).await

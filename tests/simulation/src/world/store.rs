@@ -124,7 +124,7 @@ impl World {
                 let patch = json_patch::Patch::deserialize(patch).expect("it is a JSON patch");
                 json_patch::patch(&mut object, &patch).ok().map(|()| object)
             }
-            (Action::Delete(seen), Some(object))
+            (Action::Delete(seen) | Action::EvictUnchanged(seen), Some(object))
                 if object["metadata"]["resourceVersion"] == seen.to_string().as_str() =>
             {
                 self.delete(kind, name);

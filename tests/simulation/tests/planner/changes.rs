@@ -201,3 +201,17 @@ fn a_running_group_keeps_to_its_clique_while_its_nodes_are_silent() {
     world.wait(MINUTE);
     assert_eq!(racks(&world, "g"), [1]);
 }
+
+#[test]
+fn a_pod_that_has_been_bound_is_not_evicted_on_an_old_snapshot() {
+    let mut world = World::new(&[2]);
+    start(&mut world, stateful_set("g", 1, &indexed(0, 4).annotated(UNSCHEDULABLE, "")));
+    let mut deaf = Leader::elected(&world);
+    deaf.plan(world.now);
+    let late = deaf.plan(world.now + 2 * MINUTE);
+    let eviction = late.iter().find(|write| write.purpose == "evict the Pod").unwrap();
+    world.patch(Kind::Pod, "g-0", json!({"metadata": {"annotations": {UNSCHEDULABLE: null}}}));
+    world.settle();
+    assert_eq!(world.running("g").len(), 1);
+    assert!(!world.execute(eviction));
+}
