@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
-use cliquet_daemon::protocol::{Connection, Health, Report, SOCKET};
+use cliquet_daemon::protocol::{Health, SOCKET, ask};
 use cliquet_daemon::supervisor::Supervisor;
 use cliquet_daemon::{Settings, server};
 use cliquet_service::{files, probes, process};
@@ -63,10 +63,7 @@ async fn run(socket: &Path, settings: Settings) -> Result<()> {
 }
 
 async fn check(socket: &Path) -> Result<()> {
-    let ask = async { Connection::open(socket).await?.receive::<Report>().await };
-    let answer =
-        tokio::time::timeout(Duration::from_secs(2), ask).await.context("the daemon does not answer")?;
-    match answer?.context("the daemon is stopping")?.health {
+    match ask(socket, Duration::from_secs(2)).await?.health {
         Health::Idle(reason) => println!("Idle: {reason}"),
         Health::Starting(reason) => println!("Starting: {reason}"),
         Health::Ready(peers) => println!("Ready: connected to the slots {peers:?}"),

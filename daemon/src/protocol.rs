@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::{SinkExt, StreamExt};
@@ -13,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::net::UnixStream;
+use tokio::time::timeout;
 use tokio_util::codec::{Framed, LinesCodec};
 
 /// The version that this build speaks.
@@ -135,6 +137,12 @@ impl Connection {
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
         self.0.next().await.transpose()?.map(|line| decode(&line)).transpose()
     }
+}
+
+/// The report of the daemon at a socket. Asking changes nothing.
+pub async fn ask(socket: &Path, deadline: Duration) -> Result<Report> {
+    let report = async { Connection::open(socket).await?.receive().await };
+    timeout(deadline, report).await.context("the daemon does not answer")??.context("the daemon is stopping")
 }
 
 /// The message in one line.

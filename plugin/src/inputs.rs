@@ -1,10 +1,11 @@
 //! Feeds the state from NVML, the ledger and the daemon.
 
-use std::time::Duration;
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use cliquet_api::resources::{Clique, DriverFacts, FabricState};
-use cliquet_daemon::protocol::Connection;
+use cliquet_daemon::protocol::{Connection, ask};
 use cliquet_service::backoff::Backoff;
 use cliquet_service::cluster::watch;
 use futures::StreamExt;
@@ -20,12 +21,18 @@ use crate::node::Node;
 use crate::runtime::containerd_cdi;
 use crate::state::NodeState;
 
+/// A fabric that takes longer to register is stuck, and a GPU cannot be reset while NVML is loaded.
+const REGISTERS_WITHIN: Duration = Duration::from_secs(5 * 60);
+/// How often the daemon must show that it is alive, and how long it may take over that.
+const PULSE: Duration = Duration::from_secs(10);
+
 pub(crate) fn named(name: &str) -> Config {
     Config::default().fields(&format!("metadata.name={name}"))
 }
 
 pub(crate) async fn follow_fabric(node: &Node) {
     let (mut reader, mut last) = (Reader::new(node.files.driver.clone()), None);
+    let mut registering_since = None;
     loop {
         let survey = reader.survey().await;
         let driver = DriverFacts {
@@ -39,8 +46,12 @@ pub(crate) async fn follow_fabric(node: &Node) {
             info!(?state, reason = reading.health.reason, clique = reading.clique, "fabric");
         }
         node.update(|state| (state.reading, state.driver) = (Some(reading), driver));
+        registering_since =
+            (state == FabricState::Registering).then(|| registering_since.unwrap_or_else(Instant::now));
         if matches!(state, FabricState::Healthy | FabricState::Absent) {
             sleep(Duration::from_secs(15)).await;
+        } else if registering_since.is_some_and(|since| since.elapsed() < REGISTERS_WITHIN) {
+            sleep(Duration::from_millis(250)).await;
         } else {
             sleep(Duration::from_secs(1)).await;
             let _ = timeout(Duration::from_secs(2), node.until(NodeState::is_awaited)).await;
@@ -71,7 +82,10 @@ pub(crate) async fn follow_imex(node: &Node) {
     let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_millis(500));
     let mut last_error = String::new();
     loop {
-        let Err(error) = converse(node).await;
+        let Err(error) = tokio::select! {
+            ended = converse(node) => ended,
+            ended = take_pulse(node) => ended,
+        };
         if node.update(|state| state.daemon.take()).is_some() {
             backoff.reset();
         }
@@ -84,7 +98,15 @@ pub(crate) async fn follow_imex(node: &Node) {
     }
 }
 
-async fn converse(node: &Node) -> Result<std::convert::Infallible> {
+/// A daemon that hangs keeps its connection open, and its last report would stand for ever.
+async fn take_pulse(node: &Node) -> Result<Infallible> {
+    loop {
+        sleep(PULSE).await;
+        ask(&node.settings.daemon_socket, PULSE).await?;
+    }
+}
+
+async fn converse(node: &Node) -> Result<Infallible> {
     let mut connection = Connection::open(&node.settings.daemon_socket).await?;
     let mut sent = None;
     loop {

@@ -88,7 +88,7 @@ impl NodeState {
     }
 
     fn imex_obstacle(&self, domain: &str) -> Option<&str> {
-        let Some(report) = &self.daemon else { return Some("cliquet-daemon is not running there") };
+        let Some(report) = &self.daemon else { return Some("cliquet-daemon is not running there, or hangs") };
         // An older report may say Ready of an IMEX that has since been told to stop.
         let is_current = self.request.is_some() && self.is_answered();
         match &report.health {

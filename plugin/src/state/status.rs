@@ -137,7 +137,7 @@ impl NodeState {
         let (domain, slot) = self.running().map(|seat| (seat.domain.clone(), seat.slot)).unwrap_or_default();
         let (mut connected, mut unreachable, host_managed) = (Vec::new(), Vec::new(), self.is_host_managed);
         let (state, reason) = match self.daemon.as_ref().map(|report| &report.health) {
-            None => (ImexState::Unknown, "cliquet-daemon is not running on this node"),
+            None => (ImexState::Unknown, "cliquet-daemon is not running on this node, or hangs"),
             Some(Health::Idle(reason)) => (ImexState::Idle, reason.as_str()),
             Some(Health::Starting(reason)) => (ImexState::Starting, reason.as_str()),
             Some(Health::Failed(reason)) => (ImexState::Failed, reason.as_str()),

@@ -49,7 +49,7 @@ fn start_after(standin: &str, setting: &str, told: &str) -> Duration {
     if standin == "nvml" {
         lab.wait("the plugin has noticed", || lab.fabric(node)["fabric"]["state"] != "Healthy");
     }
-    lab.create(&pod("p", &indexed(0, 4).with(serde_json::json!({"spec": {"nodeName": node}}))));
+    lab.create(&pod("p", &on(node, indexed(0, 4))));
     lab.told("Pod", "p", told);
     std::thread::sleep(Duration::from_millis(1000 + fastrand::u64(..1000)));
     clear();
@@ -73,7 +73,7 @@ fn detection(fault: &str, cure: &str) -> Duration {
 }
 
 pub fn run() {
-    let rows: [(&str, &dyn Fn() -> Duration); 7] = [
+    let rows: [(&str, &dyn Fn() -> Duration); 10] = [
         ("A new leader after a clean stop", &|| handover(true)),
         ("A new leader after the old one is lost", &|| handover(false)),
         ("A Pod runs after IMEX becomes ready, within its Prepare", &|| {
@@ -82,9 +82,19 @@ pub fn run() {
         ("The same after that Prepare has failed", &|| {
             start_after("imex", "state=INITIALIZING", "cannot prepare")
         }),
-        ("A Pod runs after the fabric has registered", &|| start_after("nvml", "state=2", "Registering")),
+        ("A gated Pod runs after the fabric has registered", &|| {
+            start_after("nvml", "state=2", "registering")
+        }),
+        ("The same after the fabric has become healthy", &|| start_after("nvml", "health=2", "unhealthy")),
         ("A frozen IMEX shows in a condition", &|| {
             detection("pkill -STOP -x nvidia-imex", "pkill -CONT -x nvidia-imex")
+        }),
+        ("A control tool that hangs shows in a condition", &|| {
+            let settings = "/run/nvidia/driver/etc/standin/imex.conf";
+            detection(&format!("echo hang_ctl=1 >{settings}"), &format!(": >{settings}"))
+        }),
+        ("A frozen daemon shows in a condition", &|| {
+            detection("pkill -STOP -x cliquet-daemon", "pkill -CONT -x cliquet-daemon")
         }),
         ("A peer that is cut off shows in a condition", &|| {
             detection("ip route add blackhole 10.244.2.0/25", "ip route delete blackhole 10.244.2.0/25")

@@ -37,6 +37,21 @@ fn c7_a_frozen_imex_a_hung_tool_and_a_blocked_peer_each_show_with_their_node() {
 }
 
 #[test]
+fn a_frozen_daemon_shows_with_its_node_and_its_imex_is_left_alone() {
+    let (lab, node) = (Lab::enter(), "rack1-node2");
+    lab.create(&stateful_set("g", 2, &in_rack(1, indexed(0, 4))));
+    lab.ready_domain("nvlink-0", 2);
+    let (pid, thaw) =
+        (lab.imex_pid(node), move |lab: &Lab| lab.in_node(node, "pkill -CONT -x cliquet-daemon"));
+    lab.defer(move |lab| drop(thaw(lab)));
+    lab.in_node(node, "pkill -STOP -x cliquet-daemon");
+    lab.unmet("nvlink-0", "IMEXReady", &format!("{node}: cliquet-daemon is not running"));
+    thaw(&lab);
+    lab.ready_domain("nvlink-0", 2);
+    assert_eq!(lab.imex_pid(node), pid);
+}
+
+#[test]
 fn c8_with_the_barrier_no_member_starts_before_a_late_one_and_all_are_woken_after_kubelet_gave_up() {
     let lab = Lab::enter();
     let recoveries =
