@@ -239,3 +239,20 @@ impl Group {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use cliquet_simulation::build::{Json, indexed, stateful_set};
+
+    use super::*;
+
+    #[test]
+    fn too_many_pods_and_too_many_bytes_are_refused_before_any_is_made() {
+        let refusal =
+            |pods, template| batches(&stateful_set("g", pods, &template)).err().map(|it| it.to_string());
+        assert_eq!(refusal(MAX_PODS, indexed(0, 4)), None);
+        assert!(refusal(MAX_PODS + 1, indexed(0, 4)).unwrap().contains("Pods are over the limit"));
+        let bulky = indexed(0, 4).annotated("note", "x".repeat(MAX_BYTES / 1000));
+        assert!(refusal(1000, bulky).unwrap().contains("MiB"));
+    }
+}

@@ -1,6 +1,6 @@
 //! Channel isolation, with our daemons and with the hosts' own IMEX.
 
-use cliquet_api::names::label;
+use cliquet_api::names::{DRIVER, label};
 
 use crate::*;
 
@@ -86,6 +86,26 @@ fn invariant_2_two_namespaces_share_two_nodes_on_their_own_channels_after_a_swit
         status["publicKey"] != key && status["imex"]["connected"] == json!([RACK[busy]])
     });
     assert_eq!(pids()[busy], standing[busy]);
+}
+
+#[test]
+fn d4_one_domains_claim_is_served_while_anothers_prepare_waits_on_the_same_node() {
+    let lab = enter();
+    upgrade(&lab, "isolation=channel");
+    lab.wait("the rack has switched", || lab.fabric(RACK[0])["imex"]["connected"] == json!([RACK[1]]));
+    lab.create(&hand_written("pair", 2, "Single").annotated(annotation::WAIT_FOR_PEERS, true));
+    let patient =
+        |node| on(node, with_claim(1, json!({"name": "imex", "resourceClaimTemplateName": "pair-channel"})));
+    lab.create(&pod("patient-0", &patient(RACK[0])));
+    let plugin = lab.component_on("plugin", RACK[0]);
+    let prepares = format!(r#"nvidia_dra_requests_inflight{{driver="{DRIVER}",operation="prepare"}}"#);
+    let is_waiting = || lab.metric(&plugin, &prepares) == Some(1.0);
+    lab.wait("its Prepare waits", is_waiting);
+    lab.create(&pod("quick", &on(RACK[0], indexed(0, 1))));
+    lab.running("quick", 1);
+    assert!(is_waiting() && lab.pods("patient")[0]["status"]["phase"] == "Pending");
+    lab.create(&pod("patient-1", &patient(RACK[1])));
+    lab.running("patient", 2);
 }
 
 #[test]

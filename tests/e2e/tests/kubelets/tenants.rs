@@ -1,7 +1,7 @@
 //! What tenants and components may not do.
 
 use cliquet_api::claims::claim_spec;
-use cliquet_api::names::{DIRECT_CLASS, label};
+use cliquet_api::names::{DIRECT_CLASS, DRIVER, label};
 use cliquet_api::resources::AllocationMode;
 
 use crate::*;
@@ -63,26 +63,38 @@ fn a_plugin_may_write_only_its_own_nodes_objects() {
         format!("https://{}:6443", std::fs::read_to_string(lab.state.join("api-address")).unwrap().trim()),
         lab.state.join("pki/ca.crt"),
     );
-    let rewrite = |node: &str| {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let login = [
-            "--kubeconfig=/dev/null",
-            "--server",
-            &server,
-            "--certificate-authority",
-            ca.to_str().unwrap(),
-            "--token",
-            token.trim(),
-        ];
-        let path = format!("/apis/cliquet.dev/v1alpha1/fabricnodes/{node}?dryRun=All");
-        std::fs::write(&file, lab.get("FabricNode", node).unwrap().to_string()).unwrap();
-        lab.try_run(
-            "kubectl",
-            &[&login[..], &["replace", "--raw", &path, "-f", file.path().to_str().unwrap()]].concat(),
-        )
+    let write = |verb: &str, object: &Value| {
+        let login = ["--kubeconfig=/dev/null", "--server", &server, "--token", token.trim()];
+        let file = lab.file_of(std::slice::from_ref(object));
+        let command =
+            [verb, "--dry-run=server", "-f", &file, "--certificate-authority", ca.to_str().unwrap()];
+        lab.try_run("kubectl", &[&login[..], &command].concat())
     };
-    assert!(rewrite("rack1-node2").unwrap_err().contains("only the objects of its own node"));
-    lab.wait("it may write its own", || rewrite("rack1-node1").is_ok());
+    let slice_of = |node: &str| {
+        let slice = lab.list("ResourceSlice").into_iter().find(|it| it["spec"]["nodeName"] == node);
+        object("resource.k8s.io/v1", "ResourceSlice", "").with(slice.unwrap())
+    };
+    let new_slice = |node, driver: &str| {
+        let spec = slice_of(node)["spec"].clone().with(json!({"driver": driver}));
+        object("resource.k8s.io/v1", "ResourceSlice", "new").with(json!({"spec": spec}))
+    };
+    let attempts = |node| {
+        [
+            ("replace", lab.get("FabricNode", node).unwrap()),
+            ("create", new_slice(node, DRIVER)),
+            ("replace", slice_of(node)),
+            ("delete", slice_of(node)),
+        ]
+    };
+    for (verb, object) in attempts("rack1-node2") {
+        let refusal = write(verb, &object).unwrap_err();
+        assert!(refusal.contains("only the objects of its own node"), "{refusal}");
+    }
+    let refusal = write("create", &new_slice("rack1-node1", "gpu.nvidia.com")).unwrap_err();
+    assert!(refusal.contains("only the slices of its own driver"), "{refusal}");
+    lab.wait("it may write its own", || {
+        attempts("rack1-node1").iter().all(|(verb, it)| write(verb, it).is_ok())
+    });
 }
 
 #[test]
