@@ -83,10 +83,22 @@ fn serves_one_domain(imex: &ImexStatus) -> bool {
     imex.state == ImexState::Ready && imex.domain != SHARED_DOMAIN
 }
 
+/// A node that has left, or gone over to its host's IMEX, gets no successor to wait for.
+fn needs_no_daemon(host: &Host) -> bool {
+    let is_host_managed = host.fabric.as_ref().is_some_and(|it| it.imex.host_managed);
+    host.node.is_none() || (is_host_managed && !host.residents.iter().any(|pod| pod.is_daemon()))
+}
+
 impl<'a> Round<'a> {
     /// Returns the cliques that must wait for a canary.
     pub fn replace_daemons(&mut self, cliques: &BTreeSet<String>, hosts: &BTreeSet<String>) -> Vec<String> {
         let cluster = self.cluster;
+        for ledger in cliques.iter().filter_map(|clique| cluster.ledger(clique)) {
+            let upgrades = ledger.spec.upgrading.iter();
+            for upgrade in upgrades.filter(|it| cluster.hosts.get(&it.node).is_none_or(needs_no_daemon)) {
+                self.draft(ledger).upgrading.retain(|other| other != upgrade);
+            }
+        }
         let Some(revision) = cluster.daemon_revision() else { return Vec::new() };
         let mut rollout = Rollout { cluster, revision, allowance: None, is_held_back: false };
         let mut postponed = Vec::new();
@@ -110,13 +122,13 @@ impl<'a> Round<'a> {
 
     fn finish_upgrades(&mut self, rollout: &Rollout<'a>, ledger: &'a Ledger) {
         for upgrade in &ledger.spec.upgrading {
-            let host = self.cluster.hosts.get(&upgrade.node).filter(|host| host.node.is_some());
+            let host = self.cluster.hosts.get(&upgrade.node).filter(|host| !needs_no_daemon(host));
             let pod = host.and_then(|host| rollout.daemon_on(host));
             // Only a successor proves that the old Pod has gone. A snapshot without it may just be older.
             let is_replaced = pod.is_some_and(|pod| {
                 pod.meta.uid != upgrade.pod_uid && pod.meta.version > upgrade.pod_version.parse().unwrap_or(0)
             });
-            if host.is_none() || is_replaced {
+            if is_replaced {
                 self.draft(ledger).upgrading.retain(|other| other != upgrade);
             } else if let Some(pod) =
                 pod.filter(|pod| pod.meta.uid == upgrade.pod_uid && !pod.meta.is_deleting)

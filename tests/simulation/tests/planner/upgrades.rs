@@ -86,3 +86,19 @@ fn an_outdated_daemon_that_cannot_start_is_replaced_although_a_pod_holds_its_nod
     world.create(daemon_revision(2));
     assert_eq!(recreate(&mut world, 2, &json!({})), 1);
 }
+
+#[test]
+fn a_node_that_goes_over_to_the_hosts_imex_waits_for_no_new_daemon() {
+    let mut world = with_daemons(&[2]);
+    let set_aside =
+        |world: &World| world.get(Kind::Clique, &clique_id(1)).unwrap()["spec"]["upgrading"].items().len();
+    world.create(daemon_revision(2));
+    world.wait(SECOND);
+    ["daemon-1", "daemon-2"].iter().for_each(|name| world.remove(Kind::ControllerRevision, name));
+    world.wait(SECOND);
+    assert_eq!(set_aside(&world), 2);
+    world.nodes.remove("rack1-node1");
+    world.patch(Kind::FabricNode, "rack1-node1", json!({"status": {"imex": {"host_managed": true}}}));
+    world.wait(SECOND);
+    assert_eq!(set_aside(&world), 1);
+}
