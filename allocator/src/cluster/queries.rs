@@ -135,11 +135,17 @@ impl Cluster {
         self.get(kind, key).is_some()
     }
 
-    /// The claims for a domain from its own namespace, each with every Pod that it is made or reserved for.
-    pub(crate) fn users<'a>(&'a self, domain: &'a Domain) -> impl Iterator<Item = (&'a Claim, &'a Pod)> {
+    /// The claims for a domain from its own namespace.
+    pub(crate) fn claims_for<'a>(&'a self, domain: &'a Domain) -> impl Iterator<Item = &'a Claim> {
         let namespace = &domain.meta.key.namespace;
         let keys = self.claims_by_domain.get(&domain.meta.uid).filter(move |key| key.namespace == *namespace);
-        keys.filter_map(|key| self.claim(&key.namespace, &key.name)).flat_map(move |claim| {
+        keys.filter_map(|key| self.claim(&key.namespace, &key.name))
+    }
+
+    /// Those claims, each with every Pod that it is made or reserved for.
+    pub(crate) fn users<'a>(&'a self, domain: &'a Domain) -> impl Iterator<Item = (&'a Claim, &'a Pod)> {
+        let namespace = &domain.meta.key.namespace;
+        self.claims_for(domain).flat_map(move |claim| {
             let named =
                 claim.consumers.iter().chain(claim.owner.iter().filter(|_| claim.consumers.is_empty()));
             let pods = named.filter_map(move |(name, uid)| {

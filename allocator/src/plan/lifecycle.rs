@@ -8,7 +8,7 @@ use cliquet_api::workloads::CONTROLLERS;
 use super::group::Group;
 use super::notices::Obstacle;
 use super::round::Round;
-use super::writes;
+use super::writes::{self, Write};
 use crate::model::{Domain, Key, Kind};
 
 /// An empty domain stays this long, so that a restarting job finds it again.
@@ -62,7 +62,10 @@ impl<'a> Round<'a> {
             && !has_template
             && group.memory.timers.has_held("closed", LAST_CALL)
         {
-            if !domain.meta.is_deleting {
+            let sweep = self.sweep_claims(domain);
+            if !sweep.is_empty() {
+                group.writes.extend(sweep);
+            } else if !domain.meta.is_deleting {
                 group.writes.push(writes::delete(
                     "delete the ComputeDomain",
                     Kind::ComputeDomain,
@@ -76,6 +79,17 @@ impl<'a> Round<'a> {
                 ));
             }
         }
+    }
+
+    /// Ends an unused domain's direct claims. Kubernetes overlooks those of a Pod that came and went while the
+    /// controller manager's watch was down, until they change or its back-off of up to 1,000 s ends.
+    fn sweep_claims(&self, domain: &Domain) -> Vec<Write> {
+        let direct = self.cluster.claims_for(domain).filter(|claim| claim.domain_name.is_some());
+        let writes = direct.filter_map(|claim| match claim.meta.is_deleting {
+            false => Some(writes::delete("delete the claim", Kind::ResourceClaim, &claim.meta)),
+            true => claim.is_allocated.then(|| writes::deallocate_claim(claim)),
+        });
+        writes.collect()
     }
 
     /// Whether a workload may still name a domain from `inject`. Whoever applies it would only put it back.

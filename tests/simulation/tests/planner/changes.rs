@@ -115,6 +115,24 @@ fn a_pod_that_arrives_at_any_moment_of_its_domains_removal_starts() {
 }
 
 #[test]
+fn invariant_8_claims_go_with_their_domain_though_kubernetes_never_saw_their_pods() {
+    let mut world = World::new(&[2]);
+    start(&mut world, group("g", 2));
+    let claims = Vec::from_iter(world.all(Kind::ResourceClaim).map(|claim| claim.name().to_owned()));
+    world.delete(Kind::ResourceClaim, &claims[0]);
+    for (pod, node) in world.running("g") {
+        let uid = world.get(Kind::Pod, &pod).unwrap()["metadata"]["uid"].text().to_owned();
+        world.unprepare(&node, &uid);
+        world.remove(Kind::Pod, &pod);
+    }
+    world.todo.retain(|(kind, _)| *kind != Kind::ResourceClaim);
+    world.wait(10 * SECOND);
+    assert_eq!(world.all(Kind::ResourceClaim).count(), 2);
+    world.wait(MINUTE);
+    assert_eq!([Kind::ResourceClaim, Kind::ComputeDomain].map(|kind| world.all(kind).count()), [0, 0]);
+}
+
+#[test]
 fn a_hand_written_domain_is_never_adopted_or_deleted() {
     let mut world = World::new(&[2]);
     let spec = json!({"spec": {"channel": {"resourceClaimTemplate": {"name": "mine"}}}});
