@@ -32,7 +32,7 @@ impl Files {
         let read = |uid: &str| anyhow::Ok(serde_json::from_slice(&fs::read(self.record_path(uid))?)?);
         let records = uids.into_iter().map(|uid| {
             let record = read(&uid)
-                .inspect_err(|error| error!(uid, %error, "a claim's record is damaged; its node stays held"));
+                .inspect_err(|error| error!(uid, %error, "a claim's record is damaged; its node stays held until it is mended"));
             (uid, record.ok())
         });
         Ok(records.collect())

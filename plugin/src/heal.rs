@@ -1,4 +1,4 @@
-//! Mends what kubelet will not: claims that it has lost track of, and the wait after a failed write.
+//! Mends what kubelet will not: claims that it has lost track of, damaged records, and the wait after a failed write.
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
@@ -17,7 +17,9 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use crate::cdi;
+use crate::kubelet::dra::Claim;
 use crate::node::Node;
+use crate::prepare::fetch;
 use crate::state::NodeState;
 
 const REHEARSE_EVERY: Duration = Duration::from_millis(500);
@@ -37,18 +39,44 @@ pub(crate) async fn await_writable_files(node: &Arc<Node>) {
 }
 
 /// A deleted claim proves nothing, as its containers may still run. One with no Pod and no process is over.
-pub(crate) async fn forget_vanished_claims(node: &Arc<Node>) {
+pub(crate) async fn look_after_claims(node: &Arc<Node>) {
     let mut suspects = BTreeSet::new();
     loop {
         if suspects.is_empty() {
             let _ = timeout(SWEEP_EVERY, node.until(NodeState::has_doubtful_claims)).await;
         }
         sleep(DOUBT_FOR).await;
+        if let Err(error) = mend_records(node).await {
+            warn!(error = format!("{error:#}"), "cannot look up the claims whose records are damaged");
+        }
         suspects = sweep(node, &suspects).await.unwrap_or_else(|error| {
             warn!(error = format!("{error:#}"), "cannot look for claims that have vanished");
             BTreeSet::new()
         });
     }
+}
+
+/// Kubelet repeats a Prepare only when it restarts, so a damaged record would last as long as its job.
+async fn mend_records(node: &Arc<Node>) -> Result<()> {
+    let damaged = node.read(NodeState::damaged_claims);
+    if damaged.is_empty() {
+        return Ok(());
+    }
+    for claim in claims_on_node(node).await?.into_iter().filter(|claim| damaged.contains(&claim.uid)) {
+        let (own, uid) = (node.clone(), claim.uid.clone());
+        let mend = async {
+            let (record, _) = timeout(DOUBT_FOR, fetch(node, &claim)).await??;
+            spawn_blocking(move || own.update(|state| state.mend(&own.files, &uid, &record))).await?
+        };
+        match mend.await {
+            Ok(true) => info!(uid = claim.uid, "wrote a damaged record anew"),
+            Ok(false) => {}
+            Err(error) => {
+                warn!(uid = claim.uid, error = format!("{error:#}"), "cannot mend a damaged record")
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Returns the claims that seem unused. It takes two sweeps to forget one, in case a container was just starting.
@@ -83,12 +111,16 @@ fn may_have_process(host_proc: &Path, uid: &str) -> bool {
 
 /// The uids of the claims of this node's Pods that have not finished.
 pub(crate) async fn claims_of_pods(node: &Node) -> Result<BTreeSet<String>> {
+    Ok(claims_on_node(node).await?.into_iter().map(|claim| claim.uid).collect())
+}
+
+async fn claims_on_node(node: &Node) -> Result<Vec<Claim>> {
     let fields = format!("spec.nodeName={},status.phase!=Succeeded,status.phase!=Failed", node.settings.node);
     let pods = node
         .limiter
         .call(Api::<Pod>::all(node.client.clone()).list(&ListParams::default().fields(&fields)))
         .await?;
-    let mut uids = BTreeSet::new();
+    let mut found = Vec::new();
     for pod in pods {
         let named = pod
             .spec
@@ -102,13 +134,12 @@ pub(crate) async fn claims_of_pods(node: &Node) -> Result<BTreeSet<String>> {
             .flat_map(|it| &it.resource_claim_statuses)
             .flatten()
             .map(|it| &it.resource_claim_name);
-        let claims =
-            Api::<ResourceClaim>::namespaced(node.client.clone(), &pod.namespace().unwrap_or_default());
+        let namespace = pod.namespace().unwrap_or_default();
+        let claims = Api::<ResourceClaim>::namespaced(node.client.clone(), &namespace);
         for name in named.chain(made).flatten().cloned().collect::<Vec<_>>() {
-            uids.extend(
-                node.limiter.call(claims.get_metadata_opt(&name)).await?.and_then(|claim| claim.metadata.uid),
-            );
+            let uid = node.limiter.call(claims.get_metadata_opt(&name)).await?.and_then(|it| it.metadata.uid);
+            found.extend(uid.map(|uid| Claim { namespace: namespace.clone(), name, uid }));
         }
     }
-    Ok(uids)
+    Ok(found)
 }

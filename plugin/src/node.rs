@@ -97,7 +97,7 @@ pub async fn run(settings: Settings) -> Result<()> {
             inputs::follow_ledger(&node),
             inputs::follow_imex(&node),
             heal::await_writable_files(&node),
-            heal::forget_vanished_claims(&node),
+            heal::look_after_claims(&node),
             publish::keep_fabric_node(&node),
             publish::keep_slice(&node),
         )

@@ -132,7 +132,10 @@ async fn insist<T, F: Future<Output = kube::Result<T>>>(
     }
 }
 
-async fn fetch(node: &Node, claim: &Claim) -> Result<(Record, Vec<ResourceClaimConsumerReference>)> {
+pub(crate) async fn fetch(
+    node: &Node,
+    claim: &Claim,
+) -> Result<(Record, Vec<ResourceClaimConsumerReference>)> {
     let claims = Api::<ResourceClaim>::namespaced(node.client.clone(), &claim.namespace);
     let found = insist(node, || claims.get(&claim.name)).await?;
     ensure!(found.metadata.uid.as_ref() == Some(&claim.uid), "it has been replaced by another of that name");

@@ -81,7 +81,7 @@ fn faults(status: &FabricNodeStatus, is_nvidias: bool) -> impl Iterator<Item = (
     };
     let damage = (!damaged.is_empty()).then(|| {
         let message = format!(
-            "the records of the claims {} cannot be read; the node stays held until they end",
+            "the records of the claims {} cannot be read; the node stays held until its plugin has written them anew, or they end",
             listed(damaged)
         );
         (Topic::Damage, Obstacle::new("RecordDamaged", message))

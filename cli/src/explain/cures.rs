@@ -110,7 +110,10 @@ pub const CURES: &[(&str, &str)] = &[
         "ImexFailed",
         "Run kubectl cliquet doctor, which tells a missing IMEX from one that is in the way or crashes.",
     ),
-    ("RecordDamaged", "Nothing. The node is free again once the Pods of those claims have ended."),
+    (
+        "RecordDamaged",
+        "Nothing. The plugin writes the records anew from their claims, or else forgets them once their Pods have ended.",
+    ),
 ];
 
 pub fn cure(reason: &str) -> Option<&'static str> {

@@ -73,14 +73,7 @@ impl NodeState {
             Verdict::Wait(reason) => return Outcome::Wait(reason),
             Verdict::Refuse(reason) => return Outcome::Refused(reason),
         };
-        let (boot_id, clique) = (self.boot_id.clone(), self.clique.clone());
-        let record = Record {
-            has_channel: channel.is_some(),
-            channel: channel.unwrap_or_default(),
-            boot_id,
-            clique,
-            ..claim.clone()
-        };
+        let record = self.record_of(claim, channel);
         // The record comes first and goes last, so that no crash leaves a channel that nothing accounts for.
         let saved = disk.save_record(&uid, &record).and_then(|()| {
             self.prepared.insert(uid.clone(), Some(record));
@@ -92,6 +85,34 @@ impl NodeState {
                 Outcome::Wait(self.prepare_error.insert(format!("cannot prepare claims: {error:#}")).clone())
             }
         }
+    }
+
+    fn record_of(&self, claim: &Record, channel: Option<u32>) -> Record {
+        Record {
+            has_channel: channel.is_some(),
+            channel: channel.unwrap_or_default(),
+            boot_id: self.boot_id.clone(),
+            clique: self.clique.clone(),
+            ..claim.clone()
+        }
+    }
+
+    /// The prepared claims whose record cannot be read.
+    pub fn damaged_claims(&self) -> Vec<String> {
+        self.prepared.iter().filter(|(_, record)| record.is_none()).map(|(uid, _)| uid.clone()).collect()
+    }
+
+    /// Writes a damaged record anew, if a repeated Prepare of the claim would, and says whether it did.
+    ///
+    /// Until then the claim may be of any domain, so the node can let none of them go.
+    pub fn mend(&mut self, mut disk: impl Disk, uid: &str, claim: &Record) -> Result<bool> {
+        let (Some(None), Verdict::Channel(channel)) = (self.prepared.get(uid), self.admit(uid, claim)) else {
+            return Ok(false);
+        };
+        let record = self.record_of(claim, Some(channel));
+        disk.save_record(uid, &record)?;
+        self.prepared.insert(uid.to_owned(), Some(record));
+        Ok(true)
     }
 
     /// Notes that a Prepare has run out of time, so that its Pod is woken once it could succeed.

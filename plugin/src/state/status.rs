@@ -73,7 +73,6 @@ impl NodeState {
         let sharing =
             self.channel_records().filter(|it| self.listing(it).is_none()).map(|it| it.domain.as_str());
         let unlisted: BTreeSet<_> = own.chain(sharing).map(str::to_owned).collect();
-        let damaged = self.prepared.iter().filter(|(_, record)| record.is_none());
         let (fabric, imex) = (self.fabric.clone().unwrap_or_default(), self.imex_status());
         let unwell = (fabric.state != FabricState::Healthy).then(|| fabric.reason.clone());
         let has_no_imex = matches!(imex.state, ImexState::Failed | ImexState::Unknown);
@@ -103,7 +102,7 @@ impl NodeState {
                 .values()
                 .min_by_key(|claim| claim.is_daemon)
                 .map(|claim| InheritedDomain { uid: claim.domain.clone(), in_use: !claim.is_daemon }),
-            damaged: damaged.map(|(uid, _)| uid.clone()).collect(),
+            damaged: self.damaged_claims(),
             unblocked_at: self.unblocked_at.map(stored),
         }
     }

@@ -1,9 +1,11 @@
 use cliquet_api::resources::SHARED_DOMAIN;
 use cliquet_daemon::protocol::Health;
+use cliquet_service::driver::DriverRoot;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::disk::Files;
 
 fn ledger(domain: &str, slot: u32, leaving: Option<&str>) -> Option<CliqueSpec> {
     let member =
@@ -104,6 +106,23 @@ fn a_damaged_record_keeps_imex_and_the_node() {
     state.change(|state| state.ledger = ledger("b", 0, None));
     assert!(matches!(state.admit("y", &claim("b")), Verdict::Wait(_)));
     assert_eq!((state.status().unlisted, state.request), (vec!["a".to_owned()], request));
+}
+
+#[test]
+fn invariant_5_a_damaged_record_is_mended_only_while_prepared_and_for_a_domain_that_has_the_node() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = || folder.path().to_owned();
+    let files = Files { records: at(), specs: at(), driver: DriverRoot(at()) };
+    let mut state = NodeState::serving("a");
+    let [kept, ended] = [1, 2].map(|it| format!("00000000-0000-4000-8000-{it:012}"));
+    state.prepared.extend([(kept.clone(), None), (ended.clone(), None)]);
+    state.unprepare(&files, &ended).unwrap();
+    let stranger = Record { namespace: "other".into(), ..claim("a") };
+    let tries = [(&ended, claim("a")), (&kept, claim("b")), (&kept, stranger), (&kept, claim("a"))];
+    let mended = tries.map(|(uid, claim)| state.mend(&files, uid, &claim).unwrap());
+    assert_eq!(mended, [false, false, false, true]);
+    let record = Record { has_channel: true, clique: "c.1".into(), ..claim("a") };
+    assert_eq!((files.load().unwrap(), state.status().damaged), ([(kept, Some(record))].into(), vec![]));
 }
 
 #[test]

@@ -47,10 +47,11 @@ fn d3_a_damaged_record_raises_an_event_and_its_channel_is_not_given_away() {
     lab.told("Node", node, &format!("the records of the claims {} cannot be read", uid(&claim)));
     lab.create(&pod("next", &on(node, indexed(1, 1))));
     lab.told("Pod", "next", "needs 1 node");
-    assert_eq!(lab.imex_pid(node), pid);
+    lab.wait("the record is mended", || lab.fabric(node)["damaged"] == json!([]));
+    lab.in_node(node, &format!("grep -q {} {RECORDS}/{}.json", claim.name(), uid(&claim)));
+    assert!(lab.imex_pid(node) == pid && lab.pods("next")[0]["spec"]["nodeName"].is_null());
     lab.delete("Pod", "p");
     lab.running("next", 1);
-    assert_eq!(lab.fabric(node)["damaged"], json!([]));
 }
 
 #[test]

@@ -113,6 +113,8 @@ impl Schedule {
         for (node, sandbox) in self.nodes.iter().flat_map(|node| running(node).map(move |it| (node, it))) {
             let (name, seat) =
                 (&node.name, &node.imex.process.as_ref().expect("invariant 9: IMEX is not back").seat);
+            let record = node.files.records.get(&sandbox.claim_uid);
+            assert!(matches!(record, Some(Some(_))), "invariant 9: {name} has a damaged record");
             let members = self.ledgers[&node.clique()].1.imex_of(name).expect("it is listed").0.active();
             let peers: BTreeSet<_> =
                 members.map(|member| member.slot).filter(|slot| *slot != seat.slot).collect();

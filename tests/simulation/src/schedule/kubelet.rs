@@ -185,16 +185,18 @@ impl Node {
         );
     }
 
-    /// The plugin's look for claims that have vanished, and for a disk that has been mended.
+    /// The plugin's look for claims that have vanished, for damaged records, and for a disk that has been mended.
     pub fn heal(&mut self, now: Timestamp) {
         let Some(state) = self.plugin.as_ref().map(|plugin| &plugin.state) else { return };
         let (claims, mark) = state.prepared_claims();
         let (has_doubts, is_mended) =
             (state.has_doubtful_claims(), state.prepare_error.is_some() && self.files.writes_left.is_none());
         for (uid, _) in claims.into_iter().filter(|_| has_doubts) {
-            if !self.sandboxes.values().any(|sandbox| sandbox.claim_uid == uid) {
-                self.update(now, |state, files| state.forget(files, &uid, mark));
-            }
+            let claim = self.sandboxes.values().find(|it| it.claim_uid == uid).map(|it| it.claim.clone());
+            self.update(now, |state, files| match &claim {
+                Some(claim) => state.mend(files, &uid, claim),
+                None => state.forget(files, &uid, mark),
+            });
         }
         is_mended.then(|| self.update(now, |state, _| state.prepare_error = None));
     }
