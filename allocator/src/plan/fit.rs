@@ -205,8 +205,11 @@ impl<'r, 'a> Packing<'r, 'a> {
         }
         let is_reserved = |mark: &Mark| match mark.purpose {
             Purpose::Seat if host.is_shared() && self.is_placed && host.is_held_by(self.uid) => false,
-            // What its Pods leave of a shared node is open again once they have come.
-            Purpose::Seat => !host.is_shared() || matches!(outlook, Outlook::Now),
+            Purpose::Seat if !host.is_shared() || matches!(outlook, Outlook::Now) => true,
+            // What its Pods leave of a shared node is open again once they have come, if they are coming.
+            Purpose::Seat => {
+                host.holders.iter().any(|it| it.uid == mark.uid && it.is_exclusive && !is_gone(it))
+            }
             Purpose::Awaited => true,
             Purpose::Saved => !self.is_placed,
         };

@@ -37,8 +37,11 @@ const EVICTION_LIMIT: Duration = Duration::from_secs(30);
 impl<'a> Round<'a> {
     pub fn place(&mut self, group: &mut Group<'a>) {
         let Some(domain) = group.domain else { return };
-        let is_still_stuck =
-            |host: &Host| host.has_terminating || host.holders.iter().any(|holder| holder.is_leaving);
+        let is_still_stuck = |host: &Host| {
+            host.has_terminating
+                || host.holders.iter().any(|holder| holder.is_leaving)
+                || self.lacks_channel(host, &domain.meta.uid)
+        };
         group.memory.shunned.retain(|node, (why, _)| {
             *why != Shunned::Stuck || self.cluster.hosts.get(node).is_some_and(is_still_stuck)
         });
@@ -155,16 +158,25 @@ impl<'a> Round<'a> {
     fn shun_if_stuck(&self, group: &mut Group, host: &Host) {
         let mut deadlines = host.residents.iter().filter_map(|pod| pod.ends_by);
         let is_anothers = host.rivals(group.uid()).next().is_some();
+        let lacks_channel = self.lacks_channel(host, group.uid());
         let timers = &mut group.memory.timers;
         let is_stuck = match host.has_terminating {
             true => deadlines.any(|deadline| timers.has_passed(deadline + STUCK_AFTER)),
             false => is_anothers && timers.has_held(&format!("awaiting {}", host.name), STUCK_AFTER),
         };
-        if is_stuck {
+        // A channel is the whole clique's, so no other node there would do better.
+        let is_channel_stuck = lacks_channel
+            && timers.has_held(&format!("awaiting a channel in {}", host.clique()), STUCK_AFTER);
+        let clique = is_channel_stuck.then(|| self.cluster.hosts.in_clique(host.clique()));
+        for host in clique.into_iter().flatten().chain(is_stuck.then_some(host)) {
             group.memory.shun(host, Shunned::Stuck, self.now);
             // Nothing in the cluster will change to bring the next plan about.
             group.memory.timers.has_passed(self.now + SETTLE);
         }
+    }
+
+    fn lacks_channel(&self, host: &Host, uid: &str) -> bool {
+        !self.has_channel_for(host, uid, |_| false)
     }
 
     fn hold_up_all(&mut self, group: &mut Group<'a>, obstacle: &Obstacle) {

@@ -250,6 +250,39 @@ fn a_channel_that_a_dead_node_holds_is_not_waited_for() {
 }
 
 #[test]
+fn a_channel_that_a_live_node_does_not_let_go_is_waited_for_only_a_minute() {
+    let mut world = sharing(&[4]);
+    (1..=4).for_each(|node| limit_channels(&mut world, &node_name(1, node), 2));
+    start(&mut world, small("a", 1, 4));
+    let ghost = world.get(Kind::Pod, "a-0").unwrap().clone();
+    world.remove(Kind::Pod, "a-0");
+    occupy(&mut world, ghost["spec"]["nodeName"].text(), 4);
+    start(&mut world, small("b", 1, 4));
+    world.wait(MINUTE / 2);
+    assert!(world.leader.why("b-0").starts_with("RoomComing"), "{}", world.leader.why("b-0"));
+    world.wait(MINUTE);
+    assert!(world.leader.why("b-0").starts_with("NoChannel"), "{}", world.leader.why("b-0"));
+    assert_eq!(world.tainted(), [""; 0]);
+    world.unprepare(ghost["spec"]["nodeName"].text(), ghost["metadata"]["uid"].text());
+    world.wait(SECOND);
+    assert_eq!(world.running("b").len(), 1);
+}
+
+#[test]
+fn a_restarting_group_is_not_promised_a_node_on_which_another_keeps_room() {
+    let mut world = sharing(&[1]);
+    ["a", "b"].iter().for_each(|name| start(&mut world, small(name, 2, 1)));
+    ["a-1", "b-0", "b-1"].iter().for_each(|pod| world.delete(Kind::Pod, pod));
+    pods_of(&small("b", 2, 1)).into_iter().for_each(|pod| {
+        world.remove(Kind::Pod, pod.name());
+        world.create(pod);
+    });
+    world.wait(10 * SECOND);
+    let why = world.leader.why("b-0");
+    assert!(why.starts_with("NoRoom") && world.running("b").is_empty(), "{why}");
+}
+
+#[test]
 fn a_pod_that_the_scheduler_placed_waits_for_a_channel_and_is_not_evicted() {
     let mut world = sharing(&[1]);
     world.create(hand_written("all", 0, "All"));
