@@ -55,7 +55,11 @@ impl<'a> Round<'a> {
         let chosen = domain.choice.as_ref().map(|(clique, _)| clique.as_str());
         let ours =
             group.anchors.iter().filter(|it| it.chooser == Chooser::Allocator && !it.pod.meta.is_deleting);
-        let hosts: Vec<_> = ours.filter_map(|anchor| self.cluster.hosts.get(anchor.node)).collect();
+        let host_of = |anchor: &Anchor| self.cluster.hosts.get(anchor.node);
+        let hosts: Vec<_> = ours.clone().filter_map(host_of).collect();
+        // A Pod that runs is not given up for a choice that has come to nothing.
+        let started = ours.filter(|anchor| anchor.pod.started.is_some()).filter_map(host_of);
+        let running = started.map(Host::clique).find(|clique| !clique.is_empty());
         // The ledger still knows the clique of a node whose plugin is silent.
         let holders = hosts
             .iter()
@@ -63,8 +67,12 @@ impl<'a> Round<'a> {
             .filter(|it| it.uid == domain.meta.uid && !it.is_leaving);
         let held: Vec<_> = holders.map(|holder| holder.clique.as_str()).collect();
         let any = hosts.iter().map(|host| host.clique()).find(|clique| !clique.is_empty());
-        group.home =
-            chosen.filter(|clique| held.contains(clique)).or(held.first().copied()).or(chosen).or(any);
+        group.home = chosen
+            .filter(|clique| held.contains(clique))
+            .or(held.first().copied())
+            .or(running)
+            .or(chosen)
+            .or(any);
         group.is_placed = !held.is_empty() || hosts.iter().any(|host| Some(host.clique()) == group.home);
     }
 

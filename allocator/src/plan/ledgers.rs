@@ -101,10 +101,7 @@ impl<'a> Round<'a> {
                 self.draft(old).fence = old.spec.fence.wrapping_add(1);
                 return false;
             }
-            let mut members = old.spec.domain(&domain.meta.uid).into_iter().flat_map(LedgerDomain::active);
-            if !is_same
-                && members.any(|member| !group.anchors.iter().any(|anchor| anchor.node == member.node))
-            {
+            if !is_same && !may_leave(group, domain, old) {
                 return false;
             }
         }
@@ -222,6 +219,29 @@ impl<'a> Round<'a> {
             conditions: vec![PlainCondition::unless("Ready", (!sick.is_empty()).then(|| listed(sick)))],
         }
     }
+}
+
+/// Whether a group may choose another clique than that of this ledger.
+///
+/// While a node there has not let go, a Pod that we see waiting may be running on it: the answer to its release may be
+/// lost, and its watch late. So each is marked first, which fails if it has changed, and voids a release on its way.
+fn may_leave(group: &mut Group, domain: &Domain, old: &Ledger) -> bool {
+    let Some(entry) = old.spec.domain(&domain.meta.uid) else { return true };
+    if entry.active().any(|member| !group.anchors.iter().any(|anchor| anchor.node == member.node)) {
+        return false;
+    }
+    let mark = departure_mark(domain);
+    let unmarked = group.waiting.iter().filter(|member| member.pod.woken_for.as_ref() != Some(&mark));
+    let marks: Vec<_> = unmarked.map(|member| writes::wake_pod(member.pod, &mark)).collect();
+    let is_confirmed = marks.is_empty();
+    group.writes.retain(|write| !marks.contains(write));
+    group.writes.extend(marks);
+    is_confirmed
+}
+
+/// It is good for one choice of a clique only.
+pub(super) fn departure_mark(domain: &Domain) -> String {
+    domain.choice.as_ref().map(|(clique, version)| format!("leaving {clique} {version}")).unwrap_or_default()
 }
 
 /// A node's entry in an IMEX domain, with a free slot.

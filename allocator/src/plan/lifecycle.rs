@@ -6,6 +6,7 @@ use cliquet_api::names::{DOMAIN_FINALIZER, annotation};
 use cliquet_api::workloads::CONTROLLERS;
 
 use super::group::Group;
+use super::ledgers::departure_mark;
 use super::notices::Obstacle;
 use super::round::Round;
 use super::writes::{self, Write};
@@ -132,10 +133,12 @@ impl<'a> Round<'a> {
             group.memory.is_waiting = true;
         } else {
             // The controller manager backs off for up to 1,000 s from a Pod whose template was missing.
+            // A Pod whose group is moving keeps its mark, and is woken afterwards.
+            let causes = [template.meta.uid.clone(), departure_mark(domain)];
             let late = self
                 .cluster
                 .awaiting_template(&key)
-                .filter(|pod| pod.woken_for.as_ref() != Some(&template.meta.uid));
+                .filter(|pod| pod.woken_for.as_ref().is_none_or(|cause| !causes.contains(cause)));
             for pod in late.filter(|pod| !pod.meta.is_deleting) {
                 if group.memory.timers.has_held(&format!("claimless {}", pod.meta.uid), WAKE_AFTER) {
                     group.writes.push(writes::wake_pod(pod, &template.meta.uid));

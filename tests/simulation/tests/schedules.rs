@@ -51,7 +51,7 @@ fn invariants_1_to_10_hold_in_every_schedule() {
 
 #[test]
 fn seeds_that_once_found_a_bug_pass() {
-    assert_eq!([256, 8639].map(|seed| failure(seed, None)), [None, None]);
+    assert_eq!([256, 8639, 54968, 72466, 73155, 89561].map(|seed| failure(seed, None)), [const { None }; 6]);
 }
 
 #[test]

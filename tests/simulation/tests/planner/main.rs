@@ -9,6 +9,7 @@ mod peers;
 mod queue;
 mod shortcuts;
 mod sizes;
+mod stale;
 mod upgrades;
 
 use std::collections::BTreeSet;
