@@ -7,7 +7,7 @@ use cliquet_api::names::DRIVER;
 use cliquet_api::resources::{AllocationMode, DEFAULT_CHANNEL_COUNT};
 use cliquet_service::driver::DriverRoot;
 use cliquet_service::files::{remove_durably, write_durably};
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// The character device, and its folder in `/dev`.
 pub(crate) const CHANNELS: &str = "nvidia-caps-imex-channels";
@@ -32,6 +32,12 @@ pub(crate) fn nvidia_path(folder: &Path, claim_uid: &str) -> PathBuf {
 /// A mount that every container with the claim has, and that none without privileges can remove.
 pub(crate) fn marker(claim_uid: &str) -> String {
     format!("/dev/cliquet-claim-{claim_uid}")
+}
+
+/// The first channel in a claim's file, if that can be read.
+pub(crate) fn channel_of(folder: &Path, claim_uid: &str) -> Option<u32> {
+    let spec: Value = serde_json::from_slice(&std::fs::read(path(folder, claim_uid)).ok()?).ok()?;
+    spec.pointer("/devices/0/containerEdits/deviceNodes/0/minor")?.as_u64()?.try_into().ok()
 }
 
 /// Writes the file and returns its CDI id. The major is read every time, since a reboot can change it.

@@ -84,6 +84,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_channel_of_a_claim_is_read_back_from_its_cdi_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let (at, devices) = (folder.path(), format!("Character devices:\n240 {}\n", cdi::CHANNELS));
+        fs::create_dir(at.join("proc")).and_then(|()| fs::write(at.join("proc/devices"), devices)).unwrap();
+        cdi::write(at, &DriverRoot(at.into()), "x", AllocationMode::Single, 7).unwrap();
+        assert_eq!(["x", "y"].map(|uid| cdi::channel_of(at, uid)), [Some(7), None]);
+    }
+
+    #[test]
     fn d3_format_1_opens_with_unknown_fields_and_beside_damaged_and_lost_records() {
         let folder = tempfile::tempdir().unwrap();
         let at = |name| folder.path().join(name);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use cliquet_service::backoff::Backoff;
 use cliquet_service::files::processes;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::ResourceClaim;
@@ -38,35 +39,29 @@ pub(crate) async fn await_writable_files(node: &Arc<Node>) {
     }
 }
 
-/// A deleted claim proves nothing, as its containers may still run. One with no Pod and no process is over.
-pub(crate) async fn look_after_claims(node: &Arc<Node>) {
-    let mut suspects = BTreeSet::new();
+/// Kubelet repeats a Prepare only when it restarts, so a damaged record would last as long as its job.
+pub(crate) async fn mend_damaged_records(node: &Arc<Node>) {
+    let mut backoff = Backoff::new(DOUBT_FOR, Duration::from_secs(60));
     loop {
-        if suspects.is_empty() {
-            let _ = timeout(SWEEP_EVERY, node.until(NodeState::has_doubtful_claims)).await;
-        }
-        sleep(DOUBT_FOR).await;
+        node.until(|state| !state.damaged_claims().is_empty()).await;
+        sleep(backoff.delay()).await;
         if let Err(error) = mend_records(node).await {
             warn!(error = format!("{error:#}"), "cannot look up the claims whose records are damaged");
         }
-        suspects = sweep(node, &suspects).await.unwrap_or_else(|error| {
-            warn!(error = format!("{error:#}"), "cannot look for claims that have vanished");
-            BTreeSet::new()
-        });
     }
 }
 
-/// Kubelet repeats a Prepare only when it restarts, so a damaged record would last as long as its job.
 async fn mend_records(node: &Arc<Node>) -> Result<()> {
     let damaged = node.read(NodeState::damaged_claims);
-    if damaged.is_empty() {
-        return Ok(());
-    }
     for claim in claims_on_node(node).await?.into_iter().filter(|claim| damaged.contains(&claim.uid)) {
         let (own, uid) = (node.clone(), claim.uid.clone());
         let mend = async {
             let (record, _) = timeout(DOUBT_FOR, fetch(node, &claim)).await??;
-            spawn_blocking(move || own.update(|state| state.mend(&own.files, &uid, &record))).await?
+            let write = move || {
+                let given = cdi::channel_of(&own.files.specs, &uid);
+                own.update(|state| state.mend(&own.files, &uid, &record, given))
+            };
+            spawn_blocking(write).await?
         };
         match mend.await {
             Ok(true) => info!(uid = claim.uid, "wrote a damaged record anew"),
@@ -77,6 +72,21 @@ async fn mend_records(node: &Arc<Node>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A deleted claim proves nothing, as its containers may still run. One with no Pod and no process is over.
+pub(crate) async fn forget_vanished_claims(node: &Arc<Node>) {
+    let mut suspects = BTreeSet::new();
+    loop {
+        if suspects.is_empty() {
+            let _ = timeout(SWEEP_EVERY, node.until(NodeState::has_doubtful_claims)).await;
+        }
+        sleep(DOUBT_FOR).await;
+        suspects = sweep(node, &suspects).await.unwrap_or_else(|error| {
+            warn!(error = format!("{error:#}"), "cannot look for claims that have vanished");
+            BTreeSet::new()
+        });
+    }
 }
 
 /// Returns the claims that seem unused. It takes two sweeps to forget one, in case a container was just starting.

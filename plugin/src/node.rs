@@ -97,7 +97,8 @@ pub async fn run(settings: Settings) -> Result<()> {
             inputs::follow_ledger(&node),
             inputs::follow_imex(&node),
             heal::await_writable_files(&node),
-            heal::look_after_claims(&node),
+            heal::forget_vanished_claims(&node),
+            heal::mend_damaged_records(&node),
             publish::keep_fabric_node(&node),
             publish::keep_slice(&node),
         )

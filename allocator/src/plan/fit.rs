@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use cliquet_api::names::RESERVED_TAINT;
-use cliquet_api::resources::{LedgerDomain, LedgerMember};
+use cliquet_api::resources::LedgerDomain;
 use k8s_openapi::api::core::v1::NodeSelector;
 
 use super::group::{Group, Member, Shunned};
@@ -141,6 +141,7 @@ pub(super) struct Packing<'r, 'a> {
     uid: &'a str,
     is_placed: bool,
     shunned: Vec<(HostId, Shunned)>,
+    stuck_channels: Vec<(String, String)>,
     pub seats: Vec<(&'r Need<'a>, &'a Host)>,
 }
 
@@ -156,6 +157,7 @@ impl<'r, 'a> Packing<'r, 'a> {
             uid: group.uid(),
             is_placed: group.is_placed,
             shunned: shunned.collect(),
+            stuck_channels: group.memory.stuck_channels.iter().cloned().collect(),
             seats: Vec::new(),
         }
     }
@@ -190,13 +192,11 @@ impl<'r, 'a> Packing<'r, 'a> {
         if host.rivals(self.uid).any(|holder| !is_gone(holder)) {
             return Err(IN_USE);
         }
-        let is_letting_go = |it: &LedgerMember| {
-            it.leaving.is_some() && self.round.cluster.hosts.get(&it.node).is_some_and(Host::is_up)
-        };
+        let is_stuck = |uid: &str| self.stuck_channels.iter().any(|it| it.0 == host.clique() && it.1 == uid);
         let has_left = |entry: &LedgerDomain| match outlook {
             Outlook::Now => false,
             Outlook::After(victims) => {
-                victims.contains(entry.uid.as_str()) || entry.members.iter().all(is_letting_go)
+                victims.contains(entry.uid.as_str()) || (self.round.is_ending(entry) && !is_stuck(&entry.uid))
             }
             Outlook::Drained | Outlook::Ideal => true,
         };

@@ -29,6 +29,8 @@ pub(super) struct Memory {
     pub draining: Option<String>,
     /// Nodes that have let it down, and until when to pass them over.
     pub shunned: BTreeMap<String, (Shunned, Timestamp)>,
+    /// The cliques and uids of the domains whose channels should have come free long ago.
+    pub stuck_channels: BTreeSet<(String, String)>,
     pub eviction: Option<preempt::Eviction>,
     pub dead_end: Option<DeadEnd>,
     /// Whether it keeps room on a shared node for Pods to come, which every plan must then count.

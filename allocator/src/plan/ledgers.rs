@@ -231,8 +231,9 @@ fn may_leave(group: &mut Group, domain: &Domain, old: &Ledger) -> bool {
         return false;
     }
     let mark = departure_mark(domain);
-    let unmarked = group.waiting.iter().filter(|member| member.pod.woken_for.as_ref() != Some(&mark));
-    let marks: Vec<_> = unmarked.map(|member| writes::wake_pod(member.pod, &mark)).collect();
+    let unmarked =
+        group.counted.iter().filter(|it| it.pod.is_gated() && it.pod.woken_for.as_ref() != Some(&mark));
+    let marks: Vec<_> = unmarked.map(|member| writes::mark_pod(member.pod, &mark)).collect();
     let is_confirmed = marks.is_empty();
     group.writes.retain(|write| !marks.contains(write));
     group.writes.extend(marks);

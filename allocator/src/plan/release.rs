@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::group::{Anchor, Chooser, Group, Member, Shunned};
+use super::ledgers::departure_mark;
 use super::notices::{Notice, Obstacle, placed};
 use super::nvidia::MIGRATING;
 use super::round::{Arrival, Mark, Purpose, Round};
@@ -106,6 +107,10 @@ impl<'a> Round<'a> {
             (None, ClaimSource::Named(_)) => {}
             _ if enrolment.gate.is_none() && enrolment.released_to.is_some() => {}
             _ if is_barred && enrolment.gate.is_some() => group.memory.is_waiting = true,
+            // Its group stays after all, and the mark must not vouch for a later move.
+            _ if pod.is_gated() && pod.woken_for.as_ref().is_some_and(|it| *it == departure_mark(domain)) => {
+                group.writes.push(writes::mark_pod(pod, "staying"))
+            }
             _ => {
                 group.writes.push(writes::release_pod(pod, enrolment, domain, host));
                 self.plan.notices.push(released(pod, host));

@@ -258,6 +258,11 @@ pub(super) fn wake_pod(pod: &Pod, cause: &str) -> Write {
     edit("wake the Pod", Kind::Pod, &pod.meta, vec![annotate(pod, annotation::WOKEN, cause)])
 }
 
+/// It has a purpose of its own, since failed writes back off by purpose.
+pub(super) fn mark_pod(pod: &Pod, mark: &str) -> Write {
+    Write { purpose: "mark the Pod", ..wake_pod(pod, mark) }
+}
+
 pub(super) fn evict(pod: &Pod) -> Write {
     write("evict the Pod", Kind::Pod, &pod.meta.key, Action::Evict(pod.meta.uid.clone()))
 }

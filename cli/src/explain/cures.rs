@@ -44,7 +44,7 @@ pub const CURES: &[(&str, &str)] = &[
     ),
     (
         "RoomComing",
-        "Nothing, unless it lasts: its nodes are chosen, and Pods on them are ending. One that is a minute late is no longer waited for.",
+        "Nothing, unless it lasts: its nodes are chosen, and Pods on them are ending. A node or a channel that is a minute late is no longer waited for.",
     ),
     ("Preempting", "Nothing. It starts once the evicted Pods have ended."),
     ("Backlog", "Nothing, or raise allocator.writesPerSecond."),

@@ -104,11 +104,20 @@ impl NodeState {
 
     /// Writes a damaged record anew, if a repeated Prepare of the claim would, and says whether it did.
     ///
-    /// Until then the claim may be of any domain, so the node can let none of them go.
-    pub fn mend(&mut self, mut disk: impl Disk, uid: &str, claim: &Record) -> Result<bool> {
+    /// Until then the claim may be of any domain, so the node can let none of them go. `given` is the channel in its
+    /// CDI file, which a ledger that was rebuilt meanwhile does not know.
+    pub fn mend(
+        &mut self,
+        mut disk: impl Disk,
+        uid: &str,
+        claim: &Record,
+        given: Option<u32>,
+    ) -> Result<bool> {
         let (Some(None), Verdict::Channel(channel)) = (self.prepared.get(uid), self.admit(uid, claim)) else {
             return Ok(false);
         };
+        let given = given.unwrap_or(channel);
+        ensure!(given == channel, "its containers have channel {given}, and the ledger says {channel}");
         let record = self.record_of(claim, Some(channel));
         disk.save_record(uid, &record)?;
         self.prepared.insert(uid.to_owned(), Some(record));

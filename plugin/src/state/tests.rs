@@ -119,7 +119,8 @@ fn invariant_5_a_damaged_record_is_mended_only_while_prepared_and_for_a_domain_t
     state.unprepare(&files, &ended).unwrap();
     let stranger = Record { namespace: "other".into(), ..claim("a") };
     let tries = [(&ended, claim("a")), (&kept, claim("b")), (&kept, stranger), (&kept, claim("a"))];
-    let mended = tries.map(|(uid, claim)| state.mend(&files, uid, &claim).unwrap());
+    assert!(state.mend(&files, &kept, &claim("a"), Some(2)).is_err());
+    let mended = tries.map(|(uid, claim)| state.mend(&files, uid, &claim, Some(0)).unwrap());
     assert_eq!(mended, [false, false, false, true]);
     let record = Record { has_channel: true, clique: "c.1".into(), ..claim("a") };
     assert_eq!((files.load().unwrap(), state.status().damaged), ([(kept, Some(record))].into(), vec![]));

@@ -2,6 +2,7 @@
 
 mod dead_end;
 mod decide;
+mod overdue;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -12,13 +13,13 @@ use cliquet_api::names::annotation;
 pub(super) use self::dead_end::DeadEnd;
 use self::decide::{Decision, Seat, Standing};
 use super::fit::Need;
-use super::group::{Chooser, Group, Member, Shunned};
+use super::group::{Chooser, Group, Member};
 use super::notices::{Obstacle, counted};
 use super::preempt::{Eviction, Unit};
 use super::round::{Arrival, Mark, Purpose, Round};
 use super::sizing::{Size, size};
 use super::{Topic, writes};
-use crate::cluster::{Host, HostId};
+use crate::cluster::HostId;
 use crate::model::{ClaimSource, Domain, Kind};
 
 /// The owners of one group are created one after another, and Helm takes longer over it than kubectl.
@@ -29,22 +30,13 @@ const QUIET: Duration = Duration::from_secs(2);
 const QUIET_LIMIT: Duration = Duration::from_secs(10);
 /// How long a controller gets to replace a Pod, before one that has waited longer may have its node.
 const REPLACEMENT_GRACE: Duration = Duration::from_secs(30);
-/// How long after a Pod should have ended, or a node have been let go, that is no longer expected.
-const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// Evictions that have not happened by now are decided afresh.
 const EVICTION_LIMIT: Duration = Duration::from_secs(30);
 
 impl<'a> Round<'a> {
     pub fn place(&mut self, group: &mut Group<'a>) {
         let Some(domain) = group.domain else { return };
-        let is_still_stuck = |host: &Host| {
-            host.has_terminating
-                || host.holders.iter().any(|holder| holder.is_leaving)
-                || self.lacks_channel(host, &domain.meta.uid)
-        };
-        group.memory.shunned.retain(|node, (why, _)| {
-            *why != Shunned::Stuck || self.cluster.hosts.get(node).is_some_and(is_still_stuck)
-        });
+        self.forget_what_came_free(group);
         let has_own = group.anchors.iter().any(|anchor| anchor.chooser == Chooser::Allocator);
         let emptying = self.emptying_hosts(group);
         // On a shared node, the room of a missing Pod is at stake even beside one that runs.
@@ -154,31 +146,6 @@ impl<'a> Round<'a> {
         }
     }
 
-    /// A node that should have come free must not keep the others that wait with it idle for ever.
-    fn shun_if_stuck(&self, group: &mut Group, host: &Host) {
-        let mut deadlines = host.residents.iter().filter_map(|pod| pod.ends_by);
-        let is_anothers = host.rivals(group.uid()).next().is_some();
-        let lacks_channel = self.lacks_channel(host, group.uid());
-        let timers = &mut group.memory.timers;
-        let is_stuck = match host.has_terminating {
-            true => deadlines.any(|deadline| timers.has_passed(deadline + STUCK_AFTER)),
-            false => is_anothers && timers.has_held(&format!("awaiting {}", host.name), STUCK_AFTER),
-        };
-        // A channel is the whole clique's, so no other node there would do better.
-        let is_channel_stuck = lacks_channel
-            && timers.has_held(&format!("awaiting a channel in {}", host.clique()), STUCK_AFTER);
-        let clique = is_channel_stuck.then(|| self.cluster.hosts.in_clique(host.clique()));
-        for host in clique.into_iter().flatten().chain(is_stuck.then_some(host)) {
-            group.memory.shun(host, Shunned::Stuck, self.now);
-            // Nothing in the cluster will change to bring the next plan about.
-            group.memory.timers.has_passed(self.now + SETTLE);
-        }
-    }
-
-    fn lacks_channel(&self, host: &Host, uid: &str) -> bool {
-        !self.has_channel_for(host, uid, |_| false)
-    }
-
     fn hold_up_all(&mut self, group: &mut Group<'a>, obstacle: &Obstacle) {
         group.waiting.clone().iter().for_each(|member| self.hold_up(group, member.pod, obstacle));
     }
@@ -210,7 +177,7 @@ impl<'a> Round<'a> {
             seats.iter().filter(|it| it.member.is_none() && it.host.is_shared()).map(|it| it.host.id),
         );
         group.releasing.extend(seats.iter().filter(|seat| seat.member.is_some()).map(|seat| seat.host.id));
-        awaited.iter().filter(|_| draining.is_none()).for_each(|host| self.shun_if_stuck(group, host));
+        awaited.iter().filter(|_| draining.is_none()).for_each(|host| self.give_up_if_overdue(group, host));
         self.arriving.extend(seats.iter().map(|seat| Arrival {
             uid,
             host: seat.host.id,

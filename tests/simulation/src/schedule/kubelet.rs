@@ -193,8 +193,9 @@ impl Node {
             (state.has_doubtful_claims(), state.prepare_error.is_some() && self.files.writes_left.is_none());
         for (uid, _) in claims.into_iter().filter(|_| has_doubts) {
             let claim = self.sandboxes.values().find(|it| it.claim_uid == uid).map(|it| it.claim.clone());
+            let given = self.files.specs.get(&uid).copied();
             self.update(now, |state, files| match &claim {
-                Some(claim) => state.mend(files, &uid, claim),
+                Some(claim) => state.mend(files, &uid, claim, given),
                 None => state.forget(files, &uid, mark),
             });
         }

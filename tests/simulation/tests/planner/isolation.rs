@@ -269,6 +269,25 @@ fn a_channel_that_a_live_node_does_not_let_go_is_waited_for_only_a_minute() {
 }
 
 #[test]
+fn a_stuck_channel_is_made_up_for_by_preempting_one_domain_however_slowly_that_ends() {
+    let mut world = sharing(&[1]);
+    limit_channels(&mut world, "rack1-node1", 4);
+    let slow = json!({"metadata": {"annotations": {LINGER: ""}}});
+    ["ghost", "v", "w"]
+        .iter()
+        .for_each(|name| start(&mut world, with_template(small(name, 1, 1), slow.clone())));
+    world.remove(Kind::Pod, "ghost-0");
+    start(&mut world, with_template(small("high", 1, 1), json!({"spec": {"priority": 10}})));
+    world.wait(MINUTE + 20 * SECOND);
+    let ending = world.all(Kind::Pod).filter(|pod| pod["metadata"]["deletionTimestamp"].is_string());
+    let ending: Vec<_> = ending.map(|pod| pod.name().to_owned()).collect();
+    assert_eq!(ending.len(), 1, "{ending:?}");
+    stop_lingering(&mut world, &ending[0]);
+    world.wait(SECOND);
+    assert_eq!((world.running("high").len(), world.running("").len()), (1, 2));
+}
+
+#[test]
 fn a_restarting_group_is_not_promised_a_node_on_which_another_keeps_room() {
     let mut world = sharing(&[1]);
     ["a", "b"].iter().for_each(|name| start(&mut world, small(name, 2, 1)));

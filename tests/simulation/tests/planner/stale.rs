@@ -75,9 +75,35 @@ fn a_group_moves_off_nodes_that_do_not_answer_and_a_late_release_then_fails() {
         let (mut world, release) = about_to_be_released(workload);
         world.nodes.retain(|name, _| rack_of(name) != 1);
         cordon_first_rack(&mut world, true);
+        run_without(&mut world, None, |write| write.purpose == "release the Pod");
+        assert!(!world.execute(&release));
         world.wait(SECOND);
-        assert_eq!((bound_in(&world), world.execute(&release)), (vec![2, 2], false));
+        assert_eq!(bound_in(&world), [2, 2]);
     }
+}
+
+#[test]
+fn invariant_3_a_pod_that_seems_held_back_stops_a_move_too() {
+    let (mut world, release) = about_to_be_released(group("a", 2));
+    assert!(world.execute(&release));
+    run_without(&mut world, Some(Kind::Pod), |_| true);
+    let claim =
+        world.all(Kind::ResourceClaim).map(Json::name).find(|it| it.starts_with("a-0")).unwrap().to_owned();
+    world.patch(Kind::ResourceClaim, &claim, json!({"metadata": {"ownerReferences": null}, "status": null}));
+    cordon_first_rack(&mut world, true);
+    run_without(&mut world, Some(Kind::Pod), |_| false);
+    assert_eq!(bound_in(&world), [1]);
+}
+
+#[test]
+fn a_pod_that_stays_after_all_loses_its_mark_before_it_is_released() {
+    let (mut world, _) = about_to_be_released(group("a", 2));
+    let choice = &world.all(Kind::ComputeDomain).next().unwrap()["metadata"]["annotations"];
+    let mark = format!("leaving {} {}", clique_id(1), choice[annotation::LEDGER_VERSION].text());
+    world.patch(Kind::Pod, "a-0", json!({"metadata": {"annotations": {annotation::WOKEN: mark}}}));
+    world.wait(SECOND);
+    assert_eq!(bound_in(&world), [1, 1]);
+    assert_ne!(world.get(Kind::Pod, "a-0").unwrap()["metadata"]["annotations"][annotation::WOKEN], mark);
 }
 
 #[test]
