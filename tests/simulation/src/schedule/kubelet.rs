@@ -192,14 +192,21 @@ impl Node {
         let (has_doubts, is_mended) =
             (state.has_doubtful_claims(), state.prepare_error.is_some() && self.files.writes_left.is_none());
         for (uid, _) in claims.into_iter().filter(|_| has_doubts) {
-            let claim = self.sandboxes.values().find(|it| it.claim_uid == uid).map(|it| it.claim.clone());
-            let given = self.files.specs.get(&uid).copied();
-            self.update(now, |state, files| match &claim {
-                Some(claim) => state.mend(files, &uid, claim, given),
-                None => state.forget(files, &uid, mark),
-            });
+            match self.sandboxes.values().find(|it| it.claim_uid == uid).map(|it| it.claim.clone()) {
+                Some(claim) => self.mend(&uid, &claim, now),
+                None => drop(self.update(now, |state, files| state.forget(files, &uid, mark))),
+            }
         }
         is_mended.then(|| self.update(now, |state, _| state.prepare_error = None));
+    }
+
+    fn mend(&mut self, uid: &str, claim: &Record, now: Timestamp) {
+        let (given, before) = (self.files.specs.get(uid).copied(), self.activity);
+        let outcome = self.update(now, |state, files| state.mend(files, uid, claim, given));
+        // A try that changes nothing is no reason for another round.
+        if !matches!(outcome, Some(Ok(true))) {
+            self.activity = before;
+        }
     }
 
     pub fn reboot(&mut self, world: &mut World) {
