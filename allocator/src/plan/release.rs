@@ -162,13 +162,15 @@ impl<'a> Round<'a> {
             self.hold_up(group, pod, &Obstacle::new(obstacle.reason, message));
             return false;
         }
-        self.hold_up(group, pod, obstacle);
-        let is_overdue = group.memory.timers.has_held(&stuck, deadline);
+        let (is_overdue, eviction) =
+            (group.memory.timers.has_held(&stuck, deadline), writes::evict_unchanged(pod));
+        let refusal = group.memory.refusal.clone().filter(|it| is_overdue && it.0 == eviction.purpose);
+        self.hold_up(group, pod, refusal.as_ref().map_or(obstacle, |(_, refusal)| refusal));
         if is_overdue {
-            let evicted =
-                Obstacle::new("Replaced", format!("evicted, to be placed afresh: {}", obstacle.message));
-            self.plan.notices.push(evicted.about(Kind::Pod, &pod.meta, Topic::Eviction));
-            group.writes.push(writes::evict_unchanged(pod));
+            let message = format!("being evicted, to be placed afresh: {}", obstacle.message);
+            let notice = Obstacle::new("Replaced", message).about(Kind::Pod, &pod.meta, Topic::Eviction);
+            self.plan.notices.push(notice);
+            group.writes.push(eviction);
         }
         is_overdue
     }

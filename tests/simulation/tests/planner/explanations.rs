@@ -1,5 +1,7 @@
 //! Invariant 10: a Pod that waits because of us is told why, in numbers and names.
 
+use cliquet_simulation::world::UNSCHEDULABLE;
+
 use crate::*;
 
 #[test]
@@ -74,4 +76,17 @@ fn a_write_that_the_api_server_refuses_is_told_to_the_pods() {
             world.leader.why("g-0")
         );
     }
+}
+
+#[test]
+fn invariant_10_a_stuck_pod_whose_eviction_is_refused_is_told_so() {
+    let mut world = World::new(&[1]);
+    start(&mut world, stateful_set("g", 1, &indexed(0, 4).annotated(UNSCHEDULABLE, "")));
+    world.refused = Some(Kind::Pod);
+    world.wait(2 * MINUTE);
+    let why = world.leader.why("g-0");
+    assert!(why.starts_with("WriteRefused: Cliquet cannot evict the Pod"), "{why}");
+    world.refused = None;
+    world.wait(SECOND);
+    assert!(world.get(Kind::Pod, "g-0").is_none());
 }
