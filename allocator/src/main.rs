@@ -6,8 +6,8 @@ use anyhow::Result;
 use clap::Parser;
 use cliquet_allocator::plan::Settings;
 use cliquet_allocator::run::allocate;
+use cliquet_allocator::run::guards;
 use cliquet_allocator::run::metrics::Metrics;
-use cliquet_allocator::run::uninstall::check_unused;
 use cliquet_service::cluster::lease::Candidate;
 use cliquet_service::{cluster, probes, process, traces};
 use kube::Api;
@@ -29,6 +29,9 @@ struct Arguments {
     /// Only check that no domain is in use, and fail if one is
     #[arg(long)]
     check_unused: bool,
+    /// Only check that NVIDIA's ComputeDomain driver is off, and fail if it is not
+    #[arg(long)]
+    check_no_rival: bool,
     #[command(flatten)]
     settings: Settings,
 }
@@ -36,14 +39,17 @@ struct Arguments {
 // One loop does the work, and each further thread costs memory in the C allocator.
 #[tokio::main(worker_threads = 2)]
 async fn main() -> Result<()> {
-    let Arguments { identity, writes_per_second, probes, check_unused: only_checks, settings } =
+    let Arguments { identity, writes_per_second, probes, check_unused, check_no_rival, settings } =
         Arguments::parse();
     process::init_logs();
     traces::init("cliquet-allocator")?;
     let termination = process::termination()?;
     let client = cluster::connect().await?;
-    if only_checks {
-        return check_unused(client).await;
+    if check_unused {
+        return guards::check_unused(client).await;
+    }
+    if check_no_rival {
+        return guards::check_no_rival(client).await;
     }
     let mut registry = probes::Registry::default();
     let metrics = Metrics::register(&mut registry);

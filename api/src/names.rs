@@ -10,6 +10,10 @@ pub const TEMPLATE_CLASS: &str = "compute-domain-default-channel.nvidia.com";
 pub const DIRECT_DEVICE: &str = "direct";
 /// The DeviceClass of [`DIRECT_DEVICE`].
 pub const DIRECT_CLASS: &str = "direct-channel.cliquet.dev";
+/// The channels' character device, and its folder in `/dev`.
+pub const CHANNELS: &str = "nvidia-caps-imex-channels";
+/// A whole GPU, as an extended resource.
+pub const GPU: &str = "nvidia.com/gpu";
 /// The name of the one request in a channel claim.
 pub const CHANNEL_REQUEST: &str = "channel";
 /// The entry that the webhook adds to a Pod's `resourceClaims`.
@@ -71,6 +75,10 @@ pub mod label {
     pub const CLIQUE: &str = "nvidia.com/gpu.clique";
     /// On a node while it serves a domain. It keeps the plugin and the daemon there.
     pub const IN_USE: &str = "cliquet.dev/in-use";
+    /// On a node: how the GPU Operator's keys start that say which of its parts run there.
+    pub const OPERATOR_DEPLOYS: &str = "nvidia.com/gpu.deploy.";
+    /// On a daemon's Pod that a job keeps from being replaced: the revision that it really has.
+    pub const OUTDATED: &str = "cliquet.dev/outdated-revision";
     /// On a node: its host name, as a topology key.
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
     /// On a claim template: the uid of its ComputeDomain. NVIDIA's driver also puts it on its nodes and daemons.

@@ -14,7 +14,7 @@ use cliquet_service::driver::DriverRoot;
 use cliquet_service::files::{create_folder, write_durably};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::{info, warn};
@@ -36,26 +36,24 @@ impl Imex {
     pub fn start(settings: &Settings, seat: &Seat, uses_tls: bool) -> Result<Self> {
         let (driver, folder) =
             (DriverRoot(settings.driver_root.clone()), settings.work_folder.join(DOMAIN_FOLDER));
-        let program = driver.program("nvidia-imex")?;
-        let (config, libraries) = (folder.join("imexd.cfg"), folder.join("lib"));
-        let control = Control::of_own(&driver, &config, &libraries)?;
+        let config = folder.join("imexd.cfg");
         create_folder(&folder)?;
+        let mut command = sandbox::command(&driver, "nvidia-imex", Some(&folder))?;
         write(&folder.join(files::NODE_LIST), &files::node_list(seat))?;
         write(&config, &files::config(settings, &folder, uses_tls.then_some(&seat.domain)))?;
-        sandbox::link_libraries(&driver, &libraries)?;
-        if let Err(error) = sandbox::create_devices(&driver, &settings.device_folder) {
+        let host = settings.host_proc.as_deref().map(DriverRoot::of_host);
+        if let Err(error) = sandbox::create_devices(&driver, host, &settings.device_folder) {
             warn!(error = format!("{error:#}"), "IMEX may lack a device file");
         }
 
-        let mut command = Command::new(&program);
-        command.arg("-c").arg(&config).env("LD_LIBRARY_PATH", &libraries);
+        command.arg("-c").arg(&config);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        let mut child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
+        let mut child = command.spawn().context("cannot run nvidia-imex")?;
         let (lines, last_line) = watch::channel(String::new());
         child.stdout.take().map(|output| tokio::spawn(forward_log(output, lines.clone())));
         child.stderr.take().map(|output| tokio::spawn(forward_log(output, lines)));
         info!(domain_uid = seat.domain, slot = seat.slot, pid = child.id(), "started IMEX");
-        Ok(Self { child, last_line, control })
+        Ok(Self { child, last_line, control: Control::of_own(driver, &config) })
     }
 
     /// Waits for IMEX to exit, and says how. It is safe to cancel.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use cliquet_service::backoff::Backoff;
 use jiff::Timestamp;
 
-use crate::control::Finding;
+use crate::control::{Connections, Finding};
 use crate::files;
 use crate::monitor::{Monitor, STEADY_CHECK};
 use crate::protocol::{Credentials, Desired, Health, Report, Request, Seat};
@@ -40,6 +40,12 @@ pub struct Contacts {
     pub credentials: Option<Credentials>,
 }
 
+impl Contacts {
+    fn peers_of(&self, seat: &Seat) -> BTreeSet<u32> {
+        self.members.keys().copied().filter(|slot| *slot != seat.slot).collect()
+    }
+}
+
 /// The node. No call may wait for IMEX.
 pub trait Machine {
     /// Why IMEX could not run. It is asked only while ours does not.
@@ -51,7 +57,9 @@ pub trait Machine {
     /// Signals it.
     fn signal(&mut self, signal: Signal);
     /// Begins a check, in place of any that is under way. The result comes back through [`Keeper::found`].
-    fn examine(&mut self, slot: Option<u32>);
+    fn examine(&mut self);
+    /// The same for the peers of this slot, beside that check, and through [`Keeper::listed`].
+    fn list_peers(&mut self, slot: u32);
     /// Removes all that was written.
     fn clean_up(&mut self);
 }
@@ -62,6 +70,8 @@ struct Run {
     started: Instant,
     /// `None` while a check is under way.
     check_at: Option<Instant>,
+    /// Whether a check has just ended, which a list of the peers follows.
+    is_checked: bool,
 }
 
 enum Phase {
@@ -127,20 +137,28 @@ impl Keeper {
 
     /// Takes in the result of a check.
     pub fn found(&mut self, finding: Finding, now: Instant) {
-        if let (Phase::Running(run), Some(seat)) = (&mut self.phase, &self.seat)
+        if let Phase::Running(run) = &mut self.phase
             && run.check_at.is_none()
         {
-            let peers = run.contacts.members.keys().copied().filter(|slot| *slot != seat.slot).collect();
-            run.check_at = Some(now + run.monitor.found(finding, &peers, now));
+            (run.check_at, run.is_checked) = (Some(now + run.monitor.found(finding, now)), true);
+        }
+    }
+
+    /// Takes in the list of the peers.
+    pub fn listed(&mut self, connections: Connections, now: Instant) {
+        if let Phase::Running(run) = &mut self.phase
+            && let Some(pause) = run.monitor.listed(connections)
+        {
+            run.check_at = run.check_at.map(|due| due.min(now + pause));
         }
     }
 
     /// What to tell the plugin.
     pub fn report(&self) -> Report {
-        let health = match &self.phase {
-            Phase::Resting(health, _) => health.clone(),
-            Phase::Running(run) => run.monitor.health.clone(),
-            Phase::Stopping(_) => Health::Starting("an earlier IMEX is stopping".to_owned()),
+        let (health, doubt) = match &self.phase {
+            Phase::Resting(health, _) => (health.clone(), None),
+            Phase::Running(run) => run.monitor.health(),
+            Phase::Stopping(_) => (Health::Starting("an earlier IMEX is stopping".to_owned()), None),
         };
         let (seat, public_key) = (self.seat.clone(), self.public_key.clone());
         Report {
@@ -148,6 +166,7 @@ impl Keeper {
             address: self.address,
             seat,
             health,
+            doubt,
             since: self.since,
             public_key,
         }
@@ -220,8 +239,14 @@ impl Keeper {
             Ok(time) => self.since = Some(time),
             Err(error) => return failed(format!("{error:#}")),
         }
-        let (contacts, monitor) = (contacts.clone(), Monitor::new(now));
-        Phase::Running(Box::new(Run { contacts, monitor, started: now, check_at: Some(now) }))
+        let (contacts, monitor) = (contacts.clone(), Monitor::new(contacts.peers_of(seat), now));
+        Phase::Running(Box::new(Run {
+            contacts,
+            monitor,
+            started: now,
+            check_at: Some(now),
+            is_checked: false,
+        }))
     }
 
     /// The kernel driver takes one IMEX at a time, so nothing else is done until this one has gone.
@@ -268,17 +293,23 @@ impl Run {
             if !moved.is_empty() || wanted.credentials != self.contacts.credentials {
                 self.monitor.peers_changed(moved, now);
             }
+            self.monitor.expect(wanted.peers_of(seat));
             self.contacts = wanted.clone();
         }
+        let is_checked = std::mem::take(&mut self.is_checked);
         if self.monitor.signal_due().is_some_and(|due| now >= due) {
             machine.signal(Signal::Reconnect);
             self.check_at = Some(now + self.monitor.signalled(now));
+        } else if is_checked && self.monitor.begin_listing(now) {
+            machine.list_peers(seat.slot);
         }
         if self.check_at.take_if(|due| now >= *due).is_some() {
-            // The first news of Ready starts a Pod, and must not wait for the peers to answer.
-            machine.examine(self.monitor.has_been_ready.then_some(seat.slot));
+            machine.examine();
         }
         let write_again = (wanted != self.contacts).then_some(now + LOOK_AGAIN);
-        [self.check_at, self.monitor.signal_due(), write_again].into_iter().flatten().min()
+        [self.check_at, self.monitor.signal_due(), self.monitor.watch_listing(now), write_again]
+            .into_iter()
+            .flatten()
+            .min()
     }
 }

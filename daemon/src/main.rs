@@ -26,7 +26,7 @@ struct Arguments {
 enum Command {
     /// Run the daemon
     Run(Settings),
-    /// Print a running daemon's state, and fail if it is silent or IMEX has failed
+    /// Print a running daemon's state, and fail if it is silent, or IMEX has failed or cannot be asked
     Check,
 }
 
@@ -63,11 +63,14 @@ async fn run(socket: &Path, settings: Settings) -> Result<()> {
 }
 
 async fn check(socket: &Path) -> Result<()> {
-    match ask(socket, Duration::from_secs(2)).await?.health {
-        Health::Idle(reason) => println!("Idle: {reason}"),
-        Health::Starting(reason) => println!("Starting: {reason}"),
-        Health::Ready(peers) => println!("Ready: connected to the slots {peers:?}"),
-        Health::Failed(reason) => bail!("{reason}"),
+    let report = ask(socket, Duration::from_secs(2)).await?;
+    match (report.health, report.doubt) {
+        (Health::Ready(_), Some(doubt)) => println!("Ready: its peers are unknown: {doubt}"),
+        (_, Some(doubt)) => bail!("Unknown: {doubt}"),
+        (Health::Idle(reason), _) => println!("Idle: {reason}"),
+        (Health::Starting(reason), _) => println!("Starting: {reason}"),
+        (Health::Ready(peers), _) => println!("Ready: connected to the slots {peers:?}"),
+        (Health::Failed(reason), _) => bail!("{reason}"),
     }
     Ok(())
 }

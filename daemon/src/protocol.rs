@@ -91,6 +91,11 @@ pub struct Report {
     pub seat: Option<Seat>,
     /// How it is doing.
     pub health: Health,
+    /// Why the control tool has not said whom a `Ready` IMEX is connected with, or how any other is doing.
+    ///
+    /// It is no variant of [`Health`], because readers of this version refuse one that they do not know.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<String>,
     /// When it last started or ended for that seat.
     #[serde(default)]
     pub since: Option<Timestamp>,
@@ -105,11 +110,11 @@ pub struct Report {
 pub enum Health {
     /// It does not run, for this reason.
     Idle(String),
-    /// It is not ready yet, for this reason.
+    /// It is not known to be ready, for this reason.
     Starting(String),
     /// It is ready, and connected to these slots.
     Ready(BTreeSet<u32>),
-    /// It cannot run, has exited or does not answer, for this reason.
+    /// It cannot run, has exited or is unwell, for this reason.
     Failed(String),
 }
 

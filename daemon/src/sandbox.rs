@@ -8,26 +8,35 @@ use anyhow::{Context, Result};
 use cliquet_service::driver::DriverRoot;
 use cliquet_service::files::create_folder;
 use rustix::fs::{CWD, Dev, FileType, Mode, makedev, mknodat};
+use tokio::process::Command;
 
-const LIBRARIES: [&str; 4] = ["libnvidia-ml.so.1", "libcuda.so.1", "libnvidia-nscq.so.2", "libz.so.1"];
-
-/// Links single libraries, because the host's whole folder would bring its C library along.
-pub(crate) fn link_libraries(driver: &DriverRoot, folder: &Path) -> Result<()> {
-    create_folder(folder)?;
-    for name in LIBRARIES {
-        if let Ok(library) = driver.library(name) {
-            // An earlier run's link may lead to a driver that has since been replaced.
-            let _ = fs::remove_file(folder.join(name));
-            symlink(std::path::absolute(library)?, folder.join(name))
-                .with_context(|| format!("cannot link {name}"))?;
-        }
+/// A command for one of the driver's programs, on the libraries that it was installed with.
+///
+/// A C library works only with its own loader, so the driver root's runs the program. A process is named after the
+/// file that started it, and a link in `alias_folder` keeps that the program's name.
+pub(crate) fn command(driver: &DriverRoot, name: &str, alias_folder: Option<&Path>) -> Result<Command> {
+    let (program, libraries) = (driver.program(name)?, std::env::join_paths(driver.library_folders())?);
+    let Some(mut loader) = driver.loader() else {
+        let mut command = Command::new(program);
+        command.env("LD_LIBRARY_PATH", libraries);
+        return Ok(command);
+    };
+    if let Some(alias) = alias_folder.map(|folder| folder.join(name)) {
+        // An earlier run's link may lead to a driver that has since been replaced.
+        let _ = fs::remove_file(&alias);
+        symlink(std::path::absolute(loader)?, &alias)
+            .with_context(|| format!("cannot link {}", alias.display()))?;
+        loader = alias;
     }
-    Ok(())
+    let mut command = Command::new(loader);
+    command.args(["--inhibit-cache", "--library-path"]).arg(libraries).arg(program);
+    Ok(command)
 }
 
 /// A container's `/dev` is filled once, at its start, which may be before the driver was loaded.
-pub(crate) fn create_devices(driver: &DriverRoot, folder: &Path) -> Result<()> {
-    for entry in fs::read_dir(driver.0.join("dev")).into_iter().flatten() {
+pub(crate) fn create_devices(driver: &DriverRoot, host: Option<DriverRoot>, folder: &Path) -> Result<()> {
+    // A driver container has them in its root, and any other install in the host's.
+    for entry in host.iter().chain([driver]).flat_map(|root| fs::read_dir(root.0.join("dev"))).flatten() {
         let (name, metadata) = entry.and_then(|entry| Ok((entry.file_name(), entry.metadata()?)))?;
         if name.to_string_lossy().starts_with("nvidia") && metadata.file_type().is_char_device() {
             create_device(&folder.join(name), metadata.rdev())?;

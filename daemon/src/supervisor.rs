@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use cliquet_service::driver::DriverRoot;
+use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
 use jiff::Timestamp;
 use rcgen::KeyPair;
@@ -13,7 +14,7 @@ use tokio::sync::watch;
 use tokio::time::sleep_until;
 use tracing::{info, warn};
 
-use crate::control::Finding;
+use crate::control::{Connections, Finding};
 use crate::imex::{Imex, remove_files, write_credentials, write_hosts};
 use crate::keeper::{Contacts, Keeper, Machine, Signal};
 use crate::protocol::{Report, Request, Seat};
@@ -32,6 +33,7 @@ struct Node {
     key: KeyPair,
     imex: Option<Imex>,
     check: Option<BoxFuture<'static, Finding>>,
+    listing: Option<BoxFuture<'static, Connections>>,
     is_stopping: bool,
 }
 
@@ -42,7 +44,7 @@ impl Supervisor {
         let keeper = Keeper::new(settings.address, key.public_key_pem());
         let (reports, hear) = watch::channel(keeper.report());
         let (ask, requests) = watch::channel(Request::default());
-        let mut node = Node { settings, key, imex: None, check: None, is_stopping: false };
+        let mut node = Node { settings, key, imex: None, check: None, listing: None, is_stopping: false };
         // A daemon that was killed has left its files.
         node.clean_up();
         Ok((Self { keeper, node, requests, reports }, ask, hear))
@@ -70,12 +72,16 @@ impl Supervisor {
                     if std::mem::take(&mut node.is_stopping) {
                         info!(outcome, "stopped IMEX");
                     }
-                    (node.imex, node.check) = (None, None);
+                    (node.imex, node.check, node.listing) = (None, None, None);
                     keeper.exited(outcome, Instant::now(), Timestamp::now());
                 }
                 Some(finding) = OptionFuture::from(node.check.as_mut()) => {
                     node.check = None;
                     keeper.found(finding, Instant::now());
+                }
+                Some(connections) = OptionFuture::from(node.listing.as_mut()) => {
+                    node.listing = None;
+                    keeper.listed(connections, Instant::now());
                 }
                 Some(()) = OptionFuture::from(wake_at.map(|time| sleep_until(time.into()))) => {}
             }
@@ -85,8 +91,8 @@ impl Supervisor {
 
 fn publish(reports: &watch::Sender<Report>, report: Report) {
     reports.send_if_modified(|last| {
-        if last.health != report.health {
-            info!(domain_uid = report.seat.as_ref().map(|seat| &seat.domain), state = ?report.health, "IMEX");
+        if (&last.health, &last.doubt) != (&report.health, &report.doubt) {
+            info!(domain_uid = report.seat.as_ref().map(|seat| &seat.domain), state = ?report.health, doubt = report.doubt, "IMEX");
         }
         std::mem::replace(last, report.clone()) != report
     });
@@ -126,9 +132,12 @@ impl Machine for Node {
         self.imex.iter().for_each(|imex| imex.signal(number));
     }
 
-    fn examine(&mut self, slot: Option<u32>) {
-        self.check =
-            self.imex.as_ref().map(|imex| Box::pin(imex.control.clone().examine(slot)) as BoxFuture<_>);
+    fn examine(&mut self) {
+        self.check = self.imex.as_ref().map(|imex| imex.control.clone().examine().boxed());
+    }
+
+    fn list_peers(&mut self, slot: u32) {
+        self.listing = self.imex.as_ref().map(|imex| imex.control.clone().list_peers(slot).boxed());
     }
 
     fn clean_up(&mut self) {

@@ -3,14 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cliquet_api::names::DRIVER;
+use cliquet_api::names::{CHANNELS, DRIVER};
 use cliquet_api::resources::{AllocationMode, DEFAULT_CHANNEL_COUNT};
 use cliquet_service::driver::DriverRoot;
 use cliquet_service::files::{remove_durably, write_durably};
 use serde_json::{Value, json};
-
-/// The character device, and its folder in `/dev`.
-pub(crate) const CHANNELS: &str = "nvidia-caps-imex-channels";
 
 pub(crate) fn channel_count(driver: &DriverRoot) -> Option<u32> {
     driver.proc_number("driver/nvidia/params", "ImexChannelCount").ok()

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use cliquet_api::claims::is_uid;
+use cliquet_api::names::CHANNELS;
 use cliquet_api::resources::AllocationMode;
 use cliquet_service::driver::DriverRoot;
 use cliquet_service::files::{create_folder, remove_durably, write_durably};
@@ -40,7 +41,7 @@ impl Files {
 
     /// Tries all that a Prepare needs of the node, and leaves nothing.
     pub fn rehearse(&self) -> Result<()> {
-        self.driver.device_major(cdi::CHANNELS)?;
+        self.driver.device_major(CHANNELS)?;
         [&self.records, &self.specs].into_iter().try_for_each(|folder| {
             let path = folder.join("cliquet.probe");
             create_folder(folder)?;
@@ -86,7 +87,7 @@ mod tests {
     #[test]
     fn the_channel_of_a_claim_is_read_back_from_its_cdi_file() {
         let folder = tempfile::tempdir().unwrap();
-        let (at, devices) = (folder.path(), format!("Character devices:\n240 {}\n", cdi::CHANNELS));
+        let (at, devices) = (folder.path(), format!("Character devices:\n240 {}\n", CHANNELS));
         fs::create_dir(at.join("proc")).and_then(|()| fs::write(at.join("proc/devices"), devices)).unwrap();
         cdi::write(at, &DriverRoot(at.into()), "x", AllocationMode::Single, 7).unwrap();
         assert_eq!(["x", "y"].map(|uid| cdi::channel_of(at, uid)), [Some(7), None]);

@@ -18,10 +18,10 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use crate::cdi;
-use crate::kubelet::dra::Claim;
 use crate::node::Node;
 use crate::prepare::fetch;
 use crate::state::NodeState;
+use crate::wire::dra::Claim;
 
 const REHEARSE_EVERY: Duration = Duration::from_millis(500);
 /// Kubelet's own Unprepare usually comes sooner.

@@ -8,32 +8,40 @@ use futures::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
 use tonic::{Request, Response, Status};
 
-use self::wire::dra_resource_health_server::{DraResourceHealth, DraResourceHealthServer};
-use self::wire::*;
 use crate::node::Node;
 use crate::state::NodeState;
-
-mod wire {
-    tonic::include_proto!("v1alpha1");
-}
+use crate::wire::v1;
+use crate::wire::v1alpha1::dra_resource_health_server::DraResourceHealth;
+use crate::wire::v1alpha1::*;
 
 /// Kubelet takes a device that has been silent for 30 s as unknown.
 const REPEAT_EVERY: Duration = Duration::from_secs(10);
 
-pub(crate) struct Health(Arc<Node>);
+type Messages = BoxStream<'static, Result<NodeWatchResourcesResponse, Status>>;
 
-pub(crate) fn service(node: Arc<Node>) -> DraResourceHealthServer<Health> {
-    DraResourceHealthServer::new(Health(node))
+#[derive(Clone)]
+pub(crate) struct Health(pub Arc<Node>);
+
+#[tonic::async_trait]
+impl v1::dra_resource_health_server::DraResourceHealth for Health {
+    type NodeWatchResourcesStream = Messages;
+
+    async fn node_watch_resources(
+        &self,
+        request: Request<NodeWatchResourcesRequest>,
+    ) -> Result<Response<Messages>, Status> {
+        DraResourceHealth::node_watch_resources(self, request).await
+    }
 }
 
 #[tonic::async_trait]
 impl DraResourceHealth for Health {
-    type NodeWatchResourcesStream = BoxStream<'static, Result<NodeWatchResourcesResponse, Status>>;
+    type NodeWatchResourcesStream = Messages;
 
     async fn node_watch_resources(
         &self,
         _: Request<NodeWatchResourcesRequest>,
-    ) -> Result<Response<Self::NodeWatchResourcesStream>, Status> {
+    ) -> Result<Response<Messages>, Status> {
         let messages = stream::unfold((self.0.clone(), None), async |(node, last)| {
             let _ =
                 tokio::time::timeout(REPEAT_EVERY, node.until(|state| state.device_health() != last)).await;

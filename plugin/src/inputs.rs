@@ -15,7 +15,8 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use crate::cdi::channel_count;
-use crate::fabric::{Reader, judge};
+use crate::fabric::judge;
+use crate::fabric::reader::Reader;
 use crate::host_imex;
 use crate::node::Node;
 use crate::runtime::containerd_cdi;

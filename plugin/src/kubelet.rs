@@ -12,24 +12,14 @@ use tonic::transport::Server;
 use tonic::{Request, Response, Status};
 use tracing::{error, info};
 
-use self::dra::dra_plugin_server::{DraPlugin, DraPluginServer};
-use self::dra::*;
-use self::registration::registration_server::{Registration, RegistrationServer};
-use self::registration::*;
+use crate::health::Health;
 use crate::node::Node;
 use crate::prepare::{prepare, unprepare};
-
-/// Kubelet's DRA protocol.
-#[allow(missing_docs, reason = "generated")]
-pub mod dra {
-    tonic::include_proto!("k8s.io.kubelet.pkg.apis.dra.v1");
-}
-
-/// Kubelet's registration protocol.
-#[allow(missing_docs, reason = "generated")]
-pub mod registration {
-    tonic::include_proto!("pluginregistration");
-}
+use crate::wire::dra::dra_plugin_server::{DraPlugin, DraPluginServer};
+use crate::wire::dra::*;
+use crate::wire::registration::registration_server::{Registration, RegistrationServer};
+use crate::wire::registration::*;
+use crate::wire::{v1, v1alpha1};
 
 #[derive(Clone)]
 struct Services {
@@ -52,11 +42,12 @@ pub(crate) async fn serve(node: Arc<Node>) -> Result<()> {
     let services = Services { endpoint: node.settings.own_folder().join("cliquet.sock"), node };
     let dra = UnixListenerStream::new(listen(&services.endpoint)?);
     let registration = UnixListenerStream::new(listen(&registry)?);
-    let health = crate::health::service(services.node.clone());
+    let health = Health(services.node.clone());
     tokio::try_join!(
         Server::builder()
             .add_service(DraPluginServer::new(services.clone()))
-            .add_service(health)
+            .add_service(v1::dra_resource_health_server::DraResourceHealthServer::new(health.clone()))
+            .add_service(v1alpha1::dra_resource_health_server::DraResourceHealthServer::new(health))
             .serve_with_incoming(dra),
         Server::builder().add_service(RegistrationServer::new(services)).serve_with_incoming(registration),
     )?;
@@ -70,7 +61,9 @@ impl Registration for Services {
             r#type: "DRAPlugin".to_owned(),
             name: DRIVER.to_owned(),
             endpoint: self.endpoint.display().to_string(),
-            supported_versions: vec!["v1.DRAPlugin".to_owned(), "v1alpha1.DRAResourceHealth".to_owned()],
+            supported_versions: ["v1.DRAPlugin", "v1.DRAResourceHealth", "v1alpha1.DRAResourceHealth"]
+                .map(str::to_owned)
+                .into(),
         }))
     }
 

@@ -7,7 +7,7 @@ mod heal;
 mod health;
 mod host_imex;
 mod inputs;
-pub mod kubelet;
+mod kubelet;
 pub mod metrics;
 mod node;
 pub mod nvidia;
@@ -17,9 +17,11 @@ mod publish;
 pub mod record;
 mod runtime;
 pub mod state;
+pub mod wire;
 
 use std::path::PathBuf;
 
+pub use fabric::reader::print_survey;
 pub use node::run;
 pub use probe::probe;
 
@@ -41,7 +43,7 @@ pub struct Settings {
     /// The socket between the plugin and the daemon
     #[arg(long, value_name = "FILE", default_value = cliquet_daemon::protocol::SOCKET)]
     pub daemon_socket: PathBuf,
-    /// The control socket of the host's own IMEX, within the driver root, to use that in place of the daemon
+    /// The control socket of the host's own IMEX, to use that in place of the daemon
     #[arg(long, value_name = "FILE", requires = "host_address")]
     pub host_imex_socket: Option<PathBuf>,
     /// The address to report for that IMEX

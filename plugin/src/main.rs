@@ -1,7 +1,6 @@
 //! `cliquet-plugin`
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
@@ -19,18 +18,16 @@ enum Command {
         #[arg(long, value_name = "FOLDER", default_value = "/")]
         driver_root: PathBuf,
     },
+    /// Read NVML once, for the two commands above
+    #[command(hide = true)]
+    Survey { driver_root: PathBuf },
 }
 
 fn main() -> Result<()> {
-    let command = Command::parse();
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-    let result = runtime.block_on(async {
-        match command {
-            Command::Run(settings) => cliquet_plugin::run(settings).await,
-            Command::Probe { driver_root } => cliquet_plugin::probe(driver_root).await,
-        }
-    });
-    // A call into NVML may never return.
-    runtime.shutdown_timeout(Duration::from_secs(1));
-    result
+    let runtime = || tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    match Command::parse() {
+        Command::Run(settings) => runtime()?.block_on(cliquet_plugin::run(settings)),
+        Command::Probe { driver_root } => runtime()?.block_on(cliquet_plugin::probe(driver_root)),
+        Command::Survey { driver_root } => cliquet_plugin::print_survey(driver_root),
+    }
 }

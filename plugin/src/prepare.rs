@@ -20,10 +20,10 @@ use tracing::{info, warn};
 
 use crate::host_imex;
 use crate::inputs::named;
-use crate::kubelet::dra::{Claim, Device};
 use crate::node::Node;
 use crate::record::{FORMAT_VERSION, Record};
 use crate::state::{NodeState, Outcome, Ticket, foreign};
+use crate::wire::dra::{Claim, Device};
 
 /// Kubelet gives up at 45 s, and then shows its own words instead of our reason.
 const DEADLINE: Duration = Duration::from_secs(42);

@@ -2,11 +2,12 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use cliquet_api::names::CHANNELS;
 use cliquet_api::resources::FabricState;
 use cliquet_service::driver::DriverRoot;
 
-use crate::cdi::CHANNELS;
-use crate::fabric::{Reader, judge};
+use crate::fabric::judge;
+use crate::fabric::reader::Reader;
 
 /// Prints what the plugin would find on this machine. It fails if NVML cannot be read.
 pub async fn probe(driver_root: PathBuf) -> Result<()> {

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use cliquet_service::driver::DriverRoot;
+
 /// What containerd's usual files set `enable_cdi` to. Later files win, as they do for containerd.
 pub(crate) fn containerd_cdi(host_proc: &Path) -> Option<bool> {
-    let folder = host_proc.join("1/root/etc/containerd");
+    let folder = DriverRoot::of_host(host_proc).0.join("etc/containerd");
     let imports = std::fs::read_dir(folder.join("conf.d")).into_iter().flatten().flatten();
     let mut files: Vec<_> = imports.map(|entry| entry.path()).collect();
     files.retain(|file| file.extension().is_some_and(|it| it == "toml"));

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-const LIBRARY_FOLDERS: [&str; 8] = [
+const LIBRARY_FOLDERS: [&str; 11] = [
     "",
     "usr/lib64",
     "usr/lib/aarch64-linux-gnu",
@@ -12,11 +12,18 @@ const LIBRARY_FOLDERS: [&str; 8] = [
     "lib64",
     "lib/aarch64-linux-gnu",
     "lib/x86_64-linux-gnu",
+    "usr/lib/nvidia/tesla",
+    "usr/local/lib64",
+    "usr/local/lib",
     // Last, because some distributions keep 32-bit libraries there.
     "usr/lib",
 ];
 const PROGRAM_FOLDERS: [&str; 7] =
     ["usr/local/sbin", "usr/local/bin", "usr/sbin", "usr/bin", "sbin", "bin", "opt/bin"];
+/// Debian reaches these through absolute links, which only [`DriverRoot::resolve`] can follow.
+const NVIDIA_LIBRARIES: [&str; 3] = ["libnvidia-ml.so.1", "libcuda.so.1", "libnvidia-nscq.so.2"];
+const LOADER: &str =
+    if cfg!(target_arch = "aarch64") { "lib/ld-linux-aarch64.so.1" } else { "lib64/ld-linux-x86-64.so.2" };
 const MAX_LINKS: u32 = 40;
 
 /// The folder that the driver is installed under.
@@ -24,6 +31,11 @@ const MAX_LINKS: u32 = 40;
 pub struct DriverRoot(pub PathBuf);
 
 impl DriverRoot {
+    /// The host's own root, seen through a mount of its `/proc`.
+    pub fn of_host(host_proc: &Path) -> Self {
+        Self(host_proc.join("1/root"))
+    }
+
     /// Finds a shared library.
     pub fn library(&self, name: &str) -> Result<PathBuf> {
         self.find(&LIBRARY_FOLDERS, name)
@@ -32,6 +44,19 @@ impl DriverRoot {
     /// Finds a program.
     pub fn program(&self, name: &str) -> Result<PathBuf> {
         self.find(&PROGRAM_FOLDERS, name)
+    }
+
+    /// The dynamic loader, if the root has a C library of its own.
+    pub fn loader(&self) -> Option<PathBuf> {
+        self.find(&[""], LOADER).ok()
+    }
+
+    /// Where its programs find their libraries.
+    pub fn library_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let usual = LIBRARY_FOLDERS.iter().filter_map(|folder| self.resolve(Path::new(folder)));
+        let linked =
+            NVIDIA_LIBRARIES.iter().filter_map(|name| Some(self.library(name).ok()?.parent()?.to_owned()));
+        usual.filter(|folder| folder.is_dir()).chain(linked)
     }
 
     fn find(&self, folders: &[&str], name: &str) -> Result<PathBuf> {
@@ -108,6 +133,22 @@ mod tests {
         symlink("loop.so", at("usr/lib64/loop.so")).unwrap();
         assert_eq!(root.library("libx.so.1").unwrap(), at("usr/real.so"));
         assert!(root.library("loop.so").is_err());
+    }
+
+    #[test]
+    fn a_library_is_found_wherever_distributions_put_it_and_so_is_its_folder() {
+        for place in ["usr/lib/nvidia/tesla", "usr/local/lib", "lib64", "opt/nvidia/current"] {
+            let folder = tempfile::tempdir().unwrap();
+            let (root, place) = (DriverRoot(folder.path().into()), folder.path().join(place));
+            fs::create_dir_all(&place).unwrap();
+            fs::write(place.join("libcuda.so.1"), "").unwrap();
+            if place.ends_with("current") {
+                fs::create_dir_all(root.0.join("usr/lib")).unwrap();
+                symlink("/opt/nvidia/current/libcuda.so.1", root.0.join("usr/lib/libcuda.so.1")).unwrap();
+            }
+            assert_eq!(root.library("libcuda.so.1").unwrap(), place.join("libcuda.so.1"));
+            assert!(root.library_folders().any(|found| found == place));
+        }
     }
 
     #[test]

@@ -120,9 +120,34 @@ impl Host {
         }
     }
 
+    /// Whether that fault is only that NVML or IMEX cannot be asked, so that its jobs may be well.
+    pub fn is_in_doubt(&self) -> bool {
+        let Some(status) = self.fabric.as_ref().filter(|_| self.is_up()) else { return false };
+        match status.fabric.state {
+            FabricState::Unknown => matches!(status.imex.state, ImexState::Ready | ImexState::Unknown),
+            FabricState::Healthy => status.imex.state == ImexState::Unknown && status.has_daemon(),
+            _ => false,
+        }
+    }
+
+    /// Whether a driver upgrade or a GPU reset may be due, for which every client of the driver must be gone.
+    pub fn awaits_maintenance(&self) -> bool {
+        self.is_set_aside()
+            || self.fabric.as_ref().is_some_and(|status| status.fabric.state != FabricState::Healthy)
+    }
+
     /// Its trouble, unless that is only a sign of work.
     pub fn sickness(&self) -> Option<&'static str> {
         self.trouble.filter(|trouble| ![NVIDIAS, UPGRADING, UNLISTED].contains(trouble))
+    }
+
+    /// Whether it is sick, and neither set aside by someone nor built without a fabric.
+    pub fn is_broken(&self) -> bool {
+        self.sickness().is_some() && !self.is_set_aside() && !self.is_off_fabric()
+    }
+
+    fn is_set_aside(&self) -> bool {
+        self.node.as_ref().is_some_and(|node| node.is_cordoned || node.is_paused)
     }
 
     fn find_trouble(&self) -> Option<&'static str> {
@@ -132,6 +157,7 @@ impl Host {
         match status.imex.state {
             _ if node.is_cordoned => Some("cordoned"),
             _ if !node.is_ready => Some("not ready"),
+            _ if node.is_paused => Some("paused by the GPU Operator"),
             _ if status.fabric.state != FabricState::Healthy => Some(match status.fabric.state {
                 FabricState::Registering => "with a fabric that is still registering",
                 FabricState::Mixed => "with GPUs in different cliques",
@@ -143,6 +169,7 @@ impl Host {
             _ if self.nvidia_domain().is_some() => Some(NVIDIAS),
             _ if self.is_upgrading => Some(UPGRADING),
             _ if !status.prepare_error.is_empty() => Some("unable to prepare claims"),
+            ImexState::Unknown if status.has_daemon() => Some("with an IMEX that cannot be asked"),
             ImexState::Unknown => Some("without the daemon"),
             ImexState::Failed => Some("with a failed IMEX"),
             _ if !status.unlisted.is_empty() => Some(UNLISTED),

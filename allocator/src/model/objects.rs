@@ -28,14 +28,20 @@ pub(crate) struct Node {
     pub taints: Vec<core::Taint>,
     pub allocatable: Resources,
     pub is_cordoned: bool,
+    /// Whether the GPU Operator waits for the driver's clients to leave it.
+    pub is_paused: bool,
     pub is_ready: bool,
 }
 
 impl Node {
     pub(super) fn read(meta: Meta, node: core::Node) -> Self {
         let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let labels = node.metadata.labels.unwrap_or_default();
         Self {
-            labels: node.metadata.labels.unwrap_or_default(),
+            is_paused: labels
+                .iter()
+                .any(|(key, it)| key.starts_with(label::OPERATOR_DEPLOYS) && it.contains("paused-for-")),
+            labels,
             taints: spec.taints.unwrap_or_default(),
             allocatable: Resources::read(status.allocatable.as_ref()),
             is_cordoned: spec.unschedulable == Some(true) || meta.is_deleting,

@@ -7,6 +7,7 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use cliquet_api::names::GPU;
 use cliquet_api::names::RESERVED_TAINT;
 use cliquet_api::resources::LedgerDomain;
 use k8s_openapi::api::core::v1::NodeSelector;
@@ -258,8 +259,7 @@ impl<'r, 'a> Packing<'r, 'a> {
         };
         planned.clone().for_each(|other| used.to_mut().add(&other.request));
         if let Some(resource) = shape.request.shortage(&node.allocatable, &used) {
-            let is_only_busy =
-                resource == "nvidia.com/gpu" && node.allocatable.gpus() >= shape.request.gpus();
+            let is_only_busy = resource == GPU && node.allocatable.gpus() >= shape.request.gpus();
             return Err(if is_only_busy { IN_USE } else { Misfit::Lacks(resource) });
         }
         let others = staying.clone().map(|pod| &*pod.shape).chain(planned.clone());

@@ -11,8 +11,15 @@ use super::group::Group;
 use super::ledgers::new_member;
 use super::notices::{Obstacle, counted};
 use super::round::Round;
-use crate::cluster::Host;
+use crate::cluster::{Cluster, Host};
 use crate::model::{Domain, Ledger};
+
+fn join_shared(cluster: &Cluster, shared: &mut LedgerDomain, host: &Host) {
+    let can_join = host.fabric.as_ref().is_some_and(|it| it.has_daemon()) && host.nvidia_domain().is_none();
+    if can_join && shared.member(&host.name).is_none() {
+        shared.members.extend(new_member(cluster, shared, host).ok());
+    }
+}
 
 impl<'a> Round<'a> {
     /// An IMEX domain with no members yet.
@@ -41,12 +48,17 @@ impl<'a> Round<'a> {
             let kept = draft.shared.take().filter(|it| running.is_some() || is_fit(it));
             draft.shared = (wanted == Isolation::Channel).then(|| kept.unwrap_or(fresh));
         }
-        let Some(shared) = &mut self.draft(ledger).shared else { return };
-        let has_daemon = |host: &&Host| host.fabric.as_ref().is_some_and(|status| !status.address.is_empty());
-        for host in hosts().filter(has_daemon).filter(|host| host.nvidia_domain().is_none()) {
-            if shared.member(&host.name).is_none() {
+        let CliqueSpec { shared: Some(shared), domains, .. } = self.draft(ledger) else { return };
+        for host in hosts() {
+            let Some(status) = &host.fabric else { continue };
+            let is_in_use = domains.iter().any(|domain| domain.member(&host.name).is_some())
+                || !status.channels.is_empty()
+                || !status.unlisted.is_empty();
+            if host.awaits_maintenance() && !is_in_use {
+                shared.members.retain(|member| member.node != host.name);
+            } else {
                 // A node for which no slot is left shows as sick.
-                shared.members.extend(new_member(cluster, shared, host).ok());
+                join_shared(cluster, shared, host);
             }
         }
     }
@@ -91,11 +103,11 @@ impl<'a> Round<'a> {
     /// A node's entry in a domain: a slot of its own, or the one that it has in the shared IMEX domain.
     pub fn seat_in(
         &self,
-        draft: &CliqueSpec,
+        shared: Option<&mut LedgerDomain>,
         entry: &LedgerDomain,
         host: &Host,
     ) -> Result<LedgerMember, Obstacle> {
-        let Some(shared) = &draft.shared else { return new_member(self.cluster, entry, host) };
+        let Some(shared) = shared else { return new_member(self.cluster, entry, host) };
         if entry.channel >= host.channel_count() {
             return Err(self.no_channel(host.clique()));
         }
@@ -106,6 +118,8 @@ impl<'a> Round<'a> {
                 host.clique()
             )
         };
+        // A Pod that tolerates a cordon brings IMEX back.
+        join_shared(self.cluster, shared, host);
         let member = shared.member(&host.name).ok_or_else(|| Obstacle::new("NoSlot", message()))?;
         Ok(LedgerMember { identity: None, ..member.clone() })
     }

@@ -38,7 +38,7 @@ impl<'a> Round<'a> {
                 };
                 // With its FabricNode missing, nothing is known of what the node has prepared.
                 let Some(status) = &host.fabric else { return true };
-                if !status.address.is_empty() {
+                if status.has_daemon() {
                     member.address.clone_from(&status.address);
                 }
                 if authority.is_some() {
@@ -149,7 +149,7 @@ impl<'a> Round<'a> {
                 member.direct = direct;
             }
         } else {
-            let member = self.seat_in(draft, &draft.domains[position], host)?;
+            let member = self.seat_in(draft.shared.as_mut(), &draft.domains[position], host)?;
             draft.domains[position].members.push(LedgerMember { direct, ..member });
         }
         Ok(())

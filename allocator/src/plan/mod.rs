@@ -33,8 +33,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use cliquet_api::resources::Isolation;
+use cliquet_service::process::duration;
 pub use forecast::{Forecast, forecast};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 pub use milestones::Milestone;
 pub use notices::{Notice, Topic};
 pub use writes::{Action, Stage, Write};
@@ -75,13 +76,6 @@ impl Default for Settings {
     fn default() -> Self {
         clap::Parser::parse_from([""])
     }
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<SignedDuration>().ok().filter(|time| time.as_hours() <= 24 * 365);
-    parsed
-        .and_then(|time| time.try_into().ok())
-        .ok_or("it must be a time of up to a year, such as 90s, 10m or 2h")
 }
 
 /// What to do next.

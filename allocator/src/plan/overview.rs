@@ -69,6 +69,8 @@ pub struct NodeView {
     pub domains: Vec<String>,
     /// Why it is sick.
     pub problem: Option<String>,
+    /// Whether that is a fault, and not a cordon, a pause or a model without a fabric.
+    pub is_broken: bool,
     /// How many GPUs it has.
     pub gpus: i64,
     /// Those that a new group could have.
@@ -176,6 +178,7 @@ fn node_view(cluster: &Cluster, host: &Host) -> NodeView {
         state,
         domains,
         problem: host.sickness().map(|sickness| format!("{sickness}{detail}")),
+        is_broken: host.is_broken(),
         gpus,
         free_gpus: if is_open { idle } else { 0 },
         stranded_gpus: if state == NodeUse::Domain && !is_open { idle } else { 0 },

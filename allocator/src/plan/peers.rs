@@ -10,6 +10,7 @@ use super::group::{Chooser, Group, Member};
 use super::notices::{Obstacle, counted, listed};
 use super::round::Round;
 use super::sizing::size;
+use crate::cluster::Host;
 use crate::model::{Domain, Kind, Pod};
 
 /// The nodes of a domain, by clique. Each clique is an IMEX domain of its own.
@@ -22,19 +23,28 @@ impl<'a> Round<'a> {
             Some(host) => host.imex_fault(uid),
             None => Some("the node is gone".to_owned()),
         };
-        let faults: Vec<_> = members.iter().flatten().filter_map(|node| Some((node, fault(node)?))).collect();
-        let (first, why) = faults.first()?;
-        let names = listed(faults.iter().map(|(node, _)| node));
-        Some(Obstacle::new("ImexNotReady", format!("IMEX is not ready on {names}; {first}: {why}")))
+        let (doubts, faults): (Vec<_>, Vec<_>) = (members.iter().flatten())
+            .filter_map(|node| Some((node, fault(node)?)))
+            .partition(|(node, _)| self.cluster.hosts.get(node).is_some_and(Host::is_in_doubt));
+        let not_ready =
+            on_nodes(&faults).map(|it| Obstacle::new("ImexNotReady", format!("IMEX is not ready on {it}")));
+        not_ready.or_else(|| {
+            Some(Obstacle::new("ImexUnknown", format!("IMEX's state is unknown on {}", on_nodes(&doubts)?)))
+        })
     }
 
     /// The connections that the members do not vouch for. The node that has part in the most is at fault.
     pub fn disconnected(&self, members: &Members) -> Option<Obstacle> {
         let (mut blame, mut gaps) = (BTreeMap::<_, usize>::new(), Vec::new());
+        let mut doubts = Vec::new();
         for (node, clique) in members.iter().flat_map(|clique| clique.iter().map(move |node| (node, clique)))
         {
             let status = self.cluster.hosts.get(node).and_then(|host| host.fabric.as_ref());
             if status.is_some_and(|status| status.imex.host_managed) {
+                continue;
+            }
+            if let Some(doubt) = status.and_then(|status| status.imex.peer_doubt()) {
+                doubts.push((node, doubt.to_owned()));
                 continue;
             }
             let connected = status.map_or(&[][..], |status| &status.imex.connected);
@@ -43,7 +53,12 @@ impl<'a> Round<'a> {
             missing.iter().flat_map(|peer| [node, peer]).for_each(|end| *blame.entry(end).or_default() += 1);
             gaps.extend((!missing.is_empty()).then(|| format!("{node} does not reach {}", listed(missing))));
         }
-        let most = *blame.values().max()?;
+        let Some(&most) = blame.values().max() else {
+            return Some(Obstacle::new(
+                "PeersUnknown",
+                format!("the connections are unknown on {}", on_nodes(&doubts)?),
+            ));
+        };
         let culprits = listed(blame.into_iter().filter(|(_, count)| *count == most).map(|(node, _)| node));
         gaps.truncate(4);
         Some(Obstacle::new(
@@ -62,20 +77,33 @@ impl<'a> Round<'a> {
             let refusal = Obstacle::new("NotWaitingForPeers", error.to_string());
             self.plan.notices.push(refusal.about(Kind::ComputeDomain, &domain.meta, Topic::Barrier));
         }
-        let cliques = self.cliques_of(group);
+        let (cliques, mut awaited) = (self.cliques_of(group), None);
         if is_asked {
             let entries = cliques.iter().filter_map(|clique| self.ledgers.get(clique)?.domain(uid));
             let members: Members = entries.map(|entry| staying(group, entry)).collect();
             match self.nodes_to_await(group, domain) {
-                Ok(wanted) => group.barrier = self.awaited(group, &members, wanted),
+                Ok(wanted) => {
+                    (group.barrier, awaited) = (self.awaited(group, &members, wanted), Some(members.concat()))
+                }
                 Err(why) => self.turn_down(group, domain, &why),
             }
         }
         for clique in cliques {
             let entries = self.ledgers.get_mut(clique).into_iter().flat_map(|draft| &mut draft.domains);
-            entries
-                .filter(|entry| entry.uid == *uid)
-                .for_each(|entry| entry.awaits_peers = group.barrier.is_some());
+            for entry in entries.filter(|entry| entry.uid == *uid) {
+                entry.awaits_peers = group.barrier.is_some();
+                for member in &mut entry.members {
+                    match &awaited {
+                        None => member.connected_run = None,
+                        Some(nodes) if group.barrier.is_none() && nodes.contains(&member.node) => {
+                            let status =
+                                cluster.hosts.get(&member.node).and_then(|host| host.fabric.as_ref());
+                            member.connected_run = status.and_then(|status| status.imex.since.clone());
+                        }
+                        Some(_) => {}
+                    }
+                }
+            }
         }
     }
 
@@ -145,6 +173,12 @@ impl<'a> Round<'a> {
         let told = pending.chain([(Kind::ComputeDomain, &domain.meta)]);
         self.plan.notices.extend(told.map(|(kind, meta)| refusal.about(kind, meta, Topic::Barrier)));
     }
+}
+
+/// The nodes' names, and the reason of the first.
+fn on_nodes(reasons: &[(&String, String)]) -> Option<String> {
+    let (first, why) = reasons.first()?;
+    Some(format!("{}; {first}: {why}", listed(reasons.iter().map(|(node, _)| node))))
 }
 
 fn asks_to_wait(pod: &Pod) -> bool {

@@ -56,7 +56,10 @@ impl<'a> Round<'a> {
         if host.reserved_for() == Some(group.uid()) {
             group.guarded.insert(host.id);
         }
-        if !pod.is_gated() && pod.nominated_to.is_none() {
+        // From 1.35 the scheduler also nominates a Pod that it only means to bind.
+        let awaits_victims =
+            pod.nominated_to.is_some() && pod.unschedulable.is_some() && host.has_terminating;
+        if !pod.is_gated() && !awaits_victims {
             self.await_binding(group, pod, host);
         }
     }
@@ -80,7 +83,8 @@ impl<'a> Round<'a> {
         let used = Resources::sum(bound.map(|other| &other.shape.request));
         let is_full =
             host.node.iter().any(|node| pod.shape.request.shortage(&node.allocatable, &used).is_some());
-        let is_explained = host.trouble.is_some() || (is_full && !host.has_terminating);
+        let is_explained =
+            host.trouble.is_some() || (is_full && !host.has_terminating && pod.nominated_to.is_none());
         let message = format!("it is pinned to node {}, which the scheduler refuses: {why}", host.name);
         let deadline = if is_explained { TAKEN_DEADLINE } else { deadline };
         // For a reason that we do not model, we would choose the same node again.

@@ -21,7 +21,13 @@ impl<'a> Round<'a> {
     pub fn keep_status(&mut self, group: &mut Group<'a>) {
         let Some(domain) = group.domain else { return };
         let (stored, wanted) = (domain.status.as_ref(), self.status(group, domain));
-        self.time_milestones(group, wanted.conditions.get(3).is_some_and(|peers| peers.status != "False"));
+        self.time_milestones(
+            group,
+            wanted
+                .conditions
+                .get(3)
+                .is_some_and(|peers| peers.status == "True" || peers.reason == "HostManaged"),
+        );
         // NVIDIA's CRD drops conditions, and writing them again would never end.
         let is_current = stored.is_some_and(|stored| {
             (stored.status, &stored.nodes) == (wanted.status, &wanted.nodes)
@@ -152,7 +158,11 @@ impl<'a> Round<'a> {
         problem: Option<Obstacle>,
         otherwise: &str,
     ) -> Condition {
-        let status = if problem.is_none() { "True" } else { "False" };
+        let status = match problem.as_ref().map(|problem| problem.reason) {
+            None => "True",
+            Some("ImexUnknown" | "PeersUnknown") => "Unknown",
+            Some(_) => "False",
+        };
         self.dated(domain, kind, status, problem.unwrap_or_else(|| Obstacle::new(kind, otherwise)))
     }
 

@@ -4,10 +4,11 @@
 
 use std::collections::BTreeSet;
 
+use cliquet_api::names::label;
 use cliquet_api::resources::{DaemonUpgrade, ImexState, ImexStatus, SHARED_DOMAIN};
 
 use super::round::{Mark, Purpose, Round};
-use super::writes;
+use super::writes::{self, Write};
 use crate::cluster::{Cluster, Host};
 use crate::model::{Kind, Ledger, Pod, REVISION_LABEL, Revision};
 
@@ -33,7 +34,26 @@ impl<'a> Rollout<'a> {
     }
 
     fn is_current(&self, pod: &Pod) -> bool {
-        pod.shape.labels.get(REVISION_LABEL) == Some(&self.revision.hash)
+        revision_of(pod) == Some(&*self.revision.hash)
+    }
+
+    /// Helm and Flux wait until a DaemonSet counts every Pod as updated, which would take as long as the longest job.
+    ///
+    /// So one that has to stay gets the new hash, and keeps its true one in a label of ours.
+    fn settle(&self, host: &Host, pod: &Pod) -> Option<Write> {
+        let (own, newest) = (revision_of(pod)?, &*self.revision.hash);
+        let must_stay = own == newest || !host.holders.is_empty() || !self.is_idle(host);
+        let is_due = must_stay && !host.is_upgrading && pod.shape.labels.get(REVISION_LABEL) != Some(newest);
+        is_due.then(|| writes::relabel_daemon(pod, newest, (own != newest).then_some(own)))
+    }
+
+    fn is_idle(&self, host: &Host) -> bool {
+        let serves_nothing = host.fabric.as_ref().is_some_and(|it| {
+            it.unlisted.is_empty() && it.channels.is_empty() && !serves_one_domain(&it.imex)
+        });
+        serves_nothing
+            && host.is_up()
+            && host.residents.iter().all(|pod| self.cluster.domain_key_of(pod).is_none())
     }
 
     /// The daemon of an idle node, if it is outdated and its turn has come.
@@ -41,10 +61,7 @@ impl<'a> Rollout<'a> {
         let pod = self
             .daemon_on(host)
             .filter(|pod| !self.is_current(pod) && !pod.meta.is_deleting && !pod.is_down)?;
-        let is_idle = host.fabric.as_ref().is_some_and(|it| {
-            it.unlisted.is_empty() && it.channels.is_empty() && !serves_one_domain(&it.imex)
-        }) && host.residents.iter().all(|pod| self.cluster.domain_key_of(pod).is_none());
-        if !is_idle || !host.is_up() {
+        if !self.is_idle(host) {
             return None;
         }
         if pod.is_ready {
@@ -78,6 +95,10 @@ impl<'a> Rollout<'a> {
     }
 }
 
+fn revision_of(pod: &Pod) -> Option<&str> {
+    pod.shape.labels.get(label::OUTDATED).or(pod.shape.labels.get(REVISION_LABEL))
+}
+
 /// The shared IMEX runs on idle nodes too.
 fn serves_one_domain(imex: &ImexStatus) -> bool {
     imex.state == ImexState::Ready && imex.domain != SHARED_DOMAIN
@@ -108,11 +129,12 @@ impl<'a> Round<'a> {
             postponed.extend(std::mem::take(&mut rollout.is_held_back).then(|| ledger.meta.key.name.clone()));
         }
         for host in hosts.iter().filter_map(|name| cluster.hosts.get(name)) {
-            let outdated =
-                rollout.daemon_on(host).filter(|pod| !rollout.is_current(pod) && !pod.meta.is_deleting);
-            if let Some(pod) = outdated.filter(|pod| pod.is_down) {
+            let Some(pod) = rollout.daemon_on(host).filter(|pod| !pod.meta.is_deleting) else { continue };
+            if pod.is_down && !rollout.is_current(pod) {
                 // It has no IMEX to lose, and a Pod that holds its node would wait for it for ever.
                 self.plan.writes.push(writes::delete("delete the daemon", Kind::Pod, &pod.meta));
+            } else if let Some(write) = rollout.settle(host, pod) {
+                self.plan.writes.push(write);
             } else if host.is_off_fabric() {
                 self.plan.writes.extend(rollout.take(host).map(writes::evict));
             }

@@ -9,7 +9,7 @@ use cliquet_api::resources::{AllocationMode, Clique, CliqueSpec, CliqueStatus, C
 use serde_json::{Value, json};
 
 use crate::cluster::Host;
-use crate::model::{Claim, Domain, Enrolment, Key, Kind, Ledger, Meta, Node, Pod};
+use crate::model::{Claim, Domain, Enrolment, Key, Kind, Ledger, Meta, Node, Pod, REVISION_LABEL};
 
 /// One call to the API server.
 #[derive(Clone, Debug, PartialEq)]
@@ -270,6 +270,12 @@ pub(super) fn evict(pod: &Pod) -> Write {
 /// For a Pod that is stuck, and may have started since we last heard of it.
 pub(super) fn evict_unchanged(pod: &Pod) -> Write {
     Write { action: Action::EvictUnchanged(pod.meta.version), ..evict(pod) }
+}
+
+pub(super) fn relabel_daemon(pod: &Pod, shown: &str, outdated: Option<&str>) -> Write {
+    let labels = json!({"metadata": {"labels": {REVISION_LABEL: shown, label::OUTDATED: outdated}}});
+    write("label the daemon", Kind::Pod, &pod.meta.key, Action::Merge(unchanged_since(&pod.meta, labels)))
+        .at(Stage::Upkeep)
 }
 
 pub(super) fn label_node(node: &Node, key: &str, value: Option<&str>) -> Write {

@@ -2,10 +2,10 @@
 
 mod events;
 mod executor;
+pub mod guards;
 pub mod metrics;
 mod signer;
 mod turns;
-pub mod uninstall;
 pub mod watches;
 
 use std::collections::{BTreeMap, BTreeSet};

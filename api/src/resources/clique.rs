@@ -1,6 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -173,6 +174,9 @@ pub struct LedgerMember {
     /// Set once the node is to be given up. It is free when its FabricNode lists this token as released.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leaving: Option<String>,
+    /// Under wait-for-peers: the start of its IMEX that was seen connected. No claim is prepared under a later one.
+    #[serde(default, rename = "connectedRun", skip_serializing_if = "Option::is_none")]
+    pub connected_run: Option<MicroTime>,
     /// Present if its domain uses mutual TLS.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<MemberIdentity>,

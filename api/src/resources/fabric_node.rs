@@ -65,6 +65,13 @@ pub struct FabricNodeStatus {
     pub unblocked_at: Option<MicroTime>,
 }
 
+impl FabricNodeStatus {
+    /// Whether the plugin hears from the daemon.
+    pub fn has_daemon(&self) -> bool {
+        !self.address.is_empty()
+    }
+}
+
 /// What is installed on a node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -95,7 +102,7 @@ pub struct InheritedDomain {
 pub struct FabricHealth {
     /// The state.
     pub state: FabricState,
-    /// Why it is not Healthy.
+    /// Why it is not Healthy, or in what a Healthy one is degraded.
     pub reason: String,
 }
 
@@ -125,7 +132,7 @@ pub enum FabricState {
 pub struct ImexStatus {
     /// The state.
     pub state: ImexState,
-    /// Why it is in that state.
+    /// Why it is in that state. If it is Ready: why its peers are not known.
     pub reason: String,
     /// The uid of the domain that it runs for, `shared` under channel isolation, or empty.
     pub domain: String,
@@ -143,6 +150,13 @@ pub struct ImexStatus {
     pub since: Option<MicroTime>,
 }
 
+impl ImexStatus {
+    /// Why it is not known whom a ready IMEX is connected with.
+    pub fn peer_doubt(&self) -> Option<&str> {
+        (self.state == ImexState::Ready && !self.reason.is_empty()).then_some(&self.reason)
+    }
+}
+
 /// The state of a node's IMEX.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ImexState {
@@ -152,9 +166,9 @@ pub enum ImexState {
     Starting,
     /// It serves its domain.
     Ready,
-    /// It cannot run, has exited, or does not answer.
+    /// It cannot run, has exited, or is unwell.
     Failed,
-    /// The plugin does not reach the daemon.
+    /// The plugin does not reach the daemon, or the control tool gives no answer.
     #[default]
     Unknown,
 }

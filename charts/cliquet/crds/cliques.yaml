@@ -73,7 +73,7 @@ spec:
                       type: boolean
                     channel:
                       description: Its IMEX channel.
-                      format: uint32
+                      format: int64
                       minimum: 0.0
                       type: integer
                     members:
@@ -83,6 +83,11 @@ spec:
                         properties:
                           address:
                             description: The address of its daemon.
+                            type: string
+                          connectedRun:
+                            description: "Under wait-for-peers: the start of its IMEX that was seen connected. No claim is prepared under a later one."
+                            format: date-time
+                            nullable: true
                             type: string
                           direct:
                             description: Whether it serves direct claims, and so offers no device to template claims.
@@ -114,7 +119,7 @@ spec:
                             type: string
                           slot:
                             description: Its line in the IMEX node list.
-                            format: uint32
+                            format: int64
                             minimum: 0.0
                             type: integer
                         required:
@@ -132,7 +137,7 @@ spec:
                       type: string
                     slots:
                       description: The length of its IMEX node list, on which all members must agree.
-                      format: uint32
+                      format: int64
                       minimum: 0.0
                       type: integer
                     uid:
@@ -150,7 +155,7 @@ spec:
               fence:
                 default: 0
                 description: Raised to make a write fail that a former leader may still have in flight.
-                format: uint32
+                format: int64
                 minimum: 0.0
                 type: integer
               shared:
@@ -177,7 +182,7 @@ spec:
                     type: boolean
                   channel:
                     description: Its IMEX channel.
-                    format: uint32
+                    format: int64
                     minimum: 0.0
                     type: integer
                   members:
@@ -187,6 +192,11 @@ spec:
                       properties:
                         address:
                           description: The address of its daemon.
+                          type: string
+                        connectedRun:
+                          description: "Under wait-for-peers: the start of its IMEX that was seen connected. No claim is prepared under a later one."
+                          format: date-time
+                          nullable: true
                           type: string
                         direct:
                           description: Whether it serves direct claims, and so offers no device to template claims.
@@ -218,7 +228,7 @@ spec:
                           type: string
                         slot:
                           description: Its line in the IMEX node list.
-                          format: uint32
+                          format: int64
                           minimum: 0.0
                           type: integer
                       required:
@@ -236,7 +246,7 @@ spec:
                     type: string
                   slots:
                     description: The length of its IMEX node list, on which all members must agree.
-                    format: uint32
+                    format: int64
                     minimum: 0.0
                     type: integer
                   uid:
@@ -303,13 +313,13 @@ spec:
               domains:
                 default: 0
                 description: How many domains hold nodes.
-                format: uint32
+                format: int64
                 minimum: 0.0
                 type: integer
               held:
                 default: 0
                 description: How many of them a domain holds.
-                format: uint32
+                format: int64
                 minimum: 0.0
                 type: integer
               isolation:
@@ -322,7 +332,7 @@ spec:
               nodes:
                 default: 0
                 description: How many nodes the clique has.
-                format: uint32
+                format: int64
                 minimum: 0.0
                 type: integer
               pendingIsolation:
@@ -335,7 +345,7 @@ spec:
               sick:
                 default: 0
                 description: How many take no groups, for a fault or a cordon.
-                format: uint32
+                format: int64
                 minimum: 0.0
                 type: integer
             type: object

@@ -53,7 +53,7 @@ spec:
                 type: string
               channels:
                 additionalProperties:
-                  format: uint32
+                  format: int64
                   minimum: 0.0
                   type: integer
                 default: {}
@@ -102,7 +102,7 @@ spec:
                 properties:
                   channelCount:
                     description: How many IMEX channels it has, if it says.
-                    format: uint32
+                    format: int64
                     minimum: 0.0
                     nullable: true
                     type: integer
@@ -123,7 +123,7 @@ spec:
                 properties:
                   reason:
                     default: ""
-                    description: Why it is not Healthy.
+                    description: Why it is not Healthy, or in what a Healthy one is degraded.
                     type: string
                   state:
                     default: Unknown
@@ -165,7 +165,7 @@ spec:
                     type: boolean
                   reason:
                     default: ""
-                    description: Why it is in that state.
+                    description: "Why it is in that state. If it is Ready: why its peers are not known."
                     type: string
                   since:
                     description: When it last started or ended for that domain.
@@ -175,7 +175,7 @@ spec:
                   slot:
                     default: 0
                     description: Its slot in that domain.
-                    format: uint32
+                    format: int64
                     minimum: 0.0
                     type: integer
                   state:

@@ -13,9 +13,8 @@ const SUCCESS: u32 = 0;
 const NOT_SUPPORTED: u32 = 3;
 const FUNCTION_NOT_FOUND: u32 = 13;
 const VERSION_MISMATCH: u32 = 25;
-const SUMMARY_UNHEALTHY: u8 = 2;
 
-/// Loads NVML, reads every GPU and unloads it again, so that the driver can be replaced meanwhile.
+/// Loads NVML and reads every GPU.
 pub(super) fn survey(driver: &DriverRoot) -> Result<Survey> {
     let library = driver.library("libnvidia-ml.so.1")?;
     let nvml = Nvml::builder().lib_path(library.as_os_str()).flags(InitFlags::NO_GPUS).init();
@@ -47,8 +46,7 @@ fn registration(nvml: &Nvml, gpu: &Device) -> Registration {
         (3, SUCCESS) => {
             let hex = format!("{:032x}", u128::from_be_bytes(info.clusterUuid));
             let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
-            let is_healthy = info.healthSummary != SUMMARY_UNHEALTHY;
-            Registration::Member { clique: format!("{uuid}.{}", info.cliqueId), is_healthy }
+            Registration::of_member(format!("{uuid}.{}", info.cliqueId), info.healthMask, info.healthSummary)
         }
         (3, code) => Registration::Failed(format!("failed to register with the fabric (NVML error {code})")),
         (state, _) => Registration::Failed(format!("is in the unknown fabric state {state}")),

@@ -18,8 +18,8 @@ use tracing::{info, warn};
 
 pub(crate) use self::files::NvidiaFiles;
 use crate::heal::{DOUBT_FOR, SWEEP_EVERY, claims_of_pods};
-use crate::kubelet::dra::Claim;
 use crate::node::Node;
+use crate::wire::dra::Claim;
 use crate::{kubelet, prepare, publish};
 
 const LOOK_FOR_RIVAL_EVERY: Duration = Duration::from_secs(2);

@@ -1,7 +1,7 @@
 //! Whether a claim may have its channel now.
 
 use cliquet_api::claims::ALL_IS_REFUSED;
-use cliquet_api::resources::{AllocationMode, FabricHealth, FabricState, Isolation};
+use cliquet_api::resources::{AllocationMode, FabricHealth, FabricState, Isolation, LedgerMember};
 use cliquet_daemon::protocol::Health;
 
 use super::NodeState;
@@ -75,12 +75,19 @@ impl NodeState {
                 match (clash, self.imex_obstacle(imex)) {
                     (Some(other), _) => still_held(&other.domain),
                     (_, Some(why)) => Verdict::Wait(format!("IMEX on node {node} is not ready: {why}")),
-                    _ if domain.awaits_peers && !is_repeat => Verdict::Wait(self.awaited_peers()),
+                    _ if (domain.awaits_peers || self.has_restarted_since(member)) && !is_repeat => {
+                        Verdict::Wait(self.awaited_peers())
+                    }
                     _ => Verdict::Channel(domain.channel),
                 }
             }
             _ => Verdict::Wait(format!("the allocator has not given node {node} to ComputeDomain {wanted}")),
         }
+    }
+
+    /// The barrier was lifted for one run of IMEX, and the allocator may not have heard that it has ended.
+    fn has_restarted_since(&self, member: &LedgerMember) -> bool {
+        member.connected_run.is_some() && member.connected_run != self.imex_status().since
     }
 
     pub(crate) fn is_answered(&self) -> bool {

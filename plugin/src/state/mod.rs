@@ -28,6 +28,15 @@ pub struct Reading {
     pub health: FabricHealth,
     /// Known only when the fabric is healthy.
     pub clique: Option<String>,
+    /// Whether the fabric is absent only by the GPUs' word that they support none, which broken ones say too.
+    pub is_unsupported: bool,
+}
+
+impl Reading {
+    /// One that leaves no such doubt.
+    pub fn new(health: FabricHealth, clique: Option<String>) -> Self {
+        Self { health, clique, is_unsupported: false }
+    }
 }
 
 /// The public fields are inputs. Call [`NodeState::derive`] in the same step as every change.
@@ -86,7 +95,8 @@ impl NodeState {
     /// Takes in what an earlier plugin published.
     pub fn adopt(&mut self, earlier: &FabricNodeStatus) {
         // With NVML unwell since we started, this is the only memory of the clique.
-        if self.clique.is_empty() && self.fabric_state() != Some(FabricState::Absent) {
+        let has_left = |it: &Reading| it.health.state == FabricState::Absent && !it.is_unsupported;
+        if self.clique.is_empty() && !self.reading.as_ref().is_some_and(has_left) {
             self.clique.clone_from(&earlier.clique);
         }
         if self.released.is_empty() {
@@ -159,7 +169,12 @@ impl NodeState {
 
     /// A node moves to another clique only once nothing is prepared, so that the old ledger goes on listing it.
     fn follow_reading(&mut self) {
-        let Some(Reading { mut health, clique }) = self.reading.clone() else { return };
+        let Some(Reading { mut health, clique, is_unsupported }) = self.reading.clone() else { return };
+        if is_unsupported && !self.clique.is_empty() {
+            let reason =
+                format!("its GPUs report no NVLink fabric, although they were in clique {}", self.clique);
+            health = FabricHealth { state: FabricState::Unhealthy, reason };
+        }
         let seen = clique.or((health.state == FabricState::Absent).then(String::new));
         match seen.filter(|seen| *seen != self.clique) {
             Some(seen) if self.is_in_use() && !self.clique.is_empty() => {

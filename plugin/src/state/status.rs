@@ -58,6 +58,7 @@ impl NodeState {
             return Some(Err(format!("the fabric is {:?}: {}", fabric.state, fabric.reason)));
         }
         match &self.daemon.as_ref()?.health {
+            _ if self.imex_status().state == ImexState::Unknown => None,
             // Our daemon then reports NVIDIA's IMEX as being in its way, and knows nothing of its health.
             _ if !self.inherited.is_empty() => None,
             Health::Failed(reason) => Some(Err(reason.clone())),
@@ -110,9 +111,12 @@ impl NodeState {
     /// Whether a status is worth a write at once. Others, such as IMEX starting, mostly pass within a moment.
     pub(crate) fn is_urgent(&self, published: &FabricNodeStatus, status: &FabricNodeStatus) -> bool {
         let (old, new) = (&published.imex, &status.imex);
-        let is_final = matches!(new.state, ImexState::Idle | ImexState::Ready) && new.unreachable.is_empty();
+        let is_connected =
+            new.state == ImexState::Ready && new.unreachable.is_empty() && new.peer_doubt().is_none();
+        let is_final = new.state == ImexState::Idle || is_connected;
         // The Pods that an IMEX takes down with it must be told before they are gone.
-        let has_ended = old.state == ImexState::Ready && new.state == ImexState::Failed;
+        let has_ended = old.state == ImexState::Ready
+            && (new.state == ImexState::Failed || (old.domain == new.domain && old.since != new.since));
         let has_new_daemon = !status.public_key.is_empty() && status.public_key != published.public_key;
         (is_final && self.is_answered())
             || has_ended
@@ -135,8 +139,11 @@ impl NodeState {
     pub(crate) fn imex_status(&self) -> ImexStatus {
         let (domain, slot) = self.running().map(|seat| (seat.domain.clone(), seat.slot)).unwrap_or_default();
         let (mut connected, mut unreachable, host_managed) = (Vec::new(), Vec::new(), self.is_host_managed);
+        let doubt = self.daemon.as_ref().and_then(|report| report.doubt.as_deref());
         let (state, reason) = match self.daemon.as_ref().map(|report| &report.health) {
             None => (ImexState::Unknown, "cliquet-daemon is not running on this node, or hangs"),
+            Some(Health::Ready(_)) if doubt.is_some() => (ImexState::Ready, doubt.unwrap_or_default()),
+            Some(Health::Starting(reason)) if doubt.is_some() => (ImexState::Unknown, reason.as_str()),
             Some(Health::Idle(reason)) => (ImexState::Idle, reason.as_str()),
             Some(Health::Starting(reason)) => (ImexState::Starting, reason.as_str()),
             Some(Health::Failed(reason)) => (ImexState::Failed, reason.as_str()),

@@ -26,7 +26,7 @@ fn claim(domain: &str) -> Record {
 
 fn reading(state: FabricState) -> Reading {
     let clique = (state == FabricState::Healthy).then(|| "c.1".to_owned());
-    Reading { health: FabricHealth { state, reason: String::new() }, clique }
+    Reading::new(FabricHealth { state, reason: String::new() }, clique)
 }
 
 /// What a daemon answers once it has carried out a request.
@@ -40,6 +40,7 @@ fn answer(request: &Request) -> Report {
         address: [10, 0, 0, 1].into(),
         seat,
         health,
+        doubt: None,
         since: None,
         public_key: String::new(),
     }
@@ -157,6 +158,33 @@ fn a_prepare_that_ran_out_of_time_has_its_pod_woken_once_it_could_succeed() {
     assert_eq!(state.status().unblocked_at, None);
     state.observe(reading(FabricState::Healthy));
     assert!(state.status().unblocked_at.is_some() && !state.is_awaited());
+}
+
+#[test]
+fn gpus_that_had_a_fabric_and_deny_it_are_sick_also_after_the_plugin_restarts() {
+    let denial = Reading { is_unsupported: true, ..reading(FabricState::Absent) };
+    let mut state = NodeState::serving("a");
+    state.observe(denial.clone());
+    let mut restarted = NodeState::default();
+    restarted.observe(denial);
+    restarted.change(|restarted| restarted.adopt(&state.status()));
+    for state in [state, restarted] {
+        assert_eq!((state.clique(), state.status().fabric.state), ("c.1", FabricState::Unhealthy));
+        assert!(matches!(state.admit("x", &claim("a")), Verdict::Wait(_)));
+    }
+}
+
+#[test]
+fn a_barrier_that_was_lifted_for_an_earlier_run_of_imex_admits_nothing() {
+    let mut state = NodeState::serving("a");
+    let start_imex = |state: &mut NodeState, second| {
+        state.daemon.as_mut().unwrap().since = Timestamp::from_second(second).ok();
+    };
+    start_imex(&mut state, 1);
+    state.ledger.as_mut().unwrap().domains[0].members[0].connected_run = state.imex_status().since;
+    assert_eq!(state.admit("x", &claim("a")), Verdict::Channel(0));
+    start_imex(&mut state, 2);
+    assert!(matches!(state.admit("x", &claim("a")), Verdict::Wait(why) if why.contains("wait-for-peers")));
 }
 
 /// A ledger under channel isolation, from each domain's uid, channel and `leaving` token.

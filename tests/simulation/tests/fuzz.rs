@@ -168,9 +168,9 @@ fn the_output_of_imexs_control_tool() {
             Finding::NotReady(state) => assert!(state.chars().count() <= 200),
             _ => assert!(text.split_whitespace().any(|word| word == "READY")),
         }
-        finding == Finding::Ready(None)
+        finding == Finding::Ready
     });
-    let seed = r#"{"nodes":{"0":{"connections":{"0":{"status":"CONNECTED"},"1":{"status":"CONNECTED"},"2":{"status":"NEVER_CONNECTED"}}}}}"#;
+    let seed = r#"{"nodes":{"0":{"connections":{"0":{"status":"CONNECTED"},"1":{"status":"CONNECTED"},"2":{"status":"NEVER_CONNECTED"}}},"1":{"connections":{"0":{"status":"CONNECTED"}}}}}"#;
     fuzz(&[seed], |text| {
         let check = |slots: &std::collections::BTreeSet<_>| {
             assert!(!slots.contains(&0) && slots.len() <= text.matches(r#""CONNECTED""#).count())

@@ -63,7 +63,15 @@ fn claim(name: &str) -> Record {
 
 fn idle() -> Report {
     let (health, public_key) = (Health::Idle(String::new()), String::new());
-    Report { request: 0, address: [10, 0, 0, 1].into(), seat: None, health, since: None, public_key }
+    Report {
+        request: 0,
+        address: [10, 0, 0, 1].into(),
+        seat: None,
+        health,
+        doubt: None,
+        since: None,
+        public_key,
+    }
 }
 
 impl Node {
@@ -73,7 +81,7 @@ impl Node {
         self.calls.clear();
         self.plugin = NodeState::new("n", &self.boot.to_string(), self.files.load(), now);
         let health = FabricHealth { state: FabricState::Healthy, reason: String::new() };
-        self.plugin.reading = Some(Reading { health, clique: Some("c".to_owned()) });
+        self.plugin.reading = Some(Reading::new(health, Some("c".to_owned())));
     }
 
     fn finish(&mut self, ticket: Ticket, name: &'static str, retries_voided: bool) {

@@ -6,8 +6,8 @@ use cliquet_api::claims::{claim_spec, direct_allocation};
 use cliquet_api::names::{DIRECT_CLASS, DRIVER};
 use cliquet_api::resources::AllocationMode;
 use cliquet_e2e::Lab;
-use cliquet_plugin::kubelet::dra::dra_plugin_client::DraPluginClient;
-use cliquet_plugin::kubelet::dra::{Claim, NodePrepareResourcesRequest, NodeUnprepareResourcesRequest};
+use cliquet_plugin::wire::dra::dra_plugin_client::DraPluginClient;
+use cliquet_plugin::wire::dra::{Claim, NodePrepareResourcesRequest, NodeUnprepareResourcesRequest};
 use cliquet_simulation::build::*;
 use serde_json::json;
 

@@ -19,7 +19,11 @@ fn running(node: &Node) -> impl Iterator<Item = &Sandbox> {
 }
 
 /// No node is deleted or changes its clique here, so each must have been asked to leave before it is dropped.
-pub(super) fn check_nobody_is_lost(old: &CliqueSpec, new: &CliqueSpec) {
+///
+/// Only the shared IMEX domain may drop one unasked, if it is idle and a leader can have seen it cordoned or sick.
+pub(super) fn check_nobody_is_lost(old: &CliqueSpec, new: &CliqueSpec, nodes: &[Node]) {
+    let may_rest =
+        |name: &str| new.holder(name).is_none() && nodes.iter().any(|it| it.name == name && it.was_unwell);
     let shared = old.shared.iter().filter(|_| !old.domains.is_empty() && !new.domains.is_empty());
     for (domain, member) in
         old.domains.iter().chain(shared).flat_map(|it| it.active().map(move |member| (it, member)))
@@ -29,7 +33,8 @@ pub(super) fn check_nobody_is_lost(old: &CliqueSpec, new: &CliqueSpec) {
             .filter(|it| it.channel == domain.channel)
             .and_then(|it| it.member(&member.node))
             .map(|it| it.slot);
-        assert_eq!(slot, Some(member.slot), "invariant 4: {} lost {}", domain.name, member.node);
+        let rests = slot.is_none() && domain.uid == SHARED_DOMAIN && may_rest(&member.node);
+        assert!(slot == Some(member.slot) || rests, "invariant 4: {} lost {}", domain.name, member.node);
     }
 }
 

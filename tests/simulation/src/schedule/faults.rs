@@ -72,7 +72,10 @@ impl Schedule {
         match fault {
             Fault::DeletePod => self.delete_pod(&pod),
             Fault::ForceDeletePod => world.remove(Kind::Pod, &pod),
-            Fault::Cordon => world.patch(Kind::Node, &node.name, json!({"spec": {"unschedulable": is_on}})),
+            Fault::Cordon => {
+                node.was_unwell |= is_on;
+                world.patch(Kind::Node, &node.name, json!({"spec": {"unschedulable": is_on}}))
+            }
             Fault::KillLeader => self.leaders[usize::from(is_on)].0 = Leader::elected(world),
             Fault::KillPlugin => node.kill_plugin(),
             Fault::KillPluginWhileWriting => {
@@ -91,6 +94,7 @@ impl Schedule {
                 node.files.records.values_mut().take(1).for_each(|record| *record = None);
             }
             Fault::SickenFabric => {
+                node.was_unwell |= is_on;
                 node.fabric = if is_on { FabricState::Unknown } else { FabricState::Healthy }
             }
             Fault::RestartKubelet => {

@@ -77,11 +77,17 @@ pub(super) struct Imex {
     pub now: Timestamp,
     pub process: Option<Process>,
     pub written: Option<Contacts>,
-    /// The check that is under way, and the slot that it asks about.
-    pub check: Option<Option<u32>>,
+    /// Whether a check of its state is under way, and a list of its peers.
+    pub is_examined: bool,
+    pub is_listing: bool,
 }
 
 impl Imex {
+    pub fn end(&mut self) -> Option<Process> {
+        (self.is_examined, self.is_listing) = (false, false);
+        self.process.take()
+    }
+
     fn members(&self) -> BTreeMap<u32, IpAddr> {
         self.written.as_ref().expect("IMEX needs its hosts file").members.clone()
     }
@@ -119,8 +125,12 @@ impl Machine for Imex {
         }
     }
 
-    fn examine(&mut self, slot: Option<u32>) {
-        self.check = Some(slot);
+    fn examine(&mut self) {
+        self.is_examined = true;
+    }
+
+    fn list_peers(&mut self, _: u32) {
+        self.is_listing = true;
     }
 
     fn clean_up(&mut self) {

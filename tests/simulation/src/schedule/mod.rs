@@ -286,7 +286,7 @@ impl Schedule {
                 self.ledgers
                     .get(clique)
                     .iter()
-                    .for_each(|(_, old)| checks::check_nobody_is_lost(old, &ledger));
+                    .for_each(|(_, old)| checks::check_nobody_is_lost(old, &ledger, &self.nodes));
                 self.ledgers.insert(clique.to_owned(), (version.clone(), ledger));
             }
         }

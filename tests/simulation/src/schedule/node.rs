@@ -42,6 +42,8 @@ pub(super) struct Node {
     pub files: Files,
     pub imex: Imex,
     pub fabric: FabricState,
+    /// Whether it has ever been cordoned or sick.
+    pub was_unwell: bool,
     pub boot: u32,
     pub plugin: Option<Plugin>,
     pub keeper: Option<Keeper>,
@@ -69,6 +71,7 @@ impl Node {
             files,
             imex,
             fabric,
+            was_unwell: false,
             boot: 0,
             plugin,
             keeper,
@@ -115,7 +118,7 @@ impl Node {
     pub fn read_fabric(&mut self, now: Timestamp) {
         let health = FabricHealth { state: self.fabric, reason: String::new() };
         let reading =
-            Some(Reading { health, clique: (self.fabric == FabricState::Healthy).then(|| self.clique()) });
+            Some(Reading::new(health, (self.fabric == FabricState::Healthy).then(|| self.clique())));
         // So few that they are reused, and run out.
         let driver = DriverFacts { channel_count: Some(4), ..DriverFacts::default() };
         if self.plugin.as_ref().is_some_and(|plugin| plugin.state.reading != reading) {
@@ -204,11 +207,13 @@ impl Node {
     pub fn run_imex(&mut self, reached: BTreeSet<u32>, now: Instant, time: Timestamp) {
         let (Some(keeper), Some(process)) = (&mut self.keeper, &mut self.imex.process) else { return };
         if process.is_ending {
-            (self.imex.process, self.imex.check) = (None, None);
+            self.imex.end();
             keeper.exited("it was told to".to_owned(), now, time);
-        } else if let Some(slot) = self.imex.check.take() {
+        } else if std::mem::take(&mut self.imex.is_listing) {
+            keeper.listed(Ok(reached), now);
+        } else if std::mem::take(&mut self.imex.is_examined) {
             let finding = match std::mem::replace(&mut process.is_ready, true) {
-                true => Finding::Ready(slot.map(|_| reached)),
+                true => Finding::Ready,
                 false => Finding::NotReady("INITIALIZING".to_owned()),
             };
             keeper.found(finding, now);
@@ -240,9 +245,8 @@ impl Node {
     }
 
     pub fn kill_imex(&mut self, now: Instant, time: Timestamp) {
-        if let (Some(process), Some(keeper)) = (self.imex.process.take(), &mut self.keeper) {
+        if let (Some(process), Some(keeper)) = (self.imex.end(), &mut self.keeper) {
             self.killed.insert(process.seat.domain);
-            self.imex.check = None;
             keeper.exited("it crashed".to_owned(), now, time);
         }
     }

@@ -233,3 +233,21 @@ fn a_pod_that_has_been_bound_is_not_evicted_on_an_old_snapshot() {
     assert_eq!(world.running("g").len(), 1);
     assert!(!world.execute(eviction));
 }
+
+#[test]
+fn a_nomination_holds_the_bind_deadline_only_while_victims_are_ending() {
+    for (refusal, has_victim) in [("silently", false), ("", false), ("", true)] {
+        let mut world = World::new(&[1]);
+        start(&mut world, stateful_set("g", 1, &indexed(0, 4).annotated(UNSCHEDULABLE, refusal)));
+        world.patch(Kind::Pod, "g-0", json!({"status": {"nominatedNodeName": "rack1-node1"}}));
+        if has_victim {
+            world.create(
+                pod("victim", &plain(1).annotated(LINGER, ""))
+                    .with(json!({"spec": {"nodeName": "rack1-node1"}})),
+            );
+            world.delete(Kind::Pod, "victim");
+        }
+        world.wait(6 * MINUTE);
+        assert_eq!(world.get(Kind::Pod, "g-0").is_some(), has_victim, "{refusal:?}");
+    }
+}

@@ -309,3 +309,34 @@ fn a_pod_that_the_scheduler_placed_waits_for_a_channel_and_is_not_evicted() {
     world.wait(5 * MINUTE);
     assert!(world.get(Kind::Pod, "s-0").is_some() && world.leader.why("s-0").starts_with("AllChannels"));
 }
+
+#[test]
+fn the_shared_imex_leaves_only_idle_nodes_that_await_maintenance_and_a_pod_brings_it_back() {
+    let paused =
+        |value: &str| json!({"metadata": {"labels": {"nvidia.com/gpu.deploy.device-plugin": value}}});
+    let cordoned = |value| json!({"spec": {"unschedulable": value}});
+    let fabric = |state| json!({"status": {"fabric": {"state": state}}});
+    let members = |world: &World| world.ledger(&clique_id(1)).shared.unwrap().members.len();
+    for (kind, begin, end) in [
+        (Kind::Node, paused("paused-for-driver-upgrade"), paused("true")),
+        (Kind::Node, cordoned(true), cordoned(false)),
+        (Kind::FabricNode, fabric("Unhealthy"), fabric("Healthy")),
+    ] {
+        let mut world = sharing(&[2]);
+        start(&mut world, small("job", 1, 4));
+        world.nodes.clear();
+        for (patch, left) in [(begin, 1), (end, 2)] {
+            (1..=2).for_each(|node| world.patch(kind, &node_name(1, node), patch.clone()));
+            world.wait(SECOND);
+            assert_eq!(members(&world), left, "{patch}");
+            assert!(world.ledger(&clique_id(1)).imex_of(&world.running("job")["job-0"]).is_some());
+        }
+    }
+    let mut world = sharing(&[1]);
+    world.patch(Kind::Node, "rack1-node1", paused("true_paused-for-driver-upgrade"));
+    start(&mut world, small("waits", 1, 1));
+    assert!(members(&world) == 0 && world.leader.why("waits-0").contains("1 paused by the GPU Operator"));
+    world.create(pod("insists", &indexed(1, 1)).with(json!({"spec": {"nodeName": "rack1-node1"}})));
+    world.wait(SECOND);
+    assert_eq!((members(&world), world.running("insists").len()), (1, 1));
+}

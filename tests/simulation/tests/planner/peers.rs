@@ -147,3 +147,46 @@ fn a_claim_that_moved_before_its_pods_release_arrived_follows_the_pin() {
     world.wait(SECOND);
     assert_eq!(allocation(&world), right);
 }
+
+#[test]
+fn what_cannot_be_asked_is_unknown_and_a_known_fault_comes_first() {
+    let conditions_after = |patches: &[(&str, Value)]| {
+        let mut world = World::new(&[2]);
+        start(&mut world, stateful_set("g", 2, &indexed(0, 4)));
+        for (node, patch) in patches {
+            world.nodes.remove(*node);
+            world.patch(Kind::FabricNode, node, json!({"status": patch}));
+        }
+        world.wait(SECOND);
+        let conditions = world.get(Kind::ComputeDomain, "nvlink-0").unwrap()["status"]["conditions"].items();
+        Vec::from_iter(conditions.iter().map(|it| it["status"].text())).join(" ")
+    };
+    let unlisted = ("rack1-node1", json!({"imex": {"connected": [], "reason": "it is slow"}}));
+    assert_eq!(conditions_after(&[unlisted]), "True True True Unknown");
+    for doubt in [json!({"imex": {"state": "Unknown"}}), json!({"fabric": {"state": "Unknown"}})] {
+        assert_eq!(conditions_after(&[("rack1-node1", doubt.clone())]), "Unknown True Unknown Unknown");
+        let failed = ("rack1-node2", json!({"imex": {"state": "Failed"}}));
+        assert_eq!(conditions_after(&[("rack1-node1", doubt), failed]), "False True False False");
+    }
+}
+
+#[test]
+fn the_barrier_is_lifted_for_the_run_of_imex_that_was_seen_connected() {
+    let (mut world, node) = (World::new(&[2]), "rack1-node1");
+    start(&mut world, stateful_set("g", 2, &indexed(0, 4).annotated(annotation::WAIT_FOR_PEERS, true)));
+    world.nodes.remove(node);
+    let mut vouched_after = |second: u32, connected: Value| {
+        let since = format!("2020-01-01T00:00:0{second}.000000Z");
+        world.patch(
+            Kind::FabricNode,
+            node,
+            json!({"status": {"imex": {"since": since, "connected": connected}}}),
+        );
+        world.wait(SECOND);
+        let run = world.ledger(&clique_id(1)).holder(node).unwrap().1.connected_run.clone();
+        run.unwrap().0.as_second() % 10
+    };
+    assert_eq!(vouched_after(1, json!(["rack1-node2"])), 1);
+    assert_eq!(vouched_after(2, json!([])), 1);
+    assert_eq!(vouched_after(2, json!(["rack1-node2"])), 2);
+}

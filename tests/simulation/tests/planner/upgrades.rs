@@ -102,3 +102,20 @@ fn a_node_that_goes_over_to_the_hosts_imex_waits_for_no_new_daemon() {
     world.wait(SECOND);
     assert_eq!(set_aside(&world), 1);
 }
+
+#[test]
+fn a_daemon_that_a_job_keeps_counts_as_updated_but_is_still_replaced_unless_rolled_back_to() {
+    let mut world = with_daemons(&[1]);
+    let labels =
+        |world: &World| world.get(Kind::Pod, "daemon-rack1-node1").unwrap()["metadata"]["labels"].clone();
+    start(&mut world, group("g", 1));
+    for (revision, number, outdated) in [(2, 2, json!("1")), (1, 3, Value::Null), (4, 4, json!("1"))] {
+        world.remove(Kind::ControllerRevision, &format!("daemon-{revision}"));
+        world.create(daemon_revision(revision).with(json!({"revision": number})));
+        assert_eq!(recreate(&mut world, revision, &json!({})), 0);
+        let wanted = json!({"controller-revision-hash": revision.to_string()});
+        assert_eq!(labels(&world), wanted.with(json!({"cliquet.dev/outdated-revision": outdated})));
+    }
+    end(&mut world, "g");
+    assert_eq!(recreate(&mut world, 4, &json!({})), 1);
+}

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -76,14 +77,21 @@ fn read_pairs(path: &Path) -> Result<HashMap<String, String>> {
 
 /// A file in `etc/standin` of the driver root that holds this program.
 pub fn standin_file(name: &str) -> Result<PathBuf> {
-    let program = std::env::current_exe()?;
-    let root = program.ancestors().nth(3).context("not inside a driver root")?;
-    Ok(root.join("etc/standin").join(name))
+    // Started through a loader, the process's executable is that.
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let folder = program.ancestors().map(|root| root.join("etc/standin")).find(|folder| folder.is_dir());
+    Ok(folder.context("not inside a driver root")?.join(name))
 }
 
 /// One of the stand-in's settings. It is read afresh, so that a test can change a running IMEX.
 pub fn setting(key: &str) -> Option<String> {
     read_pairs(&standin_file("imex.conf").ok()?).ok()?.remove(key)
+}
+
+/// Waits for as many milliseconds as a setting says.
+pub async fn delay(key: &str) -> Result<()> {
+    tokio::time::sleep(Duration::from_millis(setting(key).map_or(Ok(0), |text| text.parse())?)).await;
+    Ok(())
 }
 
 /// Resolves a name through the C library. Nodes that share one `/etc/hosts` set `hosts` instead.

@@ -10,12 +10,11 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::config::{resolve, setting};
+use crate::config::{delay, resolve, setting};
 use crate::tls::Tls;
 use crate::wire::{Hello, Stream, receive, send};
 
-/// The real one is reported to retry after 15 s, and then ever more slowly.
-const REDIAL: Duration = Duration::from_secs(300);
+const REDIAL: Duration = Duration::from_secs(1);
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const SILENCE: Duration = Duration::from_secs(8);
 
@@ -76,6 +75,7 @@ impl Mesh {
                 eprintln!("lost node {peer}");
             }
             sleep(REDIAL).await;
+            let _ = delay("redial_delay_ms").await;
         }
     }
 

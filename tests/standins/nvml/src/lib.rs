@@ -170,7 +170,7 @@ pub unsafe extern "C" fn nvmlDeviceGetGpuFabricInfoV(
             return VERSION_MISMATCH;
         }
         (*out).info = fabric_info(settings, gpu);
-        (*out).health_mask = 0;
+        (*out).health_mask = settings.number(gpu, "mask", 0x11aa);
         if version == FABRIC_V3 {
             (*out).health = settings.number(gpu, "health", 1);
         }

@@ -8,16 +8,19 @@ use std::time::Duration;
 pub struct Settings(HashMap<String, String>);
 
 impl Settings {
-    /// Sleeps for `delay_ms`, and blocks for as long as the file says `hang=1`.
+    /// Sleeps for `delay_ms`. With `hang=1` it never returns, even once the file says otherwise.
     pub fn read_unless_hung() -> Option<Self> {
-        loop {
-            let settings = Self::read()?;
-            if settings.number(0, "hang", 0) == 0 {
-                std::thread::sleep(Duration::from_millis(settings.number(0, "delay_ms", 0)));
-                return Some(settings);
-            }
-            std::thread::sleep(Duration::from_millis(100));
+        let settings = Self::read()?;
+        if settings.number(0, "abort", 0) == 1 {
+            std::process::abort();
         }
+        let hangs = settings.number(0, "hang", 0) == 1;
+        std::thread::sleep(if hangs {
+            Duration::MAX
+        } else {
+            Duration::from_millis(settings.number(0, "delay_ms", 0))
+        });
+        Some(settings)
     }
 
     fn read() -> Option<Self> {
@@ -41,9 +44,12 @@ impl Settings {
     }
 }
 
-/// Two folders above this library, which is found among the process's own mappings.
+/// A folder above this library, which is found among the process's own mappings.
 fn driver_root() -> Option<PathBuf> {
     let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
     let line = maps.lines().find(|line| line.ends_with("/libnvidia-ml.so.1"))?;
-    Path::new(&line[line.find('/')?..]).ancestors().nth(3).map(Path::to_owned)
+    Path::new(&line[line.find('/')?..])
+        .ancestors()
+        .find(|root| root.join("etc/standin").is_dir())
+        .map(Path::to_owned)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use cliquet_api::claims::allocated_channel;
 use cliquet_e2e::EXIT;
-use cliquet_plugin::kubelet::dra::Claim;
+use cliquet_plugin::wire::dra::Claim;
 use cliquet_service::cluster::{Change, watch};
 use cliquet_simulation::build::{Json, running_since};
 use cliquet_simulation::world::LINGER;

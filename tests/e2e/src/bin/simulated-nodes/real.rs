@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use cliquet_api::names::DRIVER;
-use cliquet_plugin::kubelet::dra::dra_plugin_client::DraPluginClient;
-use cliquet_plugin::kubelet::dra::{Claim, NodePrepareResourcesRequest, NodeUnprepareResourcesRequest};
-use cliquet_plugin::kubelet::registration::registration_client::RegistrationClient;
-use cliquet_plugin::kubelet::registration::{InfoRequest, RegistrationStatus};
+use cliquet_plugin::wire::dra::dra_plugin_client::DraPluginClient;
+use cliquet_plugin::wire::dra::{Claim, NodePrepareResourcesRequest, NodeUnprepareResourcesRequest};
+use cliquet_plugin::wire::registration::registration_client::RegistrationClient;
+use cliquet_plugin::wire::registration::{InfoRequest, RegistrationStatus};
 use cliquet_simulation::build::Json;
 use serde_json::Value;
 use tonic::transport::Channel;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use cliquet_standin_imex::config::{Config, resolve, setting, standin_file};
+use cliquet_standin_imex::config::{Config, delay, resolve, setting, standin_file};
 use cliquet_standin_imex::mesh::Mesh;
 use cliquet_standin_imex::wire::{Status, Stream, send};
 use tokio::net::{TcpListener, UnixListener};
@@ -28,10 +28,15 @@ async fn run() -> Result<()> {
     // The kernel driver takes one IMEX per node, whatever its ports or namespaces.
     let attachment = File::open(standin_file("imex.lock")?)?;
     attachment.try_lock().ok().context("NV_ERR_IN_USE: another IMEX is attached on this node")?;
+    // Nodes that share a host have no such folders of their own.
+    for path in ["/var/run/nvidia-imex/persist.dat", "/tmp/nvidia-imex.tmp"] {
+        if setting("address").is_none() {
+            File::create(path).with_context(|| format!("cannot write {path}"))?;
+        }
+    }
 
     // No handler is installed yet, so an early SIGUSR1 is fatal, as it may be to the real one.
-    let delay = setting("start_delay_ms").map_or(Ok(0), |text| text.parse())?;
-    tokio::time::sleep(Duration::from_millis(delay)).await;
+    delay("start_delay_ms").await?;
     let mut reconnect = signal(SignalKind::user_defined1())?;
     let mut terminate = signal(SignalKind::terminate())?;
 

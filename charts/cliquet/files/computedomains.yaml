@@ -63,7 +63,7 @@ spec:
               numNodes:
                 default: 0
                 description: The domain is Ready only once this many nodes have joined.
-                format: uint32
+                format: int64
                 minimum: 0.0
                 type: integer
             required:

@@ -1,12 +1,13 @@
-//! The check that `helm uninstall` runs first.
+//! The checks that the chart's hooks run before it is installed or uninstalled.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use cliquet_api::names::{annotation, label};
+use cliquet_api::names::{NVIDIA_DAEMON_CLASS, annotation, label};
 use cliquet_api::resources::{Clique, ComputeDomain, FabricNode};
 use cliquet_service::cluster::call;
+use k8s_openapi::api::resource::v1::DeviceClass;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep};
@@ -14,6 +15,17 @@ use tokio::time::{Instant, sleep};
 const SHOWN: usize = 10;
 /// A domain whose last Pod has just ended is gone by then.
 const REMOVAL: Duration = Duration::from_secs(30);
+
+/// Fails if NVIDIA's driver serves ComputeDomains.
+pub async fn check_no_rival(client: Client) -> Result<()> {
+    ensure!(
+        call(Api::<DeviceClass>::all(client).get_metadata_opt(NVIDIA_DAEMON_CLASS)).await?.is_none(),
+        "NVIDIA's ComputeDomain driver is on in this cluster, and the two cannot share a node. Set \
+        resources.computeDomains.enabled=false in NVIDIA's chart first, or draDriver.computeDomains.enabled=false in the \
+        GPU Operator's; running jobs go on"
+    );
+    Ok(())
+}
 
 /// Fails, naming them, if any domain holds a node, or one of ours is left for the allocator to remove.
 pub async fn check_unused(client: Client) -> Result<()> {
