@@ -123,3 +123,24 @@ pub fn component(object: &impl ResourceExt) -> &str {
 pub fn has_ended(pod: &Pod) -> bool {
     pod.status.iter().any(|status| matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")))
 }
+
+pub fn is_ready(pod: &Pod) -> bool {
+    pod.status
+        .iter()
+        .flat_map(|it| &it.conditions)
+        .flatten()
+        .any(|it| it.type_ == "Ready" && it.status == "True")
+}
+
+/// Why a Pod is not ready, as far as its status says.
+pub fn trouble(pod: &Pod) -> String {
+    let containers = pod
+        .status
+        .iter()
+        .flat_map(|it| [&it.init_container_statuses, &it.container_statuses])
+        .flatten()
+        .flatten();
+    let mut waiting = containers.filter_map(|it| it.state.as_ref()?.waiting.as_ref()?.reason.clone());
+    let phase = pod.status.as_ref().and_then(|it| it.phase.clone()).filter(|phase| phase != "Running");
+    waiting.next().or(phase).unwrap_or_else(|| "not ready".to_owned())
+}

@@ -11,7 +11,9 @@ mod output;
 mod plan;
 #[cfg(test)]
 mod reference;
+mod report;
 mod status;
+mod verify;
 mod wait;
 
 use std::process::ExitCode;
@@ -55,6 +57,13 @@ enum Command {
     ///
     /// It exits with 1 if a check fails, and with 2 if one could not be made.
     Doctor(doctor::Options),
+    /// Start a small group on the free nodes of each rack, and check its channel, its IMEX and its connections
+    ///
+    /// Its Jobs run in Cliquet's namespace unless one is named, below every other priority. A full rack is skipped.
+    /// It exits with 1 if a check fails, and with 2 if no rack could be tested.
+    Verify(verify::Options),
+    #[command(name = verify::channel::COMMAND, hide = true)]
+    CheckChannel(verify::channel::Options),
     /// Print manifests with their channel claims and ComputeDomains added; needs no cluster
     Inject(inject::Options),
     /// List the workloads that would lose their channel, and the Pods that missed the webhook
@@ -78,6 +87,8 @@ async fn main() -> ExitCode {
         Command::Plan(options) => plan::run(&options, &target).await,
         Command::Wait(options) => wait::run(&options, &target).await,
         Command::Doctor(options) => doctor::run(&options, &target).await,
+        Command::Verify(options) => verify::run(&options, &target).await,
+        Command::CheckChannel(options) => verify::channel::run(&options).await,
         Command::Inject(options) => inject::run(&options, target.namespace),
         Command::Audit(options) => audit::run(&options, &target).await,
         Command::Completion(options) => completion::run(&options),

@@ -1,7 +1,8 @@
 //! What each check of the control plane finds. No I/O.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use cliquet_allocator::plan::Settings;
 use cliquet_api::names::{DIRECT_CLASS, NVIDIA_DAEMON_CLASS, POD_CLAIM, TEMPLATE_CLASS};
 use cliquet_api::words::{counted, listed};
 use cliquet_certs::bundle_expiry;
@@ -12,7 +13,7 @@ use kube::ResourceExt;
 
 use super::facts::Facts;
 use super::{Finding, Findings, nodes};
-use crate::cluster::component;
+use crate::cluster::{component, is_ready, trouble};
 use crate::explain::cures::cure;
 use crate::output::span;
 
@@ -24,7 +25,7 @@ const LEASE_IS_STALE: i64 = 30;
 
 type Check = for<'a> fn(&'a Facts, Timestamp) -> Findings<'a>;
 
-pub const CHECKS: [(&str, Check); 13] = [
+pub const CHECKS: [(&str, Check); 14] = [
     ("Kubernetes", kubernetes),
     ("Installation", installation),
     ("Rival driver", rival),
@@ -38,28 +39,13 @@ pub const CHECKS: [(&str, Check); 13] = [
     ("Other IMEX", nodes::other_imex),
     ("IMEX", nodes::imex),
     ("Fabric", nodes::fabric),
+    ("Cliques", cliques),
 ];
 
 /// The first numbers of a version such as `v1.34.2-eks-1`.
 pub fn numbers(version: &str) -> [u32; 3] {
     let mut parts = version.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok());
     [(); 3].map(|()| parts.next().unwrap_or_default())
-}
-
-pub fn is_ready(pod: &Pod) -> bool {
-    pod.status
-        .iter()
-        .flat_map(|it| &it.conditions)
-        .flatten()
-        .any(|it| it.type_ == "Ready" && it.status == "True")
-}
-
-/// Why a Pod is not ready, as far as its status says.
-pub fn trouble(pod: &Pod) -> String {
-    let containers = pod.status.iter().flat_map(|it| &it.container_statuses).flatten();
-    let mut waiting = containers.filter_map(|it| it.state.as_ref()?.waiting.as_ref()?.reason.clone());
-    let phase = pod.status.as_ref().and_then(|it| it.phase.clone()).filter(|phase| phase != "Running");
-    waiting.next().or(phase).unwrap_or_else(|| "not ready".to_owned())
 }
 
 fn kubernetes(facts: &Facts, _: Timestamp) -> Findings<'_> {
@@ -70,7 +56,7 @@ fn kubernetes(facts: &Facts, _: Timestamp) -> Findings<'_> {
             "Upgrade the cluster to 1.34 or later.",
         )]);
     }
-    nodes::kubelets(facts, format!("the API server is {version}, and no kubelet is older than 1.34.2"))
+    nodes::kubelets(facts, format!("the API server is {version}, and no kubelet has a known fault of DRA"))
 }
 
 fn installation(facts: &Facts, _: Timestamp) -> Findings<'_> {
@@ -82,7 +68,7 @@ fn installation(facts: &Facts, _: Timestamp) -> Findings<'_> {
     if let Some((kind, _)) = kinds.iter().find(|(_, is_missing)| *is_missing) {
         return Ok(vec![Finding::fail(
             format!("the cluster has no {kind} CRD"),
-            "Run kubectl apply --server-side on the chart's folder crds.",
+            "Run kubectl apply --server-side on the chart's folder crds, and then helm upgrade.",
         )]);
     }
     let classes: Vec<_> = facts.classes.as_ref()?.iter().map(ResourceExt::name_any).collect();
@@ -176,7 +162,9 @@ fn webhook(facts: &Facts, _: Timestamp) -> Findings<'_> {
         {
             Finding::fail(
                 format!("annotated Pods are refused; {replicas}: {error}"),
-                format!("Bring a replica up, and let the API server reach its port 8443. See: {command}"),
+                format!(
+                    "Bring a replica up, and let the API server reach it on webhook.port. See: {command}"
+                ),
             )
         }
         Err(error) => return Err(error),
@@ -206,4 +194,33 @@ fn certificate(facts: &Facts, now: Timestamp) -> Findings<'_> {
         }
         left => Finding::pass(format!("{what} expires in {}", span(left))),
     }])
+}
+
+/// Racks that report one id look like one large rack, and a group would be placed across them.
+fn cliques(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    let allocators = facts.pods.as_ref()?.iter().filter(|pod| component(*pod) == "allocator");
+    let mut arguments =
+        allocators.flat_map(|pod| &pod.spec).flat_map(|it| &it.containers).flat_map(|it| &it.args).flatten();
+    let limit = arguments.find_map(|it| it.strip_prefix("--nodes-per-clique=")?.parse().ok());
+    let limit = limit.unwrap_or(Settings::default().nodes_per_clique as usize);
+    let mut cliques = BTreeMap::<_, Vec<_>>::new();
+    for node in facts.fabric.as_ref()? {
+        let clique = node.status.as_ref().map(|status| &status.clique).filter(|clique| !clique.is_empty());
+        clique.into_iter().for_each(|clique| cliques.entry(clique).or_default().push(node.name_any()));
+    }
+    let too_large = cliques.into_iter().filter(|(_, nodes)| nodes.len() > limit).map(|(clique, nodes)| {
+        let detail = format!(
+            "{} nodes report the clique {clique}, and allocator.nodesPerClique is {limit}",
+            nodes.len()
+        );
+        let cure = "If they are several racks, give each its own cluster uuid in its fabric manager. \
+            If they are one, raise allocator.nodesPerClique.";
+        Finding::fail(detail, cure).on(nodes)
+    });
+    let findings: Vec<_> = too_large.collect();
+    Ok(if findings.is_empty() {
+        vec![Finding::pass(format!("none has more than {}", counted(limit, "node")))]
+    } else {
+        findings
+    })
 }

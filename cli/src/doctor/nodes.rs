@@ -2,20 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use cliquet_api::names::{GPU, label};
 use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState};
 use cliquet_api::words::{counted, listed};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, NodeSystemInfo};
 use kube::ResourceExt;
 
-use super::checks::{is_ready, numbers, trouble};
+use super::checks::numbers;
 use super::facts::Facts;
 use super::{Finding, Findings};
-use crate::cluster::component;
+use crate::cluster::{component, is_ready, trouble};
 use crate::explain::cures::cure;
 
 /// The first whose IMEX takes names in its node list.
 const OLDEST_DRIVER: [u32; 3] = [570, 158, 1];
+/// The first whose IMEX is known to look its peers' names up again when it is signalled.
+const SIGNALLED_DRIVER: [u32; 3] = [580, 0, 0];
+const UPGRADE: &str = "Upgrade kubelet to 1.34.4, or to 1.35.1 or later.";
 /// Parts of the daemon's reasons.
 const NO_BINARY: &str = "there is no nvidia-imex";
 const OF_THE_HOST: &str = "the host runs its own nvidia-imex";
@@ -55,13 +59,17 @@ pub fn kubelets(facts: &Facts, pass: String) -> Findings<'_> {
         if numbers(version) < [1, 34, 0] {
             return Some(Finding::fail(
                 format!("kubelet is {version:?}, and cannot call the plugin"),
-                "Upgrade it to 1.34.2 or later.",
+                UPGRADE,
             ));
         }
-        let why = "which can deadlock after 30 minutes without a call to a DRA plugin";
-        (numbers(version) < [1, 34, 2]).then(|| {
-            Finding::warn(format!("kubelet is {version:?}, {why}"), "Upgrade kubelet to 1.34.2 or later.")
-        })
+        let why = match numbers(version) {
+            [1, 34, ..2] => "which can deadlock after 30 minutes without a call to a DRA plugin",
+            [1, 34, ..4] | [1, 35, 0] => {
+                "which fails a Pod with several claims if one of them is prepared already"
+            }
+            _ => return None,
+        };
+        Some(Finding::warn(format!("kubelet is {version:?}, {why}"), UPGRADE))
     })
 }
 
@@ -75,9 +83,8 @@ pub fn pods(facts: &Facts, _: Timestamp) -> Findings<'_> {
     }
     let statuses: HashMap<_, _> =
         facts.fabric.as_ref()?.iter().map(|it| (it.name_any(), it.status.as_ref())).collect();
-    let has_gpus = |node: &Node| {
-        node.status.iter().flat_map(|it| it.capacity.as_ref()?.get("nvidia.com/gpu")).any(|it| it.0 != "0")
-    };
+    let has_gpus =
+        |node: &Node| node.status.iter().flat_map(|it| it.capacity.as_ref()?.get(GPU)).any(|it| it.0 != "0");
     let is_served = |node: &&Node| {
         statuses.contains_key(&node.name_any()) || pods.contains_key(&(node.name_any(), "plugin"))
     };
@@ -120,7 +127,7 @@ pub fn pods(facts: &Facts, _: Timestamp) -> Findings<'_> {
                 Finding::fail(format!("cliquet-plugin is {}", trouble(pod)), look)
             }
             (_, None) => Finding::fail("cliquet-plugin has published no FabricNode", look),
-            (_, Some(status)) if status.imex.state == ImexState::Unknown => {
+            (_, Some(status)) if !status.has_daemon() => {
                 let state = daemon.map_or_else(|| "missing".to_owned(), |pod| trouble(pod));
                 Finding::fail(format!("cliquet-daemon is {state}"), look)
             }
@@ -128,7 +135,12 @@ pub fn pods(facts: &Facts, _: Timestamp) -> Findings<'_> {
         };
         Some((name, finding))
     };
-    grouped(nodes.iter().filter_map(judge), format!("{} report", counted(nodes.len(), "node")))
+    let outdated = pods.values().filter(|pod| pod.labels().contains_key(label::OUTDATED)).count();
+    let waiting = (outdated > 0).then(|| format!("; jobs keep {} outdated", counted(outdated, "daemon")));
+    grouped(
+        nodes.iter().filter_map(judge),
+        format!("{} report{}", counted(nodes.len(), "node"), waiting.unwrap_or_default()),
+    )
 }
 
 pub fn driver(facts: &Facts, _: Timestamp) -> Findings<'_> {
@@ -144,6 +156,10 @@ pub fn driver(facts: &Facts, _: Timestamp) -> Findings<'_> {
             .max_by_key(|(_, count)| **count)
             .map(|(it, _)| *it);
         Some(match status.fabric.state {
+            FabricState::Unknown if !status.fabric.reason.contains("libnvidia-ml") => Finding::fail(
+                &status.fabric.reason,
+                "Run nvidia-smi on the node. If that fails or hangs too, reboot the node.",
+            ),
             FabricState::Unknown => Finding::fail(
                 &status.fabric.reason,
                 "Install NVIDIA's driver, or set driverRoot to where it is: / or /run/nvidia/driver.",
@@ -162,6 +178,12 @@ pub fn driver(facts: &Facts, _: Timestamp) -> Findings<'_> {
             _ if usual != Some(version) => Finding::warn(
                 format!("the driver is {version}, and most of its clique has {}", usual?),
                 "Give the clique one version, as IMEX of different ones may not connect.",
+            ),
+            _ if numbers(version) < SIGNALLED_DRIVER => Finding::warn(
+                format!(
+                    "the driver is {version}, whose IMEX may not find a peer that joins later or changes its address"
+                ),
+                "Upgrade it to 580 or later.",
             ),
             _ => return None,
         })
@@ -211,7 +233,8 @@ pub fn imex_binaries(facts: &Facts, _: Timestamp) -> Findings<'_> {
         let reason = failure(status).filter(|reason| reason.contains(NO_BINARY))?;
         Some(Finding::fail(
             reason,
-            "Install the package nvidia-imex in the driver's own version, or correct driverRoot.",
+            "Install the package nvidia-imex in the driver's own version, or correct driverRoot. \
+            The GPU Operator's precompiled driver images have no IMEX, so set its driver.usePrecompiled=false.",
         ))
     })
 }
@@ -232,6 +255,13 @@ pub fn other_imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
     })
 }
 
+fn unknown(what: &str, why: &str, reason: &str) -> Option<Finding> {
+    Some(Finding {
+        cure: cure(reason).map(str::to_owned),
+        ..Finding::skipped(format!("{what} is unknown: {why}"))
+    })
+}
+
 pub fn imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
     each(facts, "wherever it runs, it answers and reaches its peers".to_owned(), |_, status| {
         match failure(status) {
@@ -246,7 +276,12 @@ pub fn imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
                 reason,
                 "Read IMEX's log, which is that of the node's cliquet-daemon. It must have the version of the loaded driver.",
             )),
-            None if status.imex.unreachable.is_empty() => None,
+            None if status.has_daemon() && status.imex.state == ImexState::Unknown => {
+                unknown("its state", &status.imex.reason, "ImexUnknown")
+            }
+            None if status.imex.unreachable.is_empty() => {
+                unknown("whom it reaches", status.imex.peer_doubt()?, "PeersUnknown")
+            }
             None => Some(Finding::fail(
                 format!("it does not reach {}", listed(&status.imex.unreachable)),
                 "Mend those nodes, or let their daemons reach each other on TCP ports 50000 and 50005.",
@@ -267,6 +302,10 @@ pub fn fabric(facts: &Facts, _: Timestamp) -> Findings<'_> {
     each(facts, pass, |_, FabricNodeStatus { fabric, .. }| {
         let detail = format!("it is {:?}: {}", fabric.state, fabric.reason);
         match fabric.state {
+            FabricState::Healthy if !fabric.reason.is_empty() => Some(Finding::warn(
+                &fabric.reason,
+                "It works, but slowly. Check its links with nvidia-smi nvlink --status.",
+            )),
             FabricState::Healthy | FabricState::Unknown => None,
             FabricState::Absent if !cliques.is_empty() => None,
             FabricState::Absent => Some(Finding::warn(

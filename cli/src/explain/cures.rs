@@ -67,7 +67,10 @@ pub const CURES: &[(&str, &str)] = &[
     ("NodeLost", "A Pod with a controller is evicted and placed afresh. Recreate any other by hand."),
     ("NoSlot", "Raise allocator.nodesPerClique. It holds for IMEX domains that start afterwards."),
     ("Migrating", "Restart all Pods of the domain together, so that they leave NVIDIA's daemons."),
-    ("RivalDriver", "Set resources.computeDomains.enabled=false in NVIDIA's chart."),
+    (
+        "RivalDriver",
+        "Set resources.computeDomains.enabled=false in NVIDIA's chart, or draDriver.computeDomains.enabled=false in the GPU Operator's.",
+    ),
     ("WriteRefused", "Lift the quota, policy or RBAC rule that the message names."),
     ("Stalled", "Have an administrator read cliquet-allocator's log, and check the API server."),
     (
@@ -87,6 +90,14 @@ pub const CURES: &[(&str, &str)] = &[
     (
         "ImexNotReady",
         "Have an administrator run kubectl cliquet doctor, or cordon that node and delete its Pod, which then takes a spare.",
+    ),
+    (
+        "ImexUnknown",
+        "Nothing while the driver's container restarts: running Pods go on. If it lasts, cordon that node and delete its Pod, which then takes a spare.",
+    ),
+    (
+        "PeersUnknown",
+        "Nothing, unless it lasts. The list of peers is slow when one is down, so look for that with kubectl get fabricnodes.",
     ),
     ("WaitingForPeers", "Mend the members that the message names, or remove cliquet.dev/wait-for-peers."),
     (

@@ -356,9 +356,10 @@ impl Walk<'_> {
         let is_fresh = self.now.duration_since(self.released().unwrap_or(since)).as_secs() <= FORMING_SECONDS;
         match condition.status.as_str() {
             "True" => Step::done(Some(since), message),
-            "False" if is_fresh || condition.reason == "NoPods" => Step::new(State::UnderWay, message),
-            "False" => Step::blocked(&condition.reason, message),
-            _ => Step::new(State::Unknown, message),
+            // This alone will never be known, and so is not waited for.
+            _ if condition.reason == "HostManaged" => Step::new(State::Unknown, message),
+            _ if is_fresh || condition.reason == "NoPods" => Step::new(State::UnderWay, message),
+            _ => Step::blocked(&condition.reason, message),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `status`: reads the cluster for the allocator's own overview, once or again and again.
 
-mod picture;
+pub mod picture;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use self::picture::picture;
 use crate::cluster::Target;
 use crate::output::{Output, Screen, print, try_print};
 
-const KINDS: [Kind; 7] = [
+pub const KINDS: [Kind; 7] = [
     Kind::Node,
     Kind::FabricNode,
     Kind::Clique,

@@ -59,16 +59,17 @@ pub fn picture(overview: &Overview, namespace: Option<&str>, now: Timestamp, scr
 
 /// The ends of each cluster uuid, if those tell all racks apart.
 fn rack_names(overview: &Overview, is_wide: bool) -> BTreeMap<&str, String> {
-    let short = |id: &str| {
-        let (uuid, number) = id.rsplit_once('.').filter(|(uuid, _)| uuid.len() == 36)?;
-        Some(format!("{}..{}.{number}", uuid.get(..4)?, uuid.get(32..)?))
-    };
     let ids = || overview.cliques.iter().map(|clique| clique.id.as_str());
     let is_enough =
-        !is_wide && ids().filter_map(short).collect::<BTreeSet<_>>().len() == overview.cliques.len();
+        !is_wide && ids().filter_map(short_id).collect::<BTreeSet<_>>().len() == overview.cliques.len();
     ids()
-        .map(|id| (id, harmless(&short(id).filter(|_| is_enough).unwrap_or_else(|| id.to_owned()))))
+        .map(|id| (id, harmless(&short_id(id).filter(|_| is_enough).unwrap_or_else(|| id.to_owned()))))
         .collect()
+}
+
+pub fn short_id(id: &str) -> Option<String> {
+    let (uuid, number) = id.rsplit_once('.').filter(|(uuid, _)| uuid.len() == 36)?;
+    Some(format!("{}..{}.{number}", uuid.get(..4)?, uuid.get(32..)?))
 }
 
 #[derive(Clone, Copy)]

@@ -1,0 +1,160 @@
+//! `verify`: the acceptance test, rack by rack.
+
+pub mod channel;
+mod checks;
+mod job;
+mod racks;
+mod trial;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use cliquet_allocator::plan::overview::Overview;
+use cliquet_allocator::run::watches::snapshot;
+use cliquet_api::domain::short_hash;
+use cliquet_api::words::counted;
+use cliquet_service::process::{duration, termination};
+use futures::{FutureExt, StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use serde::Serialize;
+
+use self::racks::Rack;
+use self::trial::Trial;
+use crate::cluster::{Target, component, is_ready, own};
+use crate::output::{Output, Screen, harmless, print};
+use crate::report::{Entry, Finding, Report, Verdict};
+use crate::{TROUBLE, status};
+
+const RACKS_AT_ONCE: usize = 8;
+/// As a shell reports Ctrl-C.
+const INTERRUPTED: u8 = 130;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The racks to test, as status or kubectl get cliques names them; none is all
+    #[arg(value_name = "RACK")]
+    racks: Vec<String>,
+    /// Test at most this many nodes of a rack, in place of all that are free
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(2..))]
+    nodes: Option<u16>,
+    /// Also run this image on each of those nodes, with all its GPUs
+    #[arg(long, value_name = "IMAGE")]
+    image: Option<String>,
+    /// That image's command, after --; it gets NODE_RANK, NNODES, MASTER_ADDR and HOSTS
+    #[arg(last = true, value_name = "COMMAND", requires = "image")]
+    command: Vec<String>,
+    /// How long each check may take
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
+    timeout: Duration,
+    /// How long that image may take, with its download
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = duration)]
+    command_timeout: Duration,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Options {
+    fn longest_run(&self) -> Duration {
+        let command = self.image.as_ref().map(|_| self.command_timeout).unwrap_or_default();
+        self.timeout * checks::CHECKS.len() as u32 + command + Duration::from_secs(60)
+    }
+}
+
+#[derive(Serialize)]
+struct RackReport {
+    rack: String,
+    /// Pass only if its test ran to the end.
+    verdict: Verdict,
+    #[serde(flatten)]
+    report: Report,
+    /// The last lines that the user's command printed.
+    output: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Summary {
+    racks: Vec<RackReport>,
+}
+
+pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
+    let client = target.connect().await?;
+    let own = own::<Pod>(&client).await.context("cannot find Cliquet's Pods")?;
+    let allocator = own.into_iter().find(|pod| component(pod) == "allocator" && is_ready(pod));
+    let Pod { metadata, spec, .. } =
+        allocator.context("no cliquet-allocator is ready; run kubectl cliquet doctor")?;
+    let (allocator, namespace) =
+        (spec.unwrap_or_default(), target.namespace.clone().or(metadata.namespace).unwrap_or_default());
+    let overview = Overview::of(&snapshot(&client, status::KINDS).await?);
+    let racks = racks::choose(&overview, &options.racks, options.nodes.map_or(usize::MAX, usize::from))?;
+    ensure!(!racks.is_empty(), "no node is in a clique; run kubectl cliquet doctor");
+
+    let (stop, run) = (termination()?.shared(), Timestamp::now().to_string());
+    let tests = stream::iter(racks).map(|rack| {
+        let name = format!("cliquet-verify-{}", short_hash([&run, rack.id]));
+        test(rack, Trial { client: &client, namespace: &namespace, name, options }, &allocator, stop.clone())
+    });
+    let mut summary = Summary { racks: tests.buffer_unordered(RACKS_AT_ONCE).collect().await };
+    summary.racks.sort_by(|one, other| one.rack.cmp(&other.rack));
+    print(&options.output.render(&summary, |screen| summary.text(screen)))?;
+    Ok(ExitCode::from(if stop.now_or_never().is_some() {
+        INTERRUPTED
+    } else if summary.count(Verdict::Fail) > 0 {
+        1
+    } else if summary.count(Verdict::Pass) == 0 {
+        TROUBLE
+    } else {
+        0
+    }))
+}
+
+async fn test(mut rack: Rack<'_>, trial: Trial<'_>, allocator: &PodSpec, stop: impl Future) -> RackReport {
+    let (mut output, mut endings) = (None, Vec::new());
+    let broke =
+        |error: anyhow::Error| Finding::fail(format!("{error:#}"), "Mend that, and run the test again.");
+    if !rack.nodes.is_empty() {
+        tokio::select! {
+            biased;
+            _ = stop => endings.push(Finding::skipped("it was interrupted")),
+            outcome = trial.run(&mut rack, allocator) => match outcome {
+                Ok(said) => output = said,
+                Err(error) => endings.push(broke(error)),
+            },
+        }
+        endings.extend(trial.clean_up().await.err().map(broke));
+    }
+    rack.checks.extend(endings.into_iter().map(|finding| Entry { check: "Test", finding }));
+    let last = rack.checks.last().map_or(Verdict::Skipped, |entry| entry.finding.verdict);
+    let report = Report { checks: rack.checks };
+    let verdict = if report.has(Verdict::Fail) { Verdict::Fail } else { last };
+    RackReport { rack: rack.id.to_owned(), verdict, report, output }
+}
+
+impl Summary {
+    fn count(&self, verdict: Verdict) -> usize {
+        self.racks.iter().filter(|rack| rack.verdict == verdict).count()
+    }
+
+    fn text(&self, screen: Screen) -> String {
+        let mut text = String::new();
+        for RackReport { rack, report, output, .. } in &self.racks {
+            let title =
+                if rack.is_empty() { "In no rack".to_owned() } else { format!("Rack {}", harmless(rack)) };
+            text += &format!("{title}\n{}", report.text(screen));
+            text.extend(
+                output
+                    .iter()
+                    .flat_map(|it| it.lines())
+                    .map(|line| format!("    | {}\n", harmless(&line.replace('\t', " ")))),
+            );
+            text += "\n";
+        }
+        let [passed, failed, skipped] =
+            [Verdict::Pass, Verdict::Fail, Verdict::Skipped].map(|it| self.count(it));
+        text + &format!(
+            "Of {}, {passed} passed, {failed} failed and {skipped} could not be tested.\n",
+            counted(self.racks.len(), "rack")
+        )
+    }
+}
