@@ -3,6 +3,8 @@ image:
   repository: cliquet
   # Empty is the chart's appVersion.
   tag: ""
+  # Such as sha256:..., of the index. It pins the image, whatever the tag.
+  digest: ""
   # Always, IfNotPresent or Never.
   pullPolicy: IfNotPresent
   # As a Pod's imagePullSecrets.
@@ -20,10 +22,16 @@ isolation: domain
 logLevel: info
 # Whether `helm uninstall` refuses while a domain is in use.
 uninstallGuard: true
+# Lets the plugin and the daemon use the privileged SCC, and leaves the others' uid to the cluster.
+openshift: false
+# Adds the ResourceQuota without which GKE admits no critical Pod.
+priorityQuota: false
 
 webhook:
   # Annotated Pods are refused while none answers.
   replicas: 2
+  # Where the API server reaches its Pods.
+  port: 8443
   # Schedulers whose Pods the allocator places. Pods of any other are placed by it.
   schedulers: [default-scheduler]
   # Pod labels to copy into each admission's log line.
@@ -47,6 +55,28 @@ webhook:
   tolerations: []
   # As in a container.
   resources: {requests: {cpu: 20m, memory: 32Mi}}
+  # As in a Pod.
+  affinity: {}
+  # As in a Pod.
+  priorityClassName: system-cluster-critical
+  # For the Deployment.
+  labels: {}
+  # For the Deployment.
+  annotations: {}
+  # For its Pods.
+  podLabels: {}
+  # For its Pods.
+  podAnnotations: {}
+  # As a Pod's securityContext.
+  podSecurityContext: {}
+  # Laid over the container's own.
+  securityContext: {}
+  # Added to the container's env.
+  extraEnv: []
+  # Added to the Pod's volumes.
+  extraVolumes: []
+  # Added to the container's volumeMounts.
+  extraVolumeMounts: []
 
 allocator:
   # One leads, and the others stand by.
@@ -69,6 +99,28 @@ allocator:
   tolerations: []
   # As in a container.
   resources: {requests: {cpu: 50m, memory: 128Mi}}
+  # As in a Pod.
+  affinity: {}
+  # As in a Pod.
+  priorityClassName: system-cluster-critical
+  # For the Deployment.
+  labels: {}
+  # For the Deployment.
+  annotations: {}
+  # For its Pods.
+  podLabels: {}
+  # For its Pods.
+  podAnnotations: {}
+  # As a Pod's securityContext.
+  podSecurityContext: {}
+  # Laid over the container's own.
+  securityContext: {}
+  # Added to the container's env.
+  extraEnv: []
+  # Added to the Pod's volumes.
+  extraVolumes: []
+  # Added to the container's volumeMounts.
+  extraVolumeMounts: []
 
 nodes:
   # The nodes that run the plugin and the daemon. One that serves a domain keeps them until it is idle.
@@ -80,7 +132,7 @@ nodes:
 imex:
   # driverManaged runs IMEX in our daemon. hostManaged uses the host's own service, and implies channel isolation.
   mode: driverManaged
-  # The control socket of that service, within driverRoot.
+  # The control socket of that service, in driverRoot or on the host. If it is not there, the one in its config.cfg is used.
   hostSocketPath: /etc/nvidia-imex/imex_ctrl.sock
   # Seconds until IMEX frees the memory that a lost peer had imported. -1 is never.
   disconnectGraceSeconds: -1
@@ -92,12 +144,61 @@ imex:
 plugin:
   # As in a container.
   resources: {requests: {cpu: 10m, memory: 32Mi}}
+  # As in a Pod.
+  priorityClassName: system-node-critical
+  # For the DaemonSet.
+  labels: {}
+  # For the DaemonSet.
+  annotations: {}
+  # For its Pods.
+  podLabels: {}
+  # For its Pods.
+  podAnnotations: {}
+  # As a Pod's securityContext.
+  podSecurityContext: {}
+  # Laid over the container's own.
+  securityContext: {}
+  # Added to the container's env.
+  extraEnv: []
+  # Added to the Pod's volumes.
+  extraVolumes: []
+  # Added to the container's volumeMounts.
+  extraVolumeMounts: []
 
 daemon:
   # Lets only other daemons reach IMEX, where the network enforces policies.
   networkPolicy: true
   # IMEX runs in this container. Set no memory limit: its end is the end of the node's jobs.
   resources: {requests: {cpu: 50m, memory: 128Mi}}
+  # As in a Pod.
+  priorityClassName: system-node-critical
+  # For the DaemonSet.
+  labels: {}
+  # For the DaemonSet.
+  annotations: {}
+  # For its Pods.
+  podLabels: {}
+  # For its Pods.
+  podAnnotations: {}
+  # As a Pod's securityContext.
+  podSecurityContext: {}
+  # Laid over the container's own.
+  securityContext: {}
+  # Added to the container's env.
+  extraEnv: []
+  # Added to the Pod's volumes.
+  extraVolumes: []
+  # Added to the container's volumeMounts.
+  extraVolumeMounts: []
+
+# For `helm test`, which runs `kubectl cliquet verify`.
+verify:
+  # The racks to test. Empty is all.
+  racks: []
+  # An image to run on every tested node too, with all its GPUs.
+  image: ""
+  # Its command.
+  command: []
 
 monitoring:
   # PodMonitors for the Prometheus Operator.

@@ -1,4 +1,4 @@
-{{/* Each takes a list of the root context and a component's name. */}}
+{{/* Each takes a list of the root context and a component's name. With --reuse-values, newer values are missing. */}}
 
 {{- define "cliquet.selector" -}}
 app.kubernetes.io/name: cliquet
@@ -16,6 +16,33 @@ labels:
 {{- define "cliquet.metadata" -}}
 namespace: {{ (index . 0).Release.Namespace | quote }}
 {{ include "cliquet.clusterMetadata" . }}
+{{- end }}
+
+{{/* That of a Deployment or a DaemonSet. A third item adds annotations. */}}
+{{- define "cliquet.workloadMetadata" -}}
+{{- $values := get (index . 0).Values (index . 1) -}}
+{{- $own := dict "annotations" (slice . 2 | first | default dict) | merge (include "cliquet.metadata" . | fromYaml) -}}
+{{ pick $values "labels" "annotations" | deepCopy | merge $own | toYaml }}
+{{- end }}
+
+{{- define "cliquet.podMetadata" -}}
+{{- $values := get (index . 0).Values (index . 1) -}}
+labels: {{ $values.podLabels | default dict | merge (include "cliquet.selector" . | fromYaml) | toJson }}
+{{- with $values.podAnnotations }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* Continues a list with the component's value that the third item names. */}}
+{{- define "cliquet.extra" -}}
+{{- range get (get (index . 0).Values (index . 1)) (index . 2) | default list }}
+- {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* The component's own securityContext, laid over the third item. */}}
+{{- define "cliquet.securityContext" -}}
+securityContext: {{ (get (index . 0).Values (index . 1)).securityContext | default dict | deepCopy | mergeOverwrite (index . 2) | toJson }}
 {{- end }}
 
 {{/* A component's service account, bound to the roles of its name. The third item lists their kinds. */}}
@@ -50,14 +77,16 @@ spec:
       {{- include "cliquet.selector" . | nindent 6 }}
 {{- end }}
 
-{{/* The fields that every container has. It ends in `env`, which a caller may continue. */}}
+{{/* The fields that every container has. A third item names another program. It ends in `env`, which a caller may continue. */}}
 {{- define "cliquet.container" -}}
 {{- $root := index . 0 -}}
 {{- $name := index . 1 -}}
 name: {{ $name }}
-image: {{ printf "%s:%s" $root.Values.image.repository ($root.Values.image.tag | default $root.Chart.AppVersion) | quote }}
+{{- with $root.Values.image }}
+image: {{ printf "%s:%s%s" .repository (.tag | default $root.Chart.AppVersion) (empty .digest | ternary "" (print "@" .digest)) | quote }}
+{{- end }}
 imagePullPolicy: {{ $root.Values.image.pullPolicy }}
-command: [/usr/local/bin/cliquet-{{ $name }}]
+command: [/usr/local/bin/{{ slice . 2 | first | default (print "cliquet-" $name) }}]
 resources: {{ toJson (get $root.Values $name).resources }}
 terminationMessagePolicy: FallbackToLogsOnError
 env:
@@ -66,6 +95,7 @@ env:
   {{- if and ($root.Values.tracing).endpoint (ne $name "daemon") }}
   - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote $root.Values.tracing.endpoint }}}
   {{- end }}
+  {{- include "cliquet.extra" (list $root $name "extraEnv") | replace "\n" "\n  " }}
 {{- end }}
 
 {{- define "cliquet.probes" -}}
@@ -76,23 +106,63 @@ livenessProbe: {httpGet: {path: /healthz, port: 8080}, timeoutSeconds: 5, failur
 {{- end }}
 
 {{- define "cliquet.unprivileged" -}}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
-  seccompProfile: {type: RuntimeDefault}
+{{- $context := dict "runAsNonRoot" true "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true
+  "capabilities" (dict "drop" (list "ALL")) "seccompProfile" (dict "type" "RuntimeDefault") -}}
+{{- /* OpenShift chooses the uid itself, and a container's would override the Pod's. */ -}}
+{{- if not (or (index . 0).Values.openshift (hasKey ((get (index . 0).Values (index . 1)).podSecurityContext | default dict) "runAsUser")) }}
+{{- $_ := set $context "runAsUser" 65532 }}
+{{- end -}}
+{{ include "cliquet.securityContext" (append . $context) }}
+{{- end }}
+
+{{/* The fields that every Pod has. */}}
+{{- define "cliquet.pod" -}}
+imagePullSecrets: {{ toJson (index . 0).Values.image.pullSecrets }}
+{{- with (get (index . 0).Values (index . 1)).podSecurityContext }}
+securityContext: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* Those of a Pod that may run on any node. */}}
+{{- define "cliquet.freePod" -}}
+{{- $values := get (index . 0).Values (index . 1) -}}
+{{ include "cliquet.pod" . }}
+nodeSelector: {{ toJson $values.nodeSelector }}
+tolerations: {{ toJson $values.tolerations }}
+{{- with $values.affinity }}
+affinity: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* The Pod of a hook, which takes after the allocator. It takes the root context, a service account, a program and its arguments. */}}
+{{- define "cliquet.hookPod" -}}
+{{- $root := index . 0 -}}
+{{- $this := list $root "allocator" -}}
+restartPolicy: Never
+serviceAccountName: {{ index . 1 }}
+{{ include "cliquet.freePod" $this }}
+volumes: {{ $root.Values.allocator.extraVolumes | default list | toJson }}
+containers:
+  - {{ include "cliquet.container" (append $this (index . 2)) | indent 4 | trim }}
+    args: {{ index . 3 | toJson }}
+    volumeMounts: {{ $root.Values.allocator.extraVolumeMounts | default list | toJson }}
+    {{- include "cliquet.unprivileged" $this | nindent 4 }}
+{{- end }}
+
+{{/* The same in a Job. */}}
+{{- define "cliquet.hookTemplate" -}}
+metadata:
+  labels: {{ (index . 0).Values.allocator.podLabels | default dict | toJson }}
+  annotations: {{ (index . 0).Values.allocator.podAnnotations | default dict | toJson }}
+spec:
+  {{- include "cliquet.hookPod" . | nindent 2 }}
 {{- end }}
 
 {{/* The Pod fields of the webhook and the allocator. */}}
 {{- define "cliquet.controlPod" -}}
-{{- $values := get (index . 0).Values (index . 1) -}}
 serviceAccountName: cliquet-{{ index . 1 }}
-priorityClassName: system-cluster-critical
-imagePullSecrets: {{ toJson (index . 0).Values.image.pullSecrets }}
-nodeSelector: {{ toJson $values.nodeSelector }}
-tolerations: {{ toJson $values.tolerations }}
+priorityClassName: {{ (get (index . 0).Values (index . 1)).priorityClassName | default "system-cluster-critical" | quote }}
+{{ include "cliquet.freePod" . }}
 topologySpreadConstraints:
   - maxSkew: 1
     topologyKey: kubernetes.io/hostname
@@ -105,9 +175,13 @@ topologySpreadConstraints:
 {{/* The Pod fields of the plugin and the daemon. It ends in `volumes`, which a caller continues. */}}
 {{- define "cliquet.nodePod" -}}
 {{- $values := (index . 0).Values -}}
-priorityClassName: system-node-critical
-imagePullSecrets: {{ toJson $values.image.pullSecrets }}
-{{- with $values.nodes.selector }}
+serviceAccountName: cliquet-{{ index . 1 }}
+priorityClassName: {{ (get $values (index . 1)).priorityClassName | default "system-node-critical" | quote }}
+{{ include "cliquet.pod" . }}
+{{- /* A null removes a default, but with --reuse-values it stays. */}}
+{{- $selector := dict }}
+{{- range $key, $value := $values.nodes.selector }}{{ if kindIs "string" $value }}{{ $_ := set $selector $key $value }}{{ end }}{{ end }}
+{{- with $selector }}
 # Kubernetes removes a DaemonSet's Pod from a node that stops matching, which must not happen under a job.
 affinity:
   nodeAffinity:
@@ -125,6 +199,7 @@ volumes:
   - {name: driver-parent, hostPath: {path: {{ $values.driverRoot | clean | dir | quote }}, type: DirectoryOrCreate}}
   - {name: host-proc, hostPath: {path: /proc, type: Directory}}
   - {name: socket, hostPath: {path: /run/cliquet, type: DirectoryOrCreate}}
+  {{- include "cliquet.extra" (append . "extraVolumes") | replace "\n" "\n  " }}
 {{- end }}
 
 {{- define "cliquet.driverFlag" -}}
@@ -133,12 +208,13 @@ volumes:
 
 {{- define "cliquet.nodeMounts" -}}
 # NVML and IMEX open the GPU devices, and read files of /proc that are hidden from other containers.
-securityContext: {privileged: true, readOnlyRootFilesystem: {{ eq (index . 1) "plugin" }}}
+{{ include "cliquet.securityContext" (dict "privileged" true "readOnlyRootFilesystem" (eq (index . 1) "plugin") | append .) }}
 volumeMounts:
   # A driver container mounts its root anew at each start, which shows only through the folder above it.
   - {name: driver-parent, mountPath: /driver, readOnly: true, mountPropagation: HostToContainer}
   - {name: host-proc, mountPath: /host-proc, readOnly: true}
   - {name: socket, mountPath: /run/cliquet}
+  {{- include "cliquet.extra" (append . "extraVolumeMounts") | replace "\n" "\n  " }}
 {{- end }}
 
 {{/* Takes the root context, and is empty for false. */}}

@@ -55,7 +55,7 @@ rules:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "cliquet.metadata" $this | nindent 2 }}
+  {{- include "cliquet.workloadMetadata" $this | nindent 2 }}
 spec:
   replicas: {{ .Values.allocator.replicas }}
   selector:
@@ -63,8 +63,7 @@ spec:
       {{- include "cliquet.selector" $this | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "cliquet.selector" $this | nindent 8 }}
+      {{- include "cliquet.podMetadata" $this | nindent 6 }}
     spec:
       {{- include "cliquet.controlPod" $this | nindent 6 }}
       containers:
@@ -84,3 +83,5 @@ spec:
             {{- end }}
           {{- include "cliquet.probes" $this | nindent 10 }}
           {{- include "cliquet.unprivileged" $this | nindent 10 }}
+          volumeMounts: {{ .Values.allocator.extraVolumeMounts | default list | toJson }}
+      volumes: {{ .Values.allocator.extraVolumes | default list | toJson }}

@@ -50,7 +50,7 @@ spec:
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  {{- include "cliquet.metadata" $this | nindent 2 }}
+  {{- include "cliquet.workloadMetadata" $this | nindent 2 }}
 spec:
   # Running jobs do not need the plugin.
   updateStrategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 25%}}
@@ -59,10 +59,8 @@ spec:
       {{- include "cliquet.selector" $this | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "cliquet.selector" $this | nindent 8 }}
+      {{- include "cliquet.podMetadata" $this | nindent 6 }}
     spec:
-      serviceAccountName: cliquet-plugin
       {{- $registry := printf "%s/plugins_registry" .Values.kubeletRoot | clean | quote }}
       {{- $own := printf "%s/plugins/compute-domain.nvidia.com" .Values.kubeletRoot | clean | quote }}
       {{- include "cliquet.nodePod" $this | nindent 6 }}

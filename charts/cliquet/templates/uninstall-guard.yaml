@@ -1,4 +1,3 @@
-{{- $this := list . "allocator" }}
 {{- if .Values.uninstallGuard }}
 apiVersion: batch/v1
 kind: Job
@@ -13,11 +12,5 @@ spec:
   activeDeadlineSeconds: 120
   ttlSecondsAfterFinished: 3600
   template:
-    spec:
-      restartPolicy: Never
-      {{- include "cliquet.controlPod" $this | nindent 6 }}
-      containers:
-        - {{ include "cliquet.container" $this | indent 10 | trim }}
-          args: [--identity=uninstall-guard, --check-unused]
-          {{- include "cliquet.unprivileged" $this | nindent 10 }}
+    {{- include "cliquet.hookTemplate" (list . "cliquet-allocator" "cliquet-allocator" (list "--identity=uninstall-guard" "--check-unused")) | nindent 4 }}
 {{- end }}

@@ -19,13 +19,12 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "cliquet.clusterMetadata" (list . "webhook") | nindent 2 }}
-  {{- $annotations := deepCopy .Values.webhook.tls.annotations }}
+  {{- /* Without it AKS rewrites the selectors, and the next upgrade conflicts with that. */}}
+  {{- $annotations := merge (deepCopy .Values.webhook.tls.annotations) (dict "admissions.enforcer/disabled" "true") }}
   {{- if and .Values.webhook.tls.certManager.enabled (not .Values.webhook.tls.caBundle) }}
   {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/cliquet-webhook" .Release.Namespace) }}
   {{- end }}
-  {{- with $annotations }}
-  annotations: {{ toJson . }}
-  {{- end }}
+  annotations: {{ toJson $annotations }}
 webhooks:
   # Without its channel an annotated Pod would start and then fail, so this one fails closed. No other Pod reaches it.
   - name: index.cliquet.dev

@@ -1,4 +1,5 @@
 {{- $this := list . "webhook" }}
+{{- $port := .Values.webhook.port | default 8443 | int }}
 {{- $secret := .Values.webhook.tls.existingSecret | default (.Values.webhook.tls.certManager.enabled | ternary "cliquet-webhook-tls" "") }}
 {{- include "cliquet.account" (append $this (empty $secret | ternary (list "Role" "ClusterRole") list)) }}
 {{- if not $secret }}
@@ -35,14 +36,14 @@ spec:
   selector:
     {{- include "cliquet.selector" $this | nindent 4 }}
   ports:
-    - {name: https, port: 443, targetPort: 8443}
+    - {name: https, port: 443, targetPort: {{ $port }}}
 ---
 {{ include "cliquet.budget" $this }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "cliquet.metadata" $this | nindent 2 }}
+  {{- include "cliquet.workloadMetadata" $this | nindent 2 }}
 spec:
   replicas: {{ .Values.webhook.replicas }}
   selector:
@@ -50,14 +51,13 @@ spec:
       {{- include "cliquet.selector" $this | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "cliquet.selector" $this | nindent 8 }}
+      {{- include "cliquet.podMetadata" $this | nindent 6 }}
     spec:
       {{- include "cliquet.controlPod" $this | nindent 6 }}
       containers:
         - {{ include "cliquet.container" $this | indent 10 | trim }}
           args:
-            - --listen=[::]:8443
+            - --listen=[::]:{{ $port }}
             - --probes=[::]:8080
             - --schedulers={{ join "," .Values.webhook.schedulers }}
             - --log-labels={{ join "," .Values.webhook.logLabels }}
@@ -71,9 +71,7 @@ spec:
           lifecycle: {preStop: {sleep: {seconds: 3}}}
           {{- include "cliquet.probes" $this | nindent 10 }}
           {{- include "cliquet.unprivileged" $this | nindent 10 }}
-      {{- if $secret }}
-          volumeMounts:
-            - {name: tls, mountPath: /tls, readOnly: true}
-      volumes:
-        - {name: tls, secret: {secretName: {{ quote $secret }}}}
-      {{- end }}
+          {{- $mount := empty $secret | ternary list (list (dict "name" "tls" "mountPath" "/tls" "readOnly" true)) }}
+          {{- $volume := empty $secret | ternary list (list (dict "name" "tls" "secret" (dict "secretName" $secret))) }}
+          volumeMounts: {{ .Values.webhook.extraVolumeMounts | default list | concat $mount | default list | toJson }}
+      volumes: {{ .Values.webhook.extraVolumes | default list | concat $volume | default list | toJson }}

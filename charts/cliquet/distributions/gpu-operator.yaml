@@ -1,0 +1,2 @@
+# Any cluster on which the GPU Operator installs the driver.
+driverRoot: /run/nvidia/driver
