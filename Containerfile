@@ -9,4 +9,5 @@ COPY --from=build /source/target/release/kubectl-cliquet /
 
 FROM debian:trixie-slim
 COPY --from=build /source/target/release/cliquet-webhook /source/target/release/cliquet-allocator \
-    /source/target/release/cliquet-plugin /source/target/release/cliquet-daemon /usr/local/bin/
+    /source/target/release/cliquet-plugin /source/target/release/cliquet-daemon \
+    /source/target/release/kubectl-cliquet /usr/local/bin/

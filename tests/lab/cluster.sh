@@ -1,17 +1,12 @@
 # shellcheck shell=bash
-# Building Cliquet, and bringing a lab up and down.
+# Bringing a lab up and down.
 
-PROFILE=${CLIQUET_PROFILE:-dev}
-export BINARIES=$CARGO_TARGET_DIR/${PROFILE/#dev/debug}
-# What a lab installs. Without an image archive, it packs the binaries.
-# shellcheck disable=SC2034 # IMAGE is read in kubelets.sh
-CHART=$REPO/charts/cliquet CHART_FLAGS=(--set "isolation=${ISOLATION:-domain}") IMAGE='' CLI=''
-
-build() {
-  command -v cargo >/dev/null || die "building needs Rust 1.95 or later; see https://rustup.rs"
-  step "Building Cliquet ($PROFILE profile)"
-  cargo build --locked --manifest-path "$REPO/Cargo.toml" --workspace --profile "$PROFILE"
-}
+# What a lab installs. Without image archives, it packs the binaries.
+# shellcheck disable=SC2034 # IMAGES is read in kubelets.sh
+CHART=$REPO/charts/cliquet CHART_FLAGS=(--set "isolation=${ISOLATION:-domain}") IMAGES=() CLI=''
+# Functions that make a lab of real kubelets special.
+# shellcheck disable=SC2034 # they are called in kubelets.sh
+BEFORE_START=true BEFORE_INSTALL=true
 
 # Writes $STATE/nodes: each node's name, number and rack.
 list_nodes() {

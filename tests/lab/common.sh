@@ -9,7 +9,9 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$CLIQUET_CACHE/target}
 
 # Named after the pins, so that changing a version never reuses old tools.
 TOOLS=$CLIQUET_CACHE/tools-$(cksum <"$LAB_SOURCE/versions.sh" | cut -d' ' -f1)
-TOOL_PATH=$TOOLS/conda/bin:$TOOLS/debian/usr/bin
+# A folder with another Kubernetes. Whichever binaries it has replace the pinned ones.
+export CLIQUET_KUBERNETES=${CLIQUET_KUBERNETES:+$(realpath --canonicalize-missing -- "$CLIQUET_KUBERNETES")}
+TOOL_PATH=${CLIQUET_KUBERNETES:+$CLIQUET_KUBERNETES:}$TOOLS/conda/bin:$TOOLS/debian/usr/bin
 STATE=$CLIQUET_CACHE/labs/$CLIQUET_LAB
 export PATH=$TOOL_PATH:$PATH:/usr/sbin:/sbin
 
@@ -17,6 +19,9 @@ API_ADDRESS=10.200.0.1
 SERVICE_CIDR=10.96.0.0/16
 POD_CIDR=10.244.0.0/16
 export LAB_SOURCE REPO API_ADDRESS SERVICE_CIDR POD_CIDR
+
+native_architecture() { dpkg --print-architecture; }
+machine_of() { if [[ $1 == arm64 ]]; then echo aarch64; else echo x86_64; fi; }
 
 node_address() { echo "10.200.0.$((10 + $1))"; }
 pod_subnet() { echo "10.244.$1.0/24"; }
@@ -69,7 +74,7 @@ detach() {
   local log=$1
   shift
   setsid -f env -i PATH=/usr/bin:/bin HOME="$STATE" CLIQUET_CACHE="$CLIQUET_CACHE" \
-    CLIQUET_LAB="$CLIQUET_LAB" "$@" </dev/null &>"$STATE/logs/$log.log"
+    CLIQUET_LAB="$CLIQUET_LAB" CLIQUET_KUBERNETES="$CLIQUET_KUBERNETES" "$@" </dev/null &>"$STATE/logs/$log.log"
 }
 
 # Runs a client where it can reach the API server.

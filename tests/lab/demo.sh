@@ -45,3 +45,12 @@ run_demo() {
   show_pods
   echo
 }
+
+run_acceptance_test() {
+  step "Ending the examples, and running the acceptance test on every node"
+  in_lab kubectl delete namespace cliquet-demo >/dev/null
+  await 60 has_no_domain
+  in_lab kubectl cliquet verify
+}
+
+has_no_domain() { in_lab kubectl get cliques -o json | jq --exit-status 'all(.items[]; .spec.domains == [])'; }

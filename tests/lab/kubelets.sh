@@ -91,6 +91,7 @@ start_kubelet_lab() {
   echo "$API_ADDRESS" >"$STATE/api-address"
   create_lab_cgroups
   create_pki
+  "$BEFORE_START"
   step "Starting the control plane and $(wc -l <"$STATE/nodes") nodes"
   detach control-plane unshare --net --mount --uts --ipc --pid --fork --kill-child "$LAB_SOURCE/control-plane-init"
   await 30 is_up
@@ -99,12 +100,17 @@ start_kubelet_lab() {
 
   step "Importing images"
   pack_busybox
-  if [[ $IMAGE ]]; then cp "$IMAGE" "$STATE/images/"; else pack_cliquet "$STATE/images/cliquet.tar" lab.test/cliquet:dev; fi
+  if ((${#IMAGES[@]})); then
+    cp "${IMAGES[@]}" "$STATE/images/"
+  else
+    pack_cliquet "$STATE/images/cliquet.tar" lab.test/cliquet:dev "$(native_architecture)"
+  fi
   import_images
   await 120 test -e "$STATE/api-ready"
   while read -r name _; do touch "$STATE/roots/$name/etc/kubernetes/start"; done <"$STATE/nodes"
   while read -r name _; do advertise_gpus "$name"; done <"$STATE/nodes"
 
+  "$BEFORE_INSTALL"
   step "Installing the chart"
   install_chart --wait --timeout 4m
 }

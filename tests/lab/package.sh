@@ -4,23 +4,48 @@
 VERSION=$(sed -n 's/^appVersion: //p' "$REPO/charts/cliquet/Chart.yaml")
 IMAGE_REPOSITORY=localhost/cliquet
 
-image_file() { echo "cliquet-image-$VERSION-$(dpkg --print-architecture).tar"; }
-cli_file() { echo "kubectl-cliquet-$VERSION-linux-$(dpkg --print-architecture).tar.gz"; }
+read -ra ARCHITECTURES <<<"${CLIQUET_ARCHITECTURES:-amd64 arm64}"
+
+image_file() { echo "cliquet-image-$VERSION.tar"; }
+cli_file() { echo "kubectl-cliquet-$VERSION-linux-$1.tar.gz"; }
+
+build_product() {
+  local architecture
+  for architecture in "${ARCHITECTURES[@]}"; do
+    [[ $architecture =~ ^(amd|arm)64$ ]] || die "CLIQUET_ARCHITECTURES may name amd64 and arm64, not '$architecture'"
+  done
+  for architecture in "${ARCHITECTURES[@]}"; do build_for "$architecture" "${PRODUCT[@]}"; done
+}
 
 # write_image FOLDER
 write_image() {
   mkdir -p "$1"
-  pack_cliquet "$1/$(image_file)" "$IMAGE_REPOSITORY:$VERSION"
-  step "Wrote $1/$(image_file), which holds $IMAGE_REPOSITORY:$VERSION"
+  pack_cliquet "$1/$(image_file)" "$IMAGE_REPOSITORY:$VERSION" "${ARCHITECTURES[@]}"
+  step "Wrote $1/$(image_file), which holds $IMAGE_REPOSITORY:$VERSION for ${ARCHITECTURES[*]}"
 }
 
 # write_package FOLDER
 write_package() {
+  local architecture files=("cliquet-$VERSION.tgz")
   write_image "$1"
   helm package "$REPO/charts/cliquet" --destination "$1" >/dev/null
-  pack_folder "$BINARIES" --gzip kubectl-cliquet >"$1/$(cli_file)"
-  (cd "$1" && sha256sum "$(image_file)" "$(cli_file)" "cliquet-$VERSION.tgz" >SHA256SUMS)
-  step "Wrote cliquet-$VERSION.tgz, $(cli_file) and SHA256SUMS beside it"
+  for architecture in "${ARCHITECTURES[@]}"; do
+    files+=("$(cli_file "$architecture")")
+    pack_folder "$(binaries_of "$architecture")" --gzip kubectl-cliquet >"$1/${files[-1]}"
+  done
+  (cd "$1" && sha256sum "$(image_file)" "${files[@]}" >SHA256SUMS)
+  step "Wrote ${files[*]} and SHA256SUMS beside it"
+}
+
+# use_package FOLDER: packages this architecture's binaries, and has the next lab install them as a user would.
+# shellcheck disable=SC2034 # lab_up reads what is set here
+use_package() {
+  ARCHITECTURES=("$(native_architecture)")
+  rm -rf "$1"
+  write_package "$1"
+  (cd "$1" && sha256sum --check --quiet SHA256SUMS && tar -xzf "$(cli_file "${ARCHITECTURES[0]}")")
+  CHART=$1/cliquet-$VERSION.tgz IMAGES=("$1/$(image_file)") CLI=$1/kubectl-cliquet
+  CHART_FLAGS+=(--set "image.repository=$IMAGE_REPOSITORY,image.tag=")
 }
 
 # Runs the demo on the packaged chart, image and CLI, then on the chart and CLI of the last commit, from a git URL.
@@ -28,25 +53,20 @@ write_package() {
 test_package() (
   require_kubelets
   local folder=$CLIQUET_CACHE/package-test
-  rm -rf "$folder"
-  build
-  write_package "$folder"
+  build "${WITH_TESTS[@]}"
+  use_package "$folder"
   cd "$folder" || exit
-  sha256sum --check --quiet SHA256SUMS
-  tar -xzf "$(cli_file)"
   step "Installing the CLI from git"
   git clone --quiet "file://$REPO" clone
   git -C clone switch --quiet --create installed
   cargo install --quiet --locked --debug --git "file://$folder/clone" --branch installed --root from-git kubectl-cliquet
 
-  CHART=$folder/cliquet-$VERSION.tgz IMAGE=$folder/$(image_file) CLI=$folder/kubectl-cliquet
-  CHART_FLAGS=(--set "image.repository=$IMAGE_REPOSITORY,image.tag=")
   remove_lab_on_exit
   lab_up kubelet 2 2
   run_demo
+  run_acceptance_test
 
   step "Uninstalling, and installing from the clone"
-  in_lab kubectl delete namespace cliquet-demo >/dev/null
   await 60 in_lab helm uninstall cliquet --namespace cliquet-system --wait
   CHART=$folder/clone/charts/cliquet
   cp "$folder/from-git/bin/kubectl-cliquet" "$STATE/bin/"

@@ -3,6 +3,8 @@
 
 # Up to this many nodes, each runs the real plugin and daemon. Above it, none does.
 MAX_REAL_NODES=72
+# An unpacked image to take those two from, and its architecture.
+NODE_ROOT='' NODE_ARCHITECTURE=''
 
 # Each lab takes a 127.N.0.0/16 of its own, so that several can run at once.
 choose_api_address() {
@@ -38,10 +40,10 @@ start_simulated_lab() {
   detach control-plane "$LAB_SOURCE/control-plane-init"
   mkdir "$STATE/roots"
   if ((count <= MAX_REAL_NODES)); then
-    while read -r name number rack; do create_driver_root "$name" "$number" "$rack"; done <"$STATE/nodes"
+    while read -r name number rack; do create_driver_root "$name" "$number" "$rack" "$NODE_ARCHITECTURE"; done <"$STATE/nodes"
   fi
   await 120 test -e "$STATE/api-ready"
   install_chart_without_pods
-  detach simulated "$LAB_SOURCE/simulated-init" "$BINARIES" "${ISOLATION:-domain}"
+  detach simulated "$LAB_SOURCE/simulated-init" "$BINARIES" "${ISOLATION:-domain}" "$NODE_ROOT"
   await 30 recorded_pid simulated
 }

@@ -5,6 +5,8 @@
 source "$LAB_SOURCE/versions.sh"
 
 install_tools() {
+  [[ ! $CLIQUET_KUBERNETES || -x $CLIQUET_KUBERNETES/kube-apiserver ]] ||
+    die "CLIQUET_KUBERNETES is '$CLIQUET_KUBERNETES', which has no kube-apiserver"
   [[ -e $TOOLS/complete ]] && return
   local tool
   for tool in apt-get dpkg curl openssl setsid flock tar; do
@@ -15,8 +17,9 @@ install_tools() {
     flock 9
     [[ -e $TOOLS/complete ]] && exit
     step "Downloading containerd, etcd and busybox from Debian"
-    unpack_debian trixie "${TRIXIE_PACKAGES[@]}"
-    unpack_debian bookworm "${BOOKWORM_PACKAGES[@]}"
+    unpack_debian debian trixie "$(native_architecture)" "${TRIXIE_PACKAGES[@]}"
+    unpack_debian debian bookworm "$(native_architecture)" "${BOOKWORM_PACKAGES[@]}"
+    unpack_libraries "$(native_architecture)"
     step "Downloading Kubernetes and Helm from conda-forge"
     create_environment conda "${CONDA_PACKAGES[@]}"
     create_environment helm3 "$HELM_3"
@@ -24,6 +27,16 @@ install_tools() {
     touch "$TOOLS/complete"
   ) 9>"$TOOLS/lock"
 }
+
+# once NAME CMD...: for a tool that few commands need.
+once() (
+  flock 9
+  [[ ! -e $TOOLS/$1.complete ]] || exit 0
+  "${@:2}"
+  touch "$TOOLS/$1.complete"
+) 9>"$TOOLS/lock"
+
+unpack_libraries() { unpack_debian "libraries-$1" trixie "$1" "${LIBRARY_PACKAGES[@]}"; }
 
 # create_environment NAME PACKAGE...
 create_environment() {
@@ -54,20 +67,21 @@ debian_mirror() {
   echo "$mirror"
 }
 
-# unpack_debian SUITE NAME=VERSION...: uses a scratch apt state, so the host's stays as it is.
+# unpack_debian FOLDER SUITE ARCHITECTURE NAME=VERSION...: uses a scratch apt state, so the host's stays as it is.
 unpack_debian() {
-  local suite=$1 scratch=$TOOLS/apt-$1 mirror package
-  shift
+  local folder=$TOOLS/$1 suite=$2 architecture=$3 scratch=$TOOLS/apt mirror package
+  shift 3
   mirror=$(debian_mirror)
   rm -rf "$scratch"
-  mkdir -p "$scratch"/{lists/partial,cache,parts} "$TOOLS/debian"
+  mkdir -p "$scratch"/{lists/partial,cache,parts} "$folder"
   touch "$scratch/status"
   echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >"$scratch/sources"
   local apt=(apt-get -qq -o "Dir::Etc::SourceList=$scratch/sources" -o "Dir::Etc::SourceParts=$scratch/parts"
     -o "Dir::State::Lists=$scratch/lists" -o "Dir::State::status=$scratch/status" -o "Dir::Cache=$scratch/cache"
-    -o "APT::Sandbox::User=$(id -un)" -o Acquire::Retries=3)
+    -o "APT::Sandbox::User=$(id -un)" -o Acquire::Retries=3
+    -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture")
   "${apt[@]}" update
   (cd "$scratch" && "${apt[@]}" download "${@/%/*}")
-  for package in "$scratch"/*.deb; do dpkg --extract "$package" "$TOOLS/debian"; done
+  for package in "$scratch"/*.deb; do dpkg --extract "$package" "$folder"; done
   rm -rf "$scratch"
 }

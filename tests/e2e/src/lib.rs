@@ -1,7 +1,9 @@
 //! A blocking client for tests and benchmarks that run against a lab.
 
+mod admissions;
 mod api;
 mod commands;
+mod controllers;
 mod flood;
 mod nodes;
 mod observe;
@@ -11,7 +13,9 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+pub use admissions::while_admitting;
 use cliquet_simulation::build::{Json, object};
+pub use controllers::{create_all, declare, install_kinds, start_example};
 pub use flood::{grouped_pods, plain_pods};
 use kube::Client;
 pub use nodes::{in_rack, on};

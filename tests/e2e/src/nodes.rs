@@ -74,8 +74,10 @@ impl Lab {
                 && pod["metadata"]["deletionTimestamp"].is_null()
         };
         let pods = self.list_in("cliquet-system", "Pod");
-        self.list_in("cliquet-system", "DaemonSet").iter().all(is_whole)
-            && pods.iter().filter(|pod| !pod.name().contains("guard")).all(is_ready)
+        let is_current = |pod: &Value| pod["metadata"]["labels"][label::OUTDATED].is_null();
+        pods.iter().all(is_current)
+            && self.list_in("cliquet-system", "DaemonSet").iter().all(is_whole)
+            && pods.iter().filter(|pod| pod["spec"]["restartPolicy"] != "Never").all(is_ready)
             && self.list("FabricNode").iter().all(is_idle)
             && self.list("Clique").iter().all(|it| it["spec"]["upgrading"].items().is_empty())
     }

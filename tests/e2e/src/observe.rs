@@ -87,9 +87,20 @@ impl Lab {
     /// Waits until a condition of a ComputeDomain is false, with a message that holds this text.
     #[track_caller]
     pub fn unmet(&self, domain: &str, kind: &str, text: &str) {
+        self.await_condition(domain, kind, "False", text);
+    }
+
+    /// The same for one that is unknown.
+    #[track_caller]
+    pub fn in_doubt(&self, domain: &str, kind: &str, text: &str) {
+        self.await_condition(domain, kind, "Unknown", text);
+    }
+
+    #[track_caller]
+    fn await_condition(&self, domain: &str, kind: &str, status: &str, text: &str) {
         let is_it =
-            |it: &Value| it["type"] == kind && it["status"] == "False" && it["message"].text().contains(text);
-        self.wait(&format!("{kind} of {domain} says {text:?}"), || {
+            |it: &Value| it["type"] == kind && it["status"] == status && it["message"].text().contains(text);
+        self.wait(&format!("{kind} of {domain} is {status} and says {text:?}"), || {
             self.get("ComputeDomain", domain)
                 .is_some_and(|it| it["status"]["conditions"].items().iter().any(is_it))
         });

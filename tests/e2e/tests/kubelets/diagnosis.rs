@@ -35,10 +35,12 @@ fn explains(lab: &Lab, subject: &str, step: &str, reason: &str, text: &str) {
 #[track_caller]
 fn diagnoses(lab: &Lab, expected: &[(&str, &str, &str)]) {
     let mut last = Value::Null;
+    // The lab's own kubelets may be of a version that is warned of.
+    let is_news =
+        |it: &&Value| it["verdict"] != "pass" && !(it["verdict"] == "warn" && it["check"] == "Kubernetes");
     lab.wait(&format!("doctor finds {expected:?}"), || {
         let (code, report) = lab.cliquet("doctor");
-        let failures =
-            Value::from_iter(report["checks"].items().iter().filter(|it| it["verdict"] != "pass").cloned());
+        let failures = Value::from_iter(report["checks"].items().iter().filter(is_news).cloned());
         let is_found = |(check, nodes, text): &(&str, &str, &str), found: &Value| {
             let names: Vec<_> = found["nodes"].items().iter().map(Json::text).collect();
             found["check"] == *check
@@ -146,6 +148,9 @@ fn doctor_names_six_faults_of_nodes_and_a_rival_at_once() {
     let lab = Lab::enter();
     lab.rest_afterwards();
     diagnoses(&lab, &[]);
+    let kubelet = lab.list("Node")[0]["status"]["nodeInfo"]["kubeletVersion"].clone();
+    let is_warned = lab.cliquet("doctor").1["checks"][0]["detail"].text().contains("several claims");
+    assert_eq!(is_warned, ["v1.34.2", "v1.34.3", "v1.35.0"].contains(&kubelet.text()), "{kubelet}");
     let replace = |path: &str, edit: fn(&[u8]) -> Option<Vec<u8>>| {
         let (path, kept) = (lab.state.join(path), lab.state.join(path).with_extension("kept"));
         std::fs::rename(&path, &kept).unwrap();
@@ -158,7 +163,7 @@ fn doctor_names_six_faults_of_nodes_and_a_rival_at_once() {
     replace("drivers/rack1-node1/usr/bin/nvidia-imex", |_| None);
     drop(lab.set_standin("rack1-node2", "nvml", "gpu2.state=2"));
     drop(lab.set_standin("rack2-node1", "nvml", "driver=550.90.07"));
-    start_hosts_imex(&lab, "rack2-node1");
+    start_hosts_imex(&lab, "rack2-node1", "/run/imex.sock");
     drop(lab.set_standin("rack2-node2", "nvml", "init_error=9"));
     lab.create(&object("resource.k8s.io/v1", "DeviceClass", NVIDIA_DAEMON_CLASS).with(json!({"spec": {}})));
     diagnoses(

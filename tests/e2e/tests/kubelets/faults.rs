@@ -136,7 +136,7 @@ fn b10_pods_created_while_the_allocator_was_down_are_woken() {
 }
 
 #[test]
-fn a_peer_whose_imex_starts_late_is_connected_without_waiting_for_imexs_own_retry() {
+fn a_peer_whose_imex_starts_late_is_connected() {
     let lab = Lab::enter();
     let _ = lab.set_standin("rack2-node1", "imex", "start_delay_ms=3000");
     lab.create(&stateful_set("g", 2, &in_rack(2, indexed(0, 4))));

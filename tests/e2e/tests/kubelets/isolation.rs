@@ -109,13 +109,38 @@ fn d4_one_domains_claim_is_served_while_anothers_prepare_waits_on_the_same_node(
 }
 
 #[test]
+fn the_shared_imex_leaves_an_idle_node_to_a_driver_upgrade_and_comes_back() {
+    let (lab, [busy, idle]) = (enter(), RACK);
+    upgrade(&lab, "isolation=channel");
+    let is_whole = || lab.fabric(busy)["imex"]["connected"] == json!([idle]);
+    lab.wait("the rack has switched", is_whole);
+    lab.create(&pod("job", &on(busy, indexed(0, 4))));
+    lab.running("job", 1);
+    let pid = lab.imex_pid(busy);
+    let cordon = |value: Value| json!({"spec": {"unschedulable": value}});
+    let pause = |value: Value| json!({"metadata": {"labels": {"nvidia.com/gpu.deploy.client": value}}});
+    for (begin, end) in [
+        (cordon(json!(true)), cordon(Value::Null)),
+        (pause(json!("paused-for-driver-upgrade")), pause(Value::Null)),
+    ] {
+        RACK.iter().for_each(|node| lab.patch_node(node, begin.clone(), end.clone()));
+        lab.wait("IMEX has left the idle node", || lab.imex_pid(idle).is_empty());
+        RACK.iter().for_each(|node| lab.patch("Node", node, end.clone()));
+        lab.wait("it is back", || is_whole() && lab.fabric(idle)["imex"]["connected"] == json!([busy]));
+    }
+    assert_eq!(lab.imex_pid(busy), pid);
+}
+
+#[test]
 fn the_hosts_own_imex_is_asked_before_each_prepare_and_each_domain_still_gets_its_own_channel() {
     let lab = enter();
     lab.in_system("delete daemonset cliquet-daemon --cascade=foreground");
     upgrade(&lab, "imex.mode=hostManaged,imex.hostSocketPath=/etc/standin/imex.sock");
     lab.told("Node", RACK[0], "the host's nvidia-imex service does not answer");
     assert!(lab.shell("kubectl cliquet doctor -o wide").1.contains("Start nvidia-imex.service"));
-    RACK.into_iter().for_each(|node| start_hosts_imex(&lab, node));
+    start_hosts_imex(&lab, RACK[0], "/run/nvidia/driver/etc/standin/imex.sock");
+    // This one is outside the driver root, and only the service's config tells of it.
+    start_hosts_imex(&lab, RACK[1], "/var/run/nvidia-imex/control.sock");
     let other = Lab::enter();
     assert_eq!([halves(&lab), halves(&other)], ["channel1", "channel2"]);
     assert_eq!(lab.shell("kubectl cliquet wait sts/g -n $NS").0, 0);

@@ -1,8 +1,11 @@
 //! Cliquet as installed by its chart, on 2 racks of 2 real kubelets.
 
+mod acceptance;
 mod admission;
+mod chart;
 mod diagnosis;
 mod domains;
+mod driver;
 mod faults;
 mod hand_written;
 mod healing;
@@ -55,10 +58,16 @@ fn await_admissions(lab: &Lab) {
 }
 
 /// Runs IMEX as a service of the host would, until the test ends.
-fn start_hosts_imex(lab: &Lab, node: &'static str) {
-    let config = "DAEMONIZE=0\\nIMEX_NODE_CONFIG_FILE=/tmp/nodes\\nIMEX_CMD_ENABLED=1\\n\
-        IMEX_CMD_UNIX_DOMAIN_PATH=/run/nvidia/driver/etc/standin/imex.sock\\n";
-    let start = "setsid -f /run/nvidia/driver/usr/bin/nvidia-imex -c /tmp/imex.cfg >/dev/null 2>&1";
-    lab.in_node(node, &format!("echo {node} >/tmp/nodes; printf '{config}' >/tmp/imex.cfg; {start}"));
+fn start_hosts_imex(lab: &Lab, node: &'static str, socket: &str) {
+    let config = format!("DAEMONIZE=0\\nIMEX_CMD_ENABLED=1\\nIMEX_CMD_UNIX_DOMAIN_PATH={socket}\\n");
+    let start = "setsid -f /run/nvidia/driver/usr/bin/nvidia-imex >/dev/null 2>&1";
+    let files = format!("echo {node} >nodes_config.cfg; printf '{config}' >config.cfg");
+    lab.in_node(node, &format!("mkdir -p /etc/nvidia-imex; cd /etc/nvidia-imex; {files}; {start}"));
     lab.defer(move |lab| drop(lab.in_node(node, "pkill -f '^/run/nvidia/driver/usr/bin/nvidia-imex'; true")));
+}
+
+/// What kubelet has heard of a node's channel. 1.34 copies that into a Pod's status only for other claims than ours.
+fn channel_health(lab: &Lab, node: &str) -> String {
+    let query = format!(r#"jq -r '.[].Devices["{node}/direct"].Health' /var/lib/kubelet/dra_health_state"#);
+    lab.in_node(node, &query).trim().to_owned()
 }

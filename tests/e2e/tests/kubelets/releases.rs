@@ -1,38 +1,13 @@
 //! Upgrades, rollbacks, certificates and uninstalling.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rcgen::{BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair};
 
 use crate::*;
 
-const UPGRADE: &str = "upgrade cliquet charts/cliquet --reuse-values --wait=legacy";
-const ROLLBACK: &str = "rollback cliquet --wait=legacy";
-
-/// Fails if any of ten annotated Pods a second is refused meanwhile.
-fn while_admitting(work: impl FnOnce()) {
-    struct Stop<'a>(&'a AtomicBool);
-    impl Drop for Stop<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
-    let is_done = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let lab = Lab::enter();
-            while !is_done.load(Ordering::Relaxed) {
-                assert!(is_gated(&lab.try_create(&pod("probe", &indexed(0, 1)), true).unwrap()));
-                std::thread::sleep(Duration::from_millis(100));
-            }
-        });
-        let _stop = Stop(&is_done);
-        work();
-    });
-}
+const UPGRADE: &str = "upgrade cliquet charts/cliquet --reuse-values --wait --timeout 2m";
+const ROLLBACK: &str = "rollback cliquet --wait --timeout 2m";
 
 fn authority(name: &str) -> (CertificateParams, KeyPair) {
     let mut params = CertificateParams::default();
@@ -57,6 +32,8 @@ fn e1_c9_an_upgrade_and_a_rollback_spare_what_runs_and_replace_idle_daemons() {
     let changes = "--set imex.disconnectGraceSeconds=60,imex.mutualTLS=true,logLevel=debug";
 
     while_admitting(|| drop(lab.helm(&format!("{UPGRADE} {changes}")).unwrap()));
+    // Helm has not waited for the daemon that the job keeps.
+    assert!(lab.shell("kubectl cliquet doctor").1.contains("jobs keep 1 daemon outdated"));
     grow(3);
     lab.wait("the idle daemons are replaced", || idle.iter().all(|(node, old)| daemon(node) != *old));
     lab.create(&stateful_set("new", 2, &indexed(1, 4)));

@@ -8,32 +8,56 @@ fn c7_a_frozen_imex_a_hung_tool_and_a_blocked_peer_each_show_with_their_node() {
     lab.create(&stateful_set("g", 2, &in_rack(1, indexed(0, 4))));
     lab.running("g", 2);
     let pid = lab.imex_pid(node);
-    // Kubelet 1.34 copies it into a Pod's status only if the claim has the name of its entry.
-    let query = format!(r#"jq -r '.[].Devices["{node}/direct"].Health' /var/lib/kubelet/dra_health_state"#);
-    let health_is = |wanted: &str| lab.in_node(node, &query).trim() == wanted;
+    let health_is = |wanted: &str| channel_health(&lab, node) == wanted;
     let silent = format!("{node}: nvidia-imex-ctl did not answer");
 
     lab.ready_domain("nvlink-0", 2);
     lab.in_node(node, "pkill -STOP -x nvidia-imex");
-    lab.unmet("nvlink-0", "IMEXReady", &silent);
-    lab.wait("kubelet shows the channel as unhealthy", || health_is("Unhealthy"));
+    lab.in_doubt("nvlink-0", "IMEXReady", &silent);
+    lab.wait("kubelet shows the channel as unknown", || health_is("Unknown"));
     lab.in_node(node, "pkill -CONT -x nvidia-imex");
 
     lab.ready_domain("nvlink-0", 2);
     lab.wait("kubelet shows it as healthy", || health_is("Healthy"));
     let mend = lab.set_standin(node, "imex", "hang_ctl=1");
-    lab.unmet("nvlink-0", "Ready", &silent);
+    lab.in_doubt("nvlink-0", "Ready", &silent);
+    assert_eq!(lab.shell("kubectl cliquet wait sts/g -n $NS --timeout 0s").0, 1);
     let check =
         ["-n", "cliquet-system", "exec", &lab.component_on("daemon", node), "--", "cliquet-daemon", "check"];
     assert!(lab.try_run("kubectl", &check).unwrap_err().contains("nvidia-imex-ctl did not answer"));
     mend();
 
     let address = lab.ready_domain("nvlink-0", 2)["status"]["nodes"][0]["ipAddress"].text().to_owned();
+    let signals = || lab.daemon_log(node).matches("SIGUSR1").count();
+    let before = signals();
     lab.in_node(node, &format!("ip route add blackhole {address}"));
     lab.unmet("nvlink-0", "PeersConnected", &format!("{node} does not reach rack1-node1"));
     lab.in_node(node, &format!("ip route delete blackhole {address}"));
     lab.ready_domain("nvlink-0", 2);
-    assert_eq!(lab.imex_pid(node), pid);
+    assert_eq!((lab.imex_pid(node), signals()), (pid, before));
+}
+
+#[test]
+fn an_imex_that_says_it_is_unwell_is_unhealthy_to_kubelet() {
+    let (lab, node) = (Lab::enter(), "rack2-node2");
+    lab.create(&pod("p", &on(node, indexed(0, 4))));
+    lab.running("p", 1);
+    let _ = lab.set_standin(node, "imex", "state=SHUTTING_DOWN");
+    lab.unmet("nvlink-0", "IMEXReady", "SHUTTING_DOWN");
+    lab.wait("kubelet shows the channel as unhealthy", || channel_health(&lab, node) == "Unhealthy");
+}
+
+#[test]
+fn with_the_barrier_a_replacement_waits_until_its_peer_has_found_the_restarted_imex() {
+    let (lab, [hurt, peer]) = (Lab::enter(), ["rack1-node1", "rack1-node2"]);
+    lab.create(&stateful_set("g", 2, &in_rack(1, indexed(0, 4)).annotated(annotation::WAIT_FOR_PEERS, true)));
+    let name = lab.running("g", 2).iter().find(|pod| node_of(pod) == hurt).unwrap().name().to_owned();
+    let _ = lab.set_standin(peer, "imex", "redial_delay_ms=10000");
+    let connections = || lab.daemon_log(peer).matches("connected to node").count();
+    let before = connections();
+    lab.in_node(hurt, "pkill -KILL -x nvidia-imex");
+    lab.replace(&name);
+    assert_eq!(connections(), before + 1);
 }
 
 #[test]
@@ -90,7 +114,7 @@ fn c6_a_domain_forms_with_no_dns_and_its_daemons_know_no_resolver_to_ask() {
 #[test]
 fn c12_a_hosts_own_imex_is_named_and_keeps_groups_away_until_it_stops() {
     let (lab, node) = (Lab::enter(), "rack2-node1");
-    start_hosts_imex(&lab, node);
+    start_hosts_imex(&lab, node, "/run/imex.sock");
     lab.told("Node", node, "stop and mask nvidia-imex.service");
     lab.create(&pod("p", &on(node, indexed(0, 4))));
     lab.told("Pod", "p", "needs 1 node");

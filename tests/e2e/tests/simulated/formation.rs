@@ -72,8 +72,6 @@ fn c10_restarting_one_group_sends_its_neighbour_no_signal_and_no_change() {
     lab.create(&stateful_set("calm", 4, &in_rack(1, indexed(0, 4))));
     let nodes = nodes_of(&lab.running("calm", 4));
     lab.ready_domain("nvlink-0", 4);
-    // The last reminder of its own start may still be due.
-    std::thread::sleep(Duration::from_secs(6));
     let look = || {
         nodes.iter().map(|node| (lab.daemon_log(node), imex_file(&lab, node, "hosts"))).collect::<Vec<_>>()
     };
@@ -119,4 +117,54 @@ fn c13_each_sick_fabric_has_its_own_reason_takes_no_group_and_recovers() {
     cures.iter().for_each(|cure| cure());
     lab.running("g", 17);
     lab.ready_domain("nvlink-1", 1);
+}
+
+#[test]
+fn nvml_that_hangs_crashes_or_hides_a_fault_takes_its_node_out_until_it_is_well() {
+    let lab = Lab::enter();
+    let faults = [
+        ("hang=1", "Unknown", "did not answer"),
+        ("abort=1", "Unknown", "NVML crashed"),
+        ("newest_layout=2\ngpu3.mask=16", "Unhealthy", "GPU 3 is unhealthy"),
+        ("fabric_error=3", "Unhealthy", "its model has one"),
+        ("fabric_error=3\nname=Unknown Error", "Unhealthy", "they were in clique"),
+        ("mask=1", "Healthy", "degraded bandwidth"),
+    ];
+    let nodes = (1..).map(|number| node_name(1, number)).zip(faults);
+    let cures: Vec<_> =
+        nodes.clone().map(|(node, (setting, ..))| lab.set_standin(&node, "nvml", setting)).collect();
+    for (node, (setting, state, text)) in nodes.clone() {
+        let is_so = |fabric: &Value| fabric["state"] == state && fabric["reason"].text().contains(text);
+        lab.wait(&format!("{setting} shows"), || is_so(&lab.fabric(&node)["fabric"]));
+    }
+    cures.iter().for_each(|cure| cure());
+    let well = json!({"state": "Healthy", "reason": ""});
+    nodes.for_each(|(node, _)| lab.wait("it is well", || lab.fabric(&node)["fabric"] == well));
+}
+
+#[test]
+fn a_slow_list_of_peers_is_unknown_until_it_comes_and_then_counts() {
+    let lab = Lab::enter();
+    let _ = lab.set_standin("rack1-node1", "imex", "list_delay_ms=6000");
+    lab.create(&stateful_set("g", 18, &in_rack(1, indexed(0, 4))));
+    lab.in_doubt("nvlink-0", "PeersConnected", "rack1-node1: nvidia-imex-ctl has not listed");
+    lab.ready_domain("nvlink-0", 18);
+}
+
+#[test]
+fn doctor_names_racks_that_report_one_clique() {
+    let (lab, node) = (Lab::enter(), "rack2-node17");
+    let finding = || {
+        let checks = lab.cliquet("doctor").1["checks"].take();
+        checks.items().iter().find(|it| it["check"] == "Cliques").unwrap().clone()
+    };
+    assert_eq!(finding()["verdict"], "pass");
+    let undo = lab.set_standin(node, "nvml", &format!("cluster={:032}", 1));
+    let found = lab.until("it fails", || Some(finding()).filter(|it| it["verdict"] == "fail"));
+    assert!(
+        found["detail"].text().starts_with(&format!("19 nodes report the clique {}", clique_id(1))),
+        "{found}"
+    );
+    undo();
+    lab.wait("it is back", || lab.fabric(node)["clique"] == clique_id(2));
 }

@@ -16,10 +16,9 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use cliquet_api::names::{POD_CLAIM, annotation, label};
-use cliquet_api::workloads::CONTROLLERS;
 use cliquet_e2e::*;
 use cliquet_simulation::build::*;
-use cliquet_simulation::controllers::{jobs_of, pods_of};
+use cliquet_simulation::controllers::pods_of;
 use serde_json::{Value, json};
 
 /// A StatefulSet of whole nodes that is a group by itself.
@@ -45,34 +44,6 @@ fn occupy(lab: &Lab, rack: usize, numbers: RangeInclusive<usize>) {
     for node in numbers.map(|number| node_name(rack, number)) {
         lab.create(&pod(&format!("filler-{node}"), &plain(4)).with(json!({"spec": {"nodeName": node}})));
     }
-}
-
-/// Gives the cluster the kinds of the other controllers, with no schema and no controller.
-fn install_kinds(lab: &Lab) {
-    let mut has_created = false;
-    for kind in CONTROLLERS.iter().filter(|controller| controller.group.contains('.')) {
-        has_created |=
-            lab.try_create(&open_kind(kind.group, kind.version, kind.kind, kind.plural), false).is_ok();
-    }
-    if has_created {
-        // The allocator looks for a missing kind every 10 s.
-        std::thread::sleep(Duration::from_secs(15));
-    }
-}
-
-/// Creates a workload of a controller that the lab does not run, and returns the Pods that are left to create.
-fn declare(lab: &Lab, workload: &Value) -> Vec<Value> {
-    install_kinds(lab);
-    lab.create(workload);
-    // Their owners' uids are made up, and the garbage collector would remove them for it.
-    pods_of(workload)
-        .into_iter()
-        .map(|pod| pod.with(json!({"metadata": {"ownerReferences": null}})))
-        .collect()
-}
-
-fn create_all(lab: &Lab, objects: &[Value]) {
-    objects.iter().for_each(|object| drop(lab.create(object)));
 }
 
 /// Runs a second real kube-scheduler under this name until the test ends.

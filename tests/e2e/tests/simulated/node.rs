@@ -1,7 +1,13 @@
 //! The node's two binaries against the stand-ins.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
+
+use cliquet_api::names::DRIVER;
+use cliquet_plugin::wire::v1::dra_resource_health_client::DraResourceHealthClient;
+use cliquet_plugin::wire::v1alpha1::{HealthStatus, NodeWatchResourcesRequest};
 
 use crate::*;
 
@@ -110,4 +116,18 @@ fn a_node_hears_nothing_of_the_domains_of_other_racks() {
         hearers("cliques") <= 18 + everywhere && others.into_iter().all(|it| hearers(it) <= 1 + everywhere)
     };
     assert!((0..8).any(is_local));
+}
+
+#[test]
+fn the_health_stream_is_served_in_its_first_stable_version_too() {
+    let lab = Lab::enter();
+    // The folder's own path is too long for a socket.
+    let folder = File::open(lab.state.join(format!("roots/rack1-node1/kubelet/plugins/{DRIVER}"))).unwrap();
+    let first = lab.runtime.block_on(async {
+        let socket = format!("unix:///proc/self/fd/{}/cliquet.sock", folder.as_raw_fd());
+        let mut client = DraResourceHealthClient::connect(socket).await.unwrap();
+        client.node_watch_resources(NodeWatchResourcesRequest {}).await.unwrap().get_mut().message().await
+    });
+    let devices = first.unwrap().unwrap().devices;
+    assert_eq!(Vec::from_iter(devices.iter().map(|it| it.health())), [HealthStatus::Healthy; 2]);
 }

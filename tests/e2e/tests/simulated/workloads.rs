@@ -1,33 +1,6 @@
 //! Every kind of workload.
 
-use cliquet_simulation::controllers::job_set_of;
-
 use crate::*;
-
-/// Starts an example as its controller would.
-fn start_example(lab: &Lab, name: &str) {
-    let objects = example(name);
-    let workload =
-        if name == "train-job" { job_set_of(&objects[0], &objects[1]) } else { objects[0].clone() };
-    match workload["kind"].text() {
-        "StatefulSet" | "Deployment" | "Job" => drop(lab.create(&workload)),
-        "CronJob" => {
-            lab.create(&workload.with(json!({"spec": {"suspend": true}})));
-            for run in ["first", "second"] {
-                lab.try_run(
-                    "kubectl",
-                    &["-n", &lab.namespace, "create", "job", run, "--from=cronjob/nightly"],
-                )
-                .unwrap();
-            }
-        }
-        "JobSet" => {
-            declare(lab, &workload);
-            create_all(lab, &jobs_of(&workload));
-        }
-        _ => create_all(lab, &declare(lab, &workload)),
-    }
-}
 
 #[test]
 fn every_example_forms_the_domains_that_its_comment_promises() {
