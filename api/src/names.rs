@@ -75,8 +75,6 @@ pub mod label {
     pub const CLIQUE: &str = "nvidia.com/gpu.clique";
     /// On a node while it serves a domain. It keeps the plugin and the daemon there.
     pub const IN_USE: &str = "cliquet.dev/in-use";
-    /// On a node: how the GPU Operator's keys start that say which of its parts run there.
-    pub const OPERATOR_DEPLOYS: &str = "nvidia.com/gpu.deploy.";
     /// On a daemon's Pod that a job keeps from being replaced: the revision that it really has.
     pub const OUTDATED: &str = "cliquet.dev/outdated-revision";
     /// On a node: its host name, as a topology key.
@@ -89,4 +87,9 @@ pub mod label {
     pub const GENERATED: &str = "cliquet.dev/generated";
     /// On a workload: the tool that installed it.
     pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+    /// Whether this label of a node says that the GPU Operator has stopped a part there, as for a driver upgrade.
+    pub fn is_pause(key: &str, value: &str) -> bool {
+        key.starts_with("nvidia.com/gpu.deploy.") && value.contains("paused-for-")
+    }
 }

@@ -38,9 +38,7 @@ impl Node {
         let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
         let labels = node.metadata.labels.unwrap_or_default();
         Self {
-            is_paused: labels
-                .iter()
-                .any(|(key, it)| key.starts_with(label::OPERATOR_DEPLOYS) && it.contains("paused-for-")),
+            is_paused: labels.iter().any(|(key, value)| label::is_pause(key, value)),
             labels,
             taints: spec.taints.unwrap_or_default(),
             allocatable: Resources::read(status.allocatable.as_ref()),

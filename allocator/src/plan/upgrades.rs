@@ -42,7 +42,9 @@ impl<'a> Rollout<'a> {
     /// So one that has to stay gets the new hash, and keeps its true one in a label of ours.
     fn settle(&self, host: &Host, pod: &Pod) -> Option<Write> {
         let (own, newest) = (revision_of(pod)?, &*self.revision.hash);
-        let must_stay = own == newest || !host.holders.is_empty() || !self.is_idle(host);
+        // No ledger can set such a node aside, and it may yet turn out to serve a domain.
+        let is_adrift = host.clique().is_empty() && !host.is_off_fabric();
+        let must_stay = own == newest || is_adrift || !host.holders.is_empty() || !self.is_idle(host);
         let is_due = must_stay && !host.is_upgrading && pod.shape.labels.get(REVISION_LABEL) != Some(newest);
         is_due.then(|| writes::relabel_daemon(pod, newest, (own != newest).then_some(own)))
     }

@@ -119,3 +119,14 @@ fn a_daemon_that_a_job_keeps_counts_as_updated_but_is_still_replaced_unless_roll
     end(&mut world, "g");
     assert_eq!(recreate(&mut world, 4, &json!({})), 1);
 }
+
+#[test]
+fn the_daemon_of_a_node_that_has_yet_to_find_its_clique_does_not_hold_an_upgrade_up() {
+    let (mut world, node) = (with_daemons(&[2]), "rack1-node1");
+    world.nodes.remove(node);
+    world.patch(Kind::FabricNode, node, json!({"status": {"clique": "", "fabric": {"state": "Unknown"}}}));
+    world.create(daemon_revision(2));
+    recreate(&mut world, 2, &json!({}));
+    let daemon = world.get(Kind::Pod, "daemon-rack1-node1").unwrap();
+    assert_eq!(daemon["metadata"]["labels"]["controller-revision-hash"], "2");
+}
