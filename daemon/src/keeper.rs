@@ -278,6 +278,24 @@ impl Credentials {
 }
 
 impl Run {
+    fn note_changes(&mut self, wanted: &Contacts, now: Instant) {
+        let before = &self.contacts.members;
+        for (slot, address) in before.iter().filter(|(slot, _)| !wanted.members.contains_key(slot)) {
+            self.monitor.peer_left(*slot, *address, now);
+        }
+        let mut moved = BTreeSet::new();
+        for (slot, address) in wanted.members.iter().filter(|(slot, it)| before.get(slot) != Some(it)) {
+            if self.monitor.peer_came(*slot, *address) {
+                self.check_at = self.check_at.map(|_| now);
+            } else {
+                moved.insert(*slot);
+            }
+        }
+        if !moved.is_empty() || wanted.credentials != self.contacts.credentials {
+            self.monitor.peers_changed(moved, now);
+        }
+    }
+
     /// A sick IMEX is reported but never stopped, because its jobs may live on.
     fn tend(
         &mut self,
@@ -287,12 +305,7 @@ impl Run {
         now: Instant,
     ) -> Option<Instant> {
         if wanted != self.contacts && machine.write(seat, &wanted).is_ok() {
-            let moved =
-                wanted.members.iter().filter(|(slot, it)| self.contacts.members.get(slot) != Some(it));
-            let moved: BTreeSet<_> = moved.map(|(slot, _)| *slot).collect();
-            if !moved.is_empty() || wanted.credentials != self.contacts.credentials {
-                self.monitor.peers_changed(moved, now);
-            }
+            self.note_changes(&wanted, now);
             self.monitor.expect(wanted.peers_of(seat));
             self.contacts = wanted.clone();
         }

@@ -1,6 +1,7 @@
 //! What to make of one running IMEX: its health, when to ask again, and when to signal it. No I/O.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use cliquet_service::backoff::Backoff;
@@ -39,6 +40,8 @@ pub(crate) struct Monitor {
     signal_wanted: Option<Instant>,
     /// The slots whose address IMEX has yet to be told. A connection to one is to its former holder.
     moved: BTreeSet<u32>,
+    /// Former peers, which IMEX goes on trying at these addresses until its next signal.
+    still_tried: BTreeMap<u32, IpAddr>,
     last_signal: Option<Instant>,
 }
 
@@ -54,6 +57,7 @@ impl Monitor {
             listing_since: None,
             signal_wanted: None,
             moved: BTreeSet::new(),
+            still_tried: BTreeMap::new(),
             last_signal: None,
         }
     }
@@ -73,6 +77,25 @@ impl Monitor {
 
     pub fn expect(&mut self, peers: BTreeSet<u32>) {
         self.peers = peers;
+    }
+
+    /// Only a connection that no signal has put in doubt proves that IMEX knows the address.
+    pub fn peer_left(&mut self, slot: u32, address: IpAddr, now: Instant) {
+        let is_quiet = self.last_signal.is_none_or(|last| now >= last + SIGNAL_WINDOW);
+        let was_connected = matches!(&self.state, State::Ready(Ok(connected)) if connected.contains(&slot));
+        if was_connected && is_quiet && self.signal_wanted.is_none() {
+            self.still_tried.insert(slot, address);
+        }
+    }
+
+    /// Returns whether IMEX still tries that address, and so needs no signal.
+    pub fn peer_came(&mut self, slot: u32, address: IpAddr) -> bool {
+        let is_known = self.still_tried.remove(&slot) == Some(address);
+        if is_known && let State::Ready(Ok(connected)) = &mut self.state {
+            connected.remove(&slot);
+            self.checks = CHECKS_WHILE_CONNECTING;
+        }
+        is_known
     }
 
     /// These peers have joined or moved, or the certificates are new. IMEX learns of either only by a signal.
@@ -95,6 +118,7 @@ impl Monitor {
     pub fn signalled(&mut self, now: Instant) -> Duration {
         (self.signal_wanted, self.last_signal, self.listing_since) = (None, Some(now), None);
         self.moved.clear();
+        self.still_tried.clear();
         self.checks = CHECKS_WHILE_CONNECTING;
         self.checks.delay()
     }
@@ -198,6 +222,23 @@ mod tests {
             check(&mut monitor, Ok(BTreeSet::new()), start + second * SECOND);
             assert_eq!(monitor.signal_due(), None);
         }
+    }
+
+    #[test]
+    fn a_peer_that_returns_needs_a_signal_only_if_imex_may_not_know_its_address() {
+        let (start, [old, new]) = (Instant::now(), [1, 2].map(|host| IpAddr::from([10, 0, 0, host])));
+        let is_known = |address, before: fn(&mut Monitor, Instant), after: fn(&mut Monitor, Instant)| {
+            let mut monitor = connected_to_its_peer(start);
+            before(&mut monitor, start);
+            monitor.peer_left(1, old, start + SECOND);
+            after(&mut monitor, start + SECOND);
+            monitor.peer_came(1, address)
+        };
+        let (nothing, signal) = (|_: &mut Monitor, _| (), |it: &mut Monitor, now| _ = it.signalled(now));
+        assert!(is_known(old, nothing, nothing));
+        assert!(!is_known(new, nothing, nothing));
+        assert!(!is_known(old, signal, nothing) && !is_known(old, nothing, signal));
+        assert!(!is_known(old, |it, now| check(it, Ok(BTreeSet::new()), now), nothing));
     }
 
     #[test]
