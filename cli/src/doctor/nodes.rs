@@ -131,7 +131,13 @@ pub fn pods(facts: &Facts, _: Timestamp) -> Findings<'_> {
                 let state = daemon.map_or_else(|| "missing".to_owned(), |pod| trouble(pod));
                 Finding::fail(format!("cliquet-daemon is {state}"), look)
             }
-            _ => return None,
+            _ => {
+                let (key, value) = node.labels().iter().find(|(key, value)| label::is_pause(key, value))?;
+                Finding::warn(
+                    format!("it takes no group while the GPU Operator has it labelled {key}={value}"),
+                    "Let that work end. If it is stuck, read the log of the node's nvidia-driver-daemonset Pod.",
+                )
+            }
         };
         Some((name, finding))
     };

@@ -12,6 +12,8 @@ use crate::report::Finding;
 
 const DOCTOR: &str = "Run kubectl cliquet doctor, and read the log of that node's cliquet-daemon.";
 
+const NODE_FAULTS: [&str; 3] = ["DeletionByTaintManager", "DeletionByPodGC", "TerminationByKubelet"];
+
 /// One look at the test.
 #[derive(Default)]
 pub struct Sight {
@@ -57,6 +59,20 @@ fn is_displaced(pod: &Pod) -> bool {
     conditions.any(|it| it.type_ == "DisruptionTarget" && it.status == "True")
 }
 
+/// Why its node, and not other work, ended a Pod.
+fn loss(pod: &Pod) -> Option<String> {
+    let status = pod.status.as_ref()?;
+    let own = status.reason.iter().filter(|it| !it.starts_with("OutOf") && *it != "Preempting");
+    let disruptions = status.conditions.iter().flatten().filter(|it| it.type_ == "DisruptionTarget");
+    let disruptions = disruptions.filter_map(|it| Some((it.reason.as_ref()?, &it.message)));
+    let is_preempted = status.reason.as_deref() == Some("Preempting");
+    let (reason, message) = own
+        .map(|reason| (reason, &status.message))
+        .chain(disruptions.filter(|(reason, _)| !is_preempted && NODE_FAULTS.contains(&reason.as_str())))
+        .next()?;
+    Some(format!("its Pod was ended, {reason}: {}", message.as_deref().unwrap_or_default()))
+}
+
 impl Sight {
     /// A Pod has started, which its barrier allows only once all are connected. By now it may have ended too.
     fn has_passed_barrier(&self) -> bool {
@@ -73,9 +89,18 @@ impl Sight {
         own.filter_map(|pod| Some((node_of(pod)?, ending(pod).filter(|end| end.exit_code != 0)?))).collect()
     }
 
-    /// Whether something else has taken a Pod away, so that nothing more can be learnt.
-    pub fn is_disturbed(&self) -> bool {
-        self.has_failed && self.failures(channel_ending).is_empty() && self.failures(main_ending).is_empty()
+    /// What has taken a Pod away, so that nothing more can be learnt.
+    pub fn disturbance(&self) -> Option<Finding> {
+        let pod_on = |node: &str| self.pods.iter().find(|pod| node_of(pod) == Some(node));
+        let lost = self.blame("kubectl describe that node, and mend it.", |node, _| loss(pod_on(node)?));
+        let is_taken =
+            self.has_failed && self.failures(channel_ending).is_empty() && !self.has_command_failed();
+        lost.or(is_taken.then(|| Finding::skipped("its Pods had to give way to other work")))
+    }
+
+    /// The Job then ends the other Pods, whose checks may never finish.
+    pub fn has_command_failed(&self) -> bool {
+        !self.failures(main_ending).is_empty()
     }
 
     /// Fails the nodes of which `fault` says something, in the words of the first.
@@ -277,13 +302,20 @@ mod tests {
     }
 
     #[test]
-    fn a_pod_that_was_preempted_is_no_failure_of_its_node() {
-        let mut evicted = checked(137, "");
-        let is_disturbed = |status: &Value| {
-            Sight { has_failed: true, ..sight(|_| json!({}), |_| status.clone()) }.is_disturbed()
+    fn a_pod_that_was_preempted_is_no_failure_of_its_node_but_one_that_the_node_lost_is() {
+        let after = |reason: Option<&str>, disruption: Option<&str>| {
+            let mut status = checked(137, "");
+            let condition = |reason| json!({"type": "DisruptionTarget", "status": "True", "reason": reason});
+            (status["reason"], status["conditions"]) =
+                (json!(reason), disruption.map(condition).into_iter().collect());
+            let sight = sight(|_| json!({}), |node| if node == "b" { status.clone() } else { json!({}) });
+            Sight { has_failed: true, ..sight }.disturbance().map(|it| (it.verdict, it.nodes.concat()))
         };
-        assert!(!is_disturbed(&evicted));
-        evicted["conditions"] = json!([{"type": "DisruptionTarget", "status": "True"}]);
-        assert!(is_disturbed(&evicted));
+        let (skipped, failed) = (Some((Verdict::Skipped, String::new())), Some((Verdict::Fail, "b".into())));
+        assert_eq!(after(None, None), None);
+        assert_eq!(after(None, Some("PreemptionByScheduler")), skipped);
+        assert_eq!(after(Some("Preempting"), Some("TerminationByKubelet")), skipped);
+        assert_eq!(after(None, Some("DeletionByTaintManager")), failed);
+        assert_eq!(after(Some("UnexpectedAdmissionError"), None), failed);
     }
 }

@@ -28,8 +28,12 @@ pub fn gpus(nodes: &[Node]) -> i64 {
 pub fn job(name: &str, nodes: &[Node], allocator: &PodSpec, options: &Options) -> Value {
     let own = |name: &str, arguments: Value| {
         let like = &allocator.containers[0];
+        // The Pod's own settings are left out beside a user's image.
+        let mut security = like.security_context.clone().unwrap_or_default();
+        security.run_as_user =
+            security.run_as_user.or(allocator.security_context.as_ref().and_then(|it| it.run_as_user));
         json!({"name": name, "image": like.image, "imagePullPolicy": like.image_pull_policy,
-            "securityContext": like.security_context, "command": [PROGRAM, channel::COMMAND], "args": arguments})
+            "securityContext": security, "command": [PROGRAM, channel::COMMAND], "args": arguments})
     };
     let main = match &options.image {
         Some(image) => users_container(name, nodes, image, &options.command),

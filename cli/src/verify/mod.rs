@@ -81,14 +81,18 @@ struct Summary {
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let client = target.connect().await?;
     let own = own::<Pod>(&client).await.context("cannot find Cliquet's Pods")?;
+    let plugins =
+        own.iter().filter(|pod| component(*pod) == "plugin" && pod.metadata.deletion_timestamp.is_none());
+    let served = plugins.filter_map(|pod| pod.spec.as_ref()?.node_name.clone()).collect();
     let allocator = own.into_iter().find(|pod| component(pod) == "allocator" && is_ready(pod));
     let Pod { metadata, spec, .. } =
         allocator.context("no cliquet-allocator is ready; run kubectl cliquet doctor")?;
     let (allocator, namespace) =
         (spec.unwrap_or_default(), target.namespace.clone().or(metadata.namespace).unwrap_or_default());
     let overview = Overview::of(&snapshot(&client, status::KINDS).await?);
-    let racks = racks::choose(&overview, &options.racks, options.nodes.map_or(usize::MAX, usize::from))?;
-    ensure!(!racks.is_empty(), "no node is in a clique; run kubectl cliquet doctor");
+    let racks =
+        racks::choose(&overview, &served, &options.racks, options.nodes.map_or(usize::MAX, usize::from))?;
+    ensure!(!racks.is_empty(), "no node runs cliquet-plugin; run kubectl cliquet doctor");
 
     let (stop, run) = (termination()?.shared(), Timestamp::now().to_string());
     let tests = stream::iter(racks).map(|rack| {
@@ -150,11 +154,14 @@ impl Summary {
             );
             text += "\n";
         }
-        let [passed, failed, skipped] =
-            [Verdict::Pass, Verdict::Fail, Verdict::Skipped].map(|it| self.count(it));
-        text + &format!(
-            "Of {}, {passed} passed, {failed} failed and {skipped} could not be tested.\n",
-            counted(self.racks.len(), "rack")
-        )
+        let (racks, lost): (Vec<_>, Vec<_>) = self.racks.iter().partition(|it| !it.rack.is_empty());
+        let count = |verdict| racks.iter().filter(|rack| rack.verdict == verdict).count();
+        let [passed, failed, skipped] = [Verdict::Pass, Verdict::Fail, Verdict::Skipped].map(count);
+        let all = counted(racks.len(), "rack");
+        text += &format!("Of {all}, {passed} passed, {failed} failed and {skipped} could not be tested.\n");
+        if lost.iter().any(|it| it.verdict == Verdict::Fail) {
+            text += "Nodes that are in no rack have failed.\n";
+        }
+        text
     }
 }

@@ -65,13 +65,14 @@ impl Trial<'_> {
         {
             let deadline = Instant::now() + timeout;
             let (finding, goes_on) = loop {
-                match judge(&sight) {
-                    Progress::Done(finding) => break (finding, true),
-                    _ if sight.is_disturbed() => {
-                        break (Finding::skipped("its Pods had to give way to other work"), false);
+                match (judge(&sight), sight.disturbance()) {
+                    (Progress::Done(finding), _) => break (finding, true),
+                    (_, Some(disturbance)) => break (disturbance, false),
+                    _ if has_command && sight.has_command_failed() => {
+                        break (Finding::skipped("the command failed first"), true);
                     }
-                    Progress::Waiting(finding) if Instant::now() >= deadline => break (finding, false),
-                    Progress::Waiting(_) => sleep(PAUSE).await,
+                    (Progress::Waiting(finding), _) if Instant::now() >= deadline => break (finding, false),
+                    _ => sleep(PAUSE).await,
                 }
                 sight = self.look(rack).await?;
             };

@@ -116,19 +116,29 @@ fn the_shared_imex_leaves_an_idle_node_to_a_driver_upgrade_and_comes_back() {
     lab.wait("the rack has switched", is_whole);
     lab.create(&pod("job", &on(busy, indexed(0, 4))));
     lab.running("job", 1);
-    let pid = lab.imex_pid(busy);
+    let (pid, signals) = (lab.imex_pid(busy), || lab.daemon_log(busy).matches("SIGUSR1").count());
+    // A peer that leaves this soon after a signal may not have been looked up.
+    std::thread::sleep(std::time::Duration::from_secs(6));
+    let signals_before = signals();
     let cordon = |value: Value| json!({"spec": {"unschedulable": value}});
     let pause = |value: Value| json!({"metadata": {"labels": {"nvidia.com/gpu.deploy.client": value}}});
-    for (begin, end) in [
-        (cordon(json!(true)), cordon(Value::Null)),
-        (pause(json!("paused-for-driver-upgrade")), pause(Value::Null)),
+    for (begin, end, command, said) in [
+        (cordon(json!(true)), cordon(Value::Null), "verify 0000..0001.1", "cordoned"),
+        (
+            pause(json!("paused-for-driver-upgrade")),
+            pause(Value::Null),
+            "doctor",
+            "paused-for-driver-upgrade",
+        ),
     ] {
         RACK.iter().for_each(|node| lab.patch_node(node, begin.clone(), end.clone()));
         lab.wait("IMEX has left the idle node", || lab.imex_pid(idle).is_empty());
+        let report = lab.cliquet(command).1.to_string();
+        assert!(report.contains(said), "{report}");
         RACK.iter().for_each(|node| lab.patch("Node", node, end.clone()));
         lab.wait("it is back", || is_whole() && lab.fabric(idle)["imex"]["connected"] == json!([busy]));
     }
-    assert_eq!(lab.imex_pid(busy), pid);
+    assert_eq!((lab.imex_pid(busy), signals()), (pid, signals_before));
 }
 
 #[test]
