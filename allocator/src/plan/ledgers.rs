@@ -199,7 +199,7 @@ impl<'a> Round<'a> {
             // An outdated CRD drops the status, and writing it again would never end.
             let is_stale = ledger.status.as_ref().is_some_and(|stored| *stored != status);
             // Writing a ledger is what gets its certificates signed.
-            if is_news(draft, &ledger.spec) || is_stale || draft.imex_domains().iter().any(needs_signing) {
+            if ledger.spec != *draft || is_stale || draft.imex_domains().iter().any(needs_signing) {
                 self.plan.writes.push(writes::update_ledger(ledger, draft, &status));
             }
         }
@@ -218,15 +218,6 @@ impl<'a> Round<'a> {
             pending_isolation: Some(self.settings.isolation).filter(|wanted| *wanted != spec.isolation()),
             conditions: vec![PlainCondition::unless("Ready", (!sick.is_empty()).then(|| listed(sick)))],
         }
-    }
-}
-
-/// An outdated CRD drops `connectedRun`, so that field alone is no reason to write a ledger that has none.
-fn is_news(draft: &CliqueSpec, stored: &CliqueSpec) -> bool {
-    draft != stored && {
-        let mut pruned = draft.clone();
-        pruned.entries_mut().flat_map(|entry| &mut entry.members).for_each(|it| it.connected_run = None);
-        pruned != *stored
     }
 }
 

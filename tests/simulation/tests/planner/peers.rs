@@ -190,22 +190,3 @@ fn the_barrier_is_lifted_for_the_run_of_imex_that_was_seen_connected() {
     assert_eq!(vouched_after(2, json!([])), 1);
     assert_eq!(vouched_after(2, json!(["rack1-node2"])), 2);
 }
-
-#[test]
-fn a_ledger_whose_outdated_crd_drops_that_run_is_not_written_for_ever() {
-    let (mut world, node) = (World::new(&[1]), "rack1-node1");
-    start(&mut world, stateful_set("g", 1, &indexed(0, 4).annotated(annotation::WAIT_FOR_PEERS, true)));
-    world.nodes.remove(node);
-    world.patch(
-        Kind::FabricNode,
-        node,
-        json!({"status": {"imex": {"since": "2020-01-01T00:00:01.000000Z"}}}),
-    );
-    world.wait(SECOND);
-    let mut ledger = world.get(Kind::Clique, &clique_id(1)).unwrap().clone();
-    ledger["spec"]["domains"][0]["members"][0].as_object_mut().unwrap().remove("connectedRun").unwrap();
-    world.replace(Kind::Clique, ledger);
-    let before = world.version();
-    world.wait(SECOND);
-    assert_eq!(world.version(), before);
-}
