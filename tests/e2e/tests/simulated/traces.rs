@@ -59,7 +59,9 @@ fn a_pod_has_one_trace_from_admission_to_prepare() {
     );
     assert!(root.parent_span_id.is_empty() && root.end_time_unix_nano < rest[4].start_time_unix_nano);
 
-    let rendered = lab.helm("template charts/cliquet --kube-version 1.34.3 --set tracing.endpoint=http://collector:4317,uninstallGuard=false");
+    let rendered = lab.helm(
+        "template charts/cliquet --kube-version 1.34.3 --no-hooks --set tracing.endpoint=http://collector:4317",
+    );
     assert_eq!(
         rendered.unwrap().matches("OTEL_EXPORTER_OTLP_ENDPOINT, value: \"http://collector:4317\"").count(),
         3
