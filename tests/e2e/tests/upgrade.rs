@@ -1,4 +1,4 @@
-//! From the last release to the working tree and back, under running jobs, on 2 racks of 6 real kubelets.
+//! From the last release to the working tree, back, and forth with its CRDs, under running jobs on 2 racks of 6 kubelets.
 //!
 //! `UPDATE_FIXTURES=1` also saves what that release has stored, for tests/simulation/tests/released.rs.
 
@@ -144,13 +144,8 @@ fn an_upgrade_and_a_rollback_restart_no_imex_refuse_no_pod_and_rename_no_domain(
         save_fixtures(&labs);
     }
 
-    // The released allocator cannot spare Helm 4's own kind of wait the daemons that jobs keep.
-    let steps = [
-        (format!("upgrade cliquet charts/cliquet {values} --wait"), "dev"),
-        ("rollback cliquet --wait=legacy".to_owned(), "released"),
-    ];
-    for (command, tag) in steps {
-        while_admitting(|| drop(lab.helm(&command).unwrap()));
+    let mut change_release = |command: &str, tag: &str| {
+        while_admitting(|| drop(lab.helm(command).unwrap()));
         assert_eq!(lasting(&labs), before, "after helm {command}");
         goes_on_serving(lab, tag);
         let newcomer = Lab::enter();
@@ -160,7 +155,12 @@ fn an_upgrade_and_a_rollback_restart_no_imex_refuse_no_pod_and_rename_no_domain(
         let after = lasting(&labs);
         assert_eq!((&after["domains"], &after["imex"]), (&before["domains"], &before["imex"]));
         before = after;
-    }
+    };
+    change_release(&format!("upgrade cliquet charts/cliquet {values} --wait"), "dev");
+    // The released allocator cannot spare Helm 4's own kind of wait the daemons that jobs keep.
+    change_release("rollback cliquet --wait=legacy", "released");
+    lab.in_system("apply --server-side -f charts/cliquet/crds");
+    change_release("upgrade cliquet charts/cliquet --reuse-values --set image.tag=dev --wait", "dev");
     // The whole lab is thrown away, which is quicker.
     std::mem::forget(labs);
 }
