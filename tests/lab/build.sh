@@ -44,9 +44,11 @@ build_for() (
     prefix=$TOOLS/gcc-$architecture/bin/$(machine_of "$architecture")-conda-linux-gnu
     once "gcc-$architecture" install_cross_tools "$architecture"
     if [[ ! -d $(rustc --print target-libdir --target "$target") ]]; then
-      once "rust-$architecture" create_environment "rust-$architecture" "rust=$CROSS_RUST" "rust-std-$target=$CROSS_RUST"
-      export RUSTC=$TOOLS/rust-$architecture/bin/rustc
-      flags+=(--ignore-rust-version)
+      step "Rust has no standard library for $target, so it is built too; 'rustup target add $target' saves that"
+      once rust-source create_environment rust-source "rust=$CROSS_RUST" "rust-src=$CROSS_RUST"
+      # Build scripts see RUSTC_BOOTSTRAP, and would invalidate the native build if they shared its folder.
+      export PATH=$TOOLS/rust-source/bin:$PATH RUSTC_BOOTSTRAP=1 CARGO_BUILD_BUILD_DIR=$CARGO_TARGET_DIR/from-source
+      flags+=(-Zbuild-std)
     fi
     export "CC_$variable=$prefix-gcc" "AR_$variable=$prefix-ar" "CARGO_TARGET_${variable^^}_LINKER=$prefix-gcc"
     export STANDIN_LIBRARIES=$TOOLS/libraries-$architecture/usr/lib/${target/-unknown/}

@@ -22,7 +22,7 @@ BOOKWORM_PACKAGES=(
 # From trixie: the libraries of a driver root, which are thus not those of the image, and of a foreign image.
 LIBRARY_PACKAGES=(libc6=2.41 libgcc-s1=14 'libstdc++6=14' zlib1g=1:1.3)
 # For the other architecture. This Rust is used only where the host's has no standard library for it.
-CROSS_GCC=14.3.0 CROSS_GLIBC=2.28 CROSS_RUST=1.94.0
+CROSS_GCC=14.3.0 CROSS_GLIBC=2.28 CROSS_RUST=1.95.0
 QEMU=qemu-user=1:10.0
 
 MICROMAMBA_RELEASE=2.3.2-0
