@@ -93,7 +93,6 @@ fn lasting(labs: &[Lab]) -> Value {
 /// A running job can replace a Pod on its old daemon, and a new one runs on a daemon of this tag.
 fn goes_on_serving(lab: &Lab, tag: &str) {
     lab.replace("patient-0");
-    lab.replace("mine-0");
     let has_tag = |pod: &Value| pod["spec"]["containers"][0]["image"].text().ends_with(tag);
     lab.wait("the idle node's daemon is replaced", || {
         let daemon = lab.component_on("daemon", IDLE);
@@ -138,29 +137,32 @@ fn an_upgrade_and_a_rollback_restart_no_imex_refuse_no_pod_and_rename_no_domain(
     ))
     .unwrap();
     let others = start_in_second_rack(&lab);
-    let labs = Vec::from_iter([lab].into_iter().chain(others));
-    let (lab, mut before) = (&labs[0], lasting(&labs));
+    // The whole lab is thrown away, which is quicker than clearing each namespace.
+    let labs = &*Vec::from_iter([lab].into_iter().chain(others)).leak();
+    let (lab, mut before) = (&labs[0], lasting(labs));
     if std::env::var_os("UPDATE_FIXTURES").is_some() {
-        save_fixtures(&labs);
+        save_fixtures(labs);
     }
 
     let mut change_release = |command: &str, tag: &str| {
         while_admitting(|| drop(lab.helm(command).unwrap()));
-        assert_eq!(lasting(&labs), before, "after helm {command}");
+        assert_eq!(lasting(labs), before, "after helm {command}");
         goes_on_serving(lab, tag);
         let newcomer = Lab::enter();
         newcomer.create(&pod(tag, &on(IDLE, indexed(0, 4))));
         newcomer.running(tag, 1);
         drop(newcomer);
-        let after = lasting(&labs);
+        let after = lasting(labs);
         assert_eq!((&after["domains"], &after["imex"]), (&before["domains"], &before["imex"]));
-        before = after;
+        // A hand-written domain gives up a node with its Pod, so only the other node's IMEX lasts.
+        let staying = lab.get("Pod", "mine-1").unwrap();
+        lab.replace("mine-0");
+        before = lasting(labs);
+        assert_eq!(before["imex"][node_of(&staying)], after["imex"][node_of(&staying)]);
     };
     change_release(&format!("upgrade cliquet charts/cliquet {values} --wait"), "dev");
     // The released allocator cannot spare Helm 4's own kind of wait the daemons that jobs keep.
     change_release("rollback cliquet --wait=legacy", "released");
     lab.in_system("apply --server-side -f charts/cliquet/crds");
     change_release("upgrade cliquet charts/cliquet --reuse-values --set image.tag=dev --wait", "dev");
-    // The whole lab is thrown away, which is quicker.
-    std::mem::forget(labs);
 }
