@@ -68,7 +68,7 @@ fn installation(facts: &Facts, _: Timestamp) -> Findings<'_> {
     if let Some((kind, _)) = kinds.iter().find(|(_, is_missing)| *is_missing) {
         return Ok(vec![Finding::fail(
             format!("the cluster has no {kind} CRD"),
-            "Run kubectl apply --server-side on the chart's folder crds, and then helm upgrade.",
+            "Run kubectl apply --server-side --force-conflicts on the chart's folder crds, and then helm upgrade.",
         )]);
     }
     let classes: Vec<_> = facts.classes.as_ref()?.iter().map(ResourceExt::name_any).collect();

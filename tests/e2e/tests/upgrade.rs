@@ -163,6 +163,6 @@ fn an_upgrade_and_a_rollback_restart_no_imex_refuse_no_pod_and_rename_no_domain(
     change_release(&format!("upgrade cliquet charts/cliquet {values} --wait"), "dev");
     // The released allocator cannot spare Helm 4's own kind of wait the daemons that jobs keep.
     change_release("rollback cliquet --wait=legacy", "released");
-    lab.in_system("apply --server-side -f charts/cliquet/crds");
+    lab.in_system("apply --server-side --force-conflicts -f charts/cliquet/crds");
     change_release("upgrade cliquet charts/cliquet --reuse-values --set image.tag=dev --wait", "dev");
 }
