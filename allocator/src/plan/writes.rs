@@ -201,7 +201,11 @@ pub(super) fn create_claim(domain: &Domain, pod: &Pod, name: &str) -> Write {
 
 pub(super) fn allocate_claim(claim: &Claim, domain: &Domain, pod: &Pod, node: &str) -> Write {
     let consumer = json!({"resource": "pods", "name": pod.meta.key.name, "uid": pod.meta.uid});
-    let patch = json!({"status": {"allocation": direct_allocation(&domain.meta.uid, node), "reservedFor": [consumer]}});
+    let mut allocation = direct_allocation(&domain.meta.uid, node);
+    // After a failed bind, the scheduler of 1.36 adds a missing time, which is refused for ever as a change.
+    // Nothing reads it, and the Pod's keeps a retried write the same.
+    allocation["allocationTimestamp"] = json!(pod.created.to_string());
+    let patch = json!({"status": {"allocation": allocation, "reservedFor": [consumer]}});
     write(
         "allocate the claim",
         Kind::ResourceClaim,

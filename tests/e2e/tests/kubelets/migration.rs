@@ -48,6 +48,7 @@ fn prepared_claim(lab: &Lab, kind: &str, domain: &str) -> (String, Value) {
     let mut spec = claim_spec(TEMPLATE_CLASS, domain, AllocationMode::Single);
     let (mut allocation, device) = (direct_allocation(domain, NODE), format!("{kind}-0"));
     allocation["devices"]["results"][0]["device"] = json!(device);
+    allocation["allocationTimestamp"] = json!("2026-01-01T00:00:00Z");
     for part in [&mut spec, &mut allocation].into_iter().filter(|_| kind == "daemon") {
         part["devices"]["config"][0]["opaque"]["parameters"]["kind"] = json!("ComputeDomainDaemonConfig");
     }

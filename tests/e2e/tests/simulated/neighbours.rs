@@ -104,3 +104,28 @@ fn invariant_1_a_namespace_that_prefers_one_clique_gives_no_claim_and_no_gate() 
     let pods = lab.running("soft", 6);
     assert!(racks_of(&pods).len() == 1 && pods.iter().all(|pod| pod["spec"]["resourceClaims"].is_null()));
 }
+
+#[test]
+fn a_pod_whose_bind_was_refused_is_bound_at_a_later_try() {
+    const API: &str = "admissionregistration.k8s.io/v1";
+    let lab = Lab::enter();
+    let name = lab.namespace.clone();
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["bindings", "pods/binding"]});
+    let check = json!({"expression": format!("request.namespace != '{name}'"), "message": "not yet"});
+    lab.create(
+        &object(API, "ValidatingAdmissionPolicy", &name)
+            .with(json!({"spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}})),
+    );
+    lab.defer(|lab| lab.delete("ValidatingAdmissionPolicy", &lab.namespace));
+    lab.create(
+        &object(API, "ValidatingAdmissionPolicyBinding", &name)
+            .with(json!({"spec": {"policyName": name, "validationActions": ["Deny"]}})),
+    );
+    let probe = object("v1", "Binding", "probe").with(json!({"target": {"name": "rack1-node1"}}));
+    lab.wait("the policy counts", || lab.try_create(&probe, true).is_err_and(|it| it.contains("not yet")));
+
+    let created = lab.create(&pod("refused", &indexed(0, 4)));
+    lab.told("Pod", "refused", "not yet");
+    lab.delete("ValidatingAdmissionPolicyBinding", &name);
+    assert_eq!(lab.running("refused", 1)[0]["metadata"]["uid"], created["metadata"]["uid"]);
+}
