@@ -4,6 +4,7 @@
 //! rounds to release, and any subset of a plan may be lost without harm.
 
 pub mod cluster;
+pub mod hooks;
 pub mod model;
 pub mod plan;
 pub mod run;

@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 use clap::Parser;
+use cliquet_allocator::hooks::Hook;
 use cliquet_allocator::plan::Settings;
 use cliquet_allocator::run::allocate;
-use cliquet_allocator::run::guards;
 use cliquet_allocator::run::metrics::Metrics;
 use cliquet_service::cluster::lease::Candidate;
 use cliquet_service::{cluster, probes, process, traces};
@@ -26,12 +26,8 @@ struct Arguments {
     /// Where to serve /healthz, /readyz and /metrics over HTTP
     #[arg(long, value_name = "ADDR")]
     probes: Option<SocketAddr>,
-    /// Only check that no domain is in use, and fail if one is
-    #[arg(long)]
-    check_unused: bool,
-    /// Only check that NVIDIA's ComputeDomain driver is off, and fail if it is not
-    #[arg(long)]
-    check_no_rival: bool,
+    #[command(flatten)]
+    hook: Hook,
     #[command(flatten)]
     settings: Settings,
 }
@@ -39,17 +35,13 @@ struct Arguments {
 // One loop does the work, and each further thread costs memory in the C allocator.
 #[tokio::main(worker_threads = 2)]
 async fn main() -> Result<()> {
-    let Arguments { identity, writes_per_second, probes, check_unused, check_no_rival, settings } =
-        Arguments::parse();
+    let Arguments { identity, writes_per_second, probes, hook, settings } = Arguments::parse();
     process::init_logs();
     traces::init("cliquet-allocator")?;
     let termination = process::termination()?;
     let client = cluster::connect().await?;
-    if check_unused {
-        return guards::check_unused(client).await;
-    }
-    if check_no_rival {
-        return guards::check_no_rival(client).await;
+    if let Some(outcome) = hook.run(client.clone()).await {
+        return outcome;
     }
     let mut registry = probes::Registry::default();
     let metrics = Metrics::register(&mut registry);

@@ -26,10 +26,16 @@ pub const RESERVED_TAINT: &str = "cliquet.dev/reserved";
 pub const DOMAIN_FINALIZER: &str = "resource.nvidia.com/computeDomain";
 /// Kubernetes' finalizer on an allocated claim.
 pub const CLAIM_FINALIZER: &str = "resource.kubernetes.io/delete-protection";
+/// Kubernetes' finalizer on a Job's Pod. The Job counts the end of a Pod only if it has this.
+pub const JOB_FINALIZER: &str = "batch.kubernetes.io/job-tracking";
+/// The setting without which NVIDIA's container toolkit gives a channel to any container that names it.
+pub const TOOLKIT_SETTING: &str = "ignore-imex-channel-requests";
 /// The name of the daemon's DaemonSet.
 pub const DAEMON_SET: &str = "cliquet-daemon";
 /// The DeviceClass that NVIDIA's chart has while its ComputeDomain half is on.
 pub const NVIDIA_DAEMON_CLASS: &str = "compute-domain-daemon.nvidia.com";
+/// The scheduler of a Pod that names none.
+pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 /// Cliquet's field manager.
 pub const MANAGER: &str = "cliquet";
 
@@ -57,6 +63,10 @@ pub mod annotation {
     pub const NODE: &str = "cliquet.dev/node";
     /// Written by the allocator on a Pod, because any change makes Kubernetes retry it at once.
     pub const WOKEN: &str = "cliquet.dev/woken-for";
+    /// Written by the allocator on a Job's Pod, while it has taken the Job's finalizer off to evict it.
+    pub const UNTRACKED: &str = "cliquet.dev/untracked";
+    /// Written by the allocator on a node: the wrong clique label that it last corrected, and when.
+    pub const CORRECTED: &str = "cliquet.dev/corrected-clique-label";
     /// Written by the allocator on a ComputeDomain: the clique chosen for it.
     pub const CLIQUE: &str = "cliquet.dev/clique";
     /// Written beside [`CLIQUE`]: the version of that clique's ledger that the choice was made on.
@@ -85,6 +95,8 @@ pub mod label {
     pub const TEMPLATE_TARGET: &str = "resource.nvidia.com/computeDomainTarget";
     /// Tells a ComputeDomain that Cliquet made from a hand-written one.
     pub const GENERATED: &str = "cliquet.dev/generated";
+    /// On an Event in Cliquet's namespace, which only administrators read: the namespace that it is about.
+    pub const CONCERNS: &str = "cliquet.dev/concerns-namespace";
     /// On a workload: the tool that installed it.
     pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 

@@ -35,6 +35,7 @@ const CONTAINER: Keep = Only(&[
 ]);
 
 const CONTAINER_STATUS: Keep = Only(&[
+    ("allocatedResources", All),
     ("name", All),
     ("resources", Only(&[("requests", All)])),
     ("restartCount", All),
@@ -44,6 +45,7 @@ const CONTAINER_STATUS: Keep = Only(&[
 const METADATA: Keep = AllBut(&[("managedFields", Nothing)]);
 
 const POD_SPEC: Keep = Only(&[
+    ("activeDeadlineSeconds", All),
     ("affinity", All),
     ("containers", CONTAINER),
     ("hostNetwork", All),
@@ -53,6 +55,7 @@ const POD_SPEC: Keep = Only(&[
     ("overhead", All),
     ("preemptionPolicy", All),
     ("priority", All),
+    ("priorityClassName", All),
     ("resourceClaims", All),
     ("resources", All),
     ("schedulerName", All),
@@ -63,12 +66,15 @@ const POD_SPEC: Keep = Only(&[
 ]);
 
 const POD_STATUS: Keep = Only(&[
+    ("allocatedResources", All),
     ("conditions", All),
     ("containerStatuses", CONTAINER_STATUS),
     ("initContainerStatuses", CONTAINER_STATUS),
     ("nominatedNodeName", All),
     ("phase", All),
+    ("podIP", All),
     ("resourceClaimStatuses", All),
+    ("resources", Only(&[("requests", All)])),
 ]);
 
 /// Says what [`Skimmed`] keeps.

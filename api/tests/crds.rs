@@ -3,14 +3,23 @@
 use std::path::Path;
 
 use cliquet_api::resources::{Clique, ComputeDomain, FabricNode};
-use kube::CustomResourceExt;
+use kube::{CustomResourceExt, ResourceExt};
+
+/// Deleting a CRD deletes all its objects, so neither Helm nor Argo CD may, even once it is no longer rendered.
+const KEPT: [(&str, &str); 3] = [
+    ("helm.sh/resource-policy", "keep"),
+    ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+    ("argocd.argoproj.io/compare-options", "IgnoreExtraneous"),
+];
 
 #[test]
 fn the_charts_crds_match_the_types() {
     let (mut clique, mut fabric_node) = (Clique::crd(), FabricNode::crd());
     // With one writer a status subresource protects nothing, and would double the writes.
     (clique.spec.versions[0].subresources, fabric_node.spec.versions[0].subresources) = (None, None);
-    for (folder, crd) in [("files", ComputeDomain::crd()), ("crds", clique), ("crds", fabric_node)] {
+    for (folder, mut crd) in [("files", ComputeDomain::crd()), ("crds", clique), ("crds", fabric_node)] {
+        crd.labels_mut().insert("app.kubernetes.io/name".to_owned(), "cliquet".to_owned());
+        crd.annotations_mut().extend(KEPT.map(|(key, value)| (key.to_owned(), value.to_owned())));
         let file = format!("../charts/cliquet/{folder}/{}.yaml", crd.spec.names.plural);
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
         // The API server warns of a format that it does not know.

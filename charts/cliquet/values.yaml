@@ -20,7 +20,7 @@ cdiRoot: /var/run/cdi
 isolation: domain
 # error, warn, info or debug.
 logLevel: info
-# Whether `helm uninstall` refuses while a domain is in use.
+# Whether `helm uninstall` refuses while a domain is in use, or a Pod waits for one.
 uninstallGuard: true
 # Lets the plugin and the daemon use the privileged SCC, and leaves the others' uid to the cluster.
 openshift: false
@@ -166,7 +166,7 @@ plugin:
   extraVolumeMounts: []
 
 daemon:
-  # Lets only other daemons reach IMEX, where the network enforces policies.
+  # Also keeps other Pods off the daemons by a NetworkPolicy. Each daemon guards its IMEX with or without it.
   networkPolicy: true
   # IMEX runs in this container. Set no memory limit: its end is the end of the node's jobs.
   resources: {requests: {cpu: 50m, memory: 128Mi}}

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use cliquet_api::intent::excerpt;
+use cliquet_api::names::DEFAULT_SCHEDULER;
 use cliquet_service::cluster::{CallError, call, client_for};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -113,6 +115,20 @@ where
     let api =
         service.map_or_else(|| Api::all(client.clone()), |it| Api::namespaced(client.clone(), &it.namespace));
     list_some(&api, ListParams::default().labels("app.kubernetes.io/name=cliquet"), |_| true).await
+}
+
+/// The flags of one of Cliquet's Deployments.
+pub fn flags_of(deployments: &[Deployment], name: &str) -> Vec<String> {
+    let pods = deployments.iter().filter(|it| component(*it) == name).flat_map(|it| &it.spec);
+    let containers = pods.flat_map(|it| &it.template.spec).flat_map(|spec| &spec.containers);
+    containers.flat_map(|it| it.args.clone()).flatten().collect()
+}
+
+/// The schedulers whose Pods the allocator places.
+pub fn schedulers(deployments: &[Deployment]) -> Vec<String> {
+    let flags = flags_of(deployments, "webhook");
+    let named = flags.iter().find_map(|flag| flag.strip_prefix("--schedulers="));
+    named.unwrap_or(DEFAULT_SCHEDULER).split(',').map(str::to_owned).collect()
 }
 
 /// Which part of Cliquet one of its own objects belongs to.

@@ -49,7 +49,7 @@ enum Command {
     ///
     /// It exits with 1 if a group would have to wait with no room in sight.
     Plan(plan::Options),
-    /// Wait until a domain is connected and its Pods have their channel
+    /// Wait until a domain is connected and all the Pods that it should have are there with their channel
     ///
     /// It exits with 1 at the timeout, and explains what is missing.
     Wait(wait::Options),

@@ -38,14 +38,17 @@ pub async fn run(Options { subject, timeout, output }: &Options, target: &Target
             // A wait of hours should outlast a restart of the API server.
             Err(error) if said.is_some() && !left.is_zero() && is_outage(&error) => format!("{error:#}"),
             Err(error) => return Err(error),
-            Ok(facts) if !facts.knows_domains && (said.is_none() || left.is_zero()) => {
+            Ok(facts)
+                if (!facts.knows_domains || facts.misses_owners) && (said.is_none() || left.is_zero()) =>
+            {
                 bail!("{}", facts.gaps.join("; "))
             }
             Ok(facts) => {
                 let explanation = Explanation::of(subject, &facts, Timestamp::now());
                 let is_done = explanation.is_done;
                 if is_done || left.is_zero() {
-                    let success = format!("{subject} is connected, and {}\n", explanation.headline());
+                    let success =
+                        format!("{subject} {}, and {}\n", explanation.verdict(), explanation.headline());
                     print(&output.render(&explanation, |screen| {
                         if is_done { success } else { explanation.text(screen) }
                     }))?;

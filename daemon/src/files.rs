@@ -10,6 +10,8 @@ use crate::Settings;
 use crate::protocol::Seat;
 
 pub(crate) const NODE_LIST: &str = "nodes.cfg";
+pub(crate) const PEER_PORT: u16 = 50000;
+pub(crate) const COMMAND_PORT: u16 = 50005;
 const NAME_PREFIX: &str = "nvl-";
 const MAX_SLOTS: u32 = 1024;
 
@@ -56,12 +58,12 @@ pub(crate) fn config(settings: &Settings, folder: &Path, tls_domain: Option<&str
         ("LOG_FILE_NAME", text("")),
         ("LOG_USE_SYSLOG", text("0")),
         ("STATS_FILE_NAME", at("stats.log")),
-        ("SERVER_PORT", text("50000")),
+        ("SERVER_PORT", PEER_PORT.to_string()),
         ("IMEX_NODE_CONFIG_FILE", at(NODE_LIST)),
         ("IMEX_WAIT_FOR_QUORUM", settings.quorum.clone()),
         ("IMEX_NODE_DISCONNECTED_GRACE_TIME", settings.disconnect_grace.to_string()),
         ("IMEX_CMD_ENABLED", text("1")),
-        ("IMEX_CMD_PORT", text("50005")),
+        ("IMEX_CMD_PORT", COMMAND_PORT.to_string()),
         ("IMEX_CMD_BIND_INTERFACE_IP", settings.address.to_string()),
         ("IMEX_ENABLE_AUTH_ENCRYPTION", u8::from(tls_domain.is_some()).to_string()),
     ];

@@ -50,7 +50,7 @@ impl Contacts {
 pub trait Machine {
     /// Why IMEX could not run. It is asked only while ours does not.
     fn obstacle(&mut self) -> Option<String>;
-    /// Puts the contacts where IMEX reads them.
+    /// Puts the contacts where IMEX reads them, and shuts everyone else out.
     fn write(&mut self, seat: &Seat, contacts: &Contacts) -> Result<()>;
     /// Starts IMEX, and says when that was. Its end comes back through [`Keeper::exited`].
     fn start(&mut self, seat: &Seat, uses_tls: bool) -> Result<Timestamp>;

@@ -2,6 +2,7 @@
 
 pub mod control;
 pub mod files;
+mod firewall;
 mod imex;
 pub mod keeper;
 mod monitor;

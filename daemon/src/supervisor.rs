@@ -15,6 +15,7 @@ use tokio::time::sleep_until;
 use tracing::{info, warn};
 
 use crate::control::{Connections, Finding};
+use crate::firewall::Firewall;
 use crate::imex::{Imex, remove_files, write_credentials, write_hosts};
 use crate::keeper::{Contacts, Keeper, Machine, Signal};
 use crate::protocol::{Report, Request, Seat};
@@ -31,6 +32,7 @@ pub struct Supervisor {
 struct Node {
     settings: Settings,
     key: KeyPair,
+    firewall: Option<Firewall>,
     imex: Option<Imex>,
     check: Option<BoxFuture<'static, Finding>>,
     listing: Option<BoxFuture<'static, Connections>>,
@@ -44,7 +46,9 @@ impl Supervisor {
         let keeper = Keeper::new(settings.address, key.public_key_pem());
         let (reports, hear) = watch::channel(keeper.report());
         let (ask, requests) = watch::channel(Request::default());
-        let mut node = Node { settings, key, imex: None, check: None, listing: None, is_stopping: false };
+        let firewall = Firewall::guarding(settings.address);
+        let mut node =
+            Node { settings, key, firewall, imex: None, check: None, listing: None, is_stopping: false };
         // A daemon that was killed has left its files.
         node.clean_up();
         Ok((Self { keeper, node, requests, reports }, ask, hear))
@@ -108,7 +112,9 @@ impl Machine for Node {
 
     fn write(&mut self, seat: &Seat, contacts: &Contacts) -> Result<()> {
         let mut credentials = contacts.credentials.iter();
-        write_hosts(&self.settings, &files::stem(seat), &contacts.members)
+        (self.firewall.iter_mut())
+            .try_for_each(|firewall| firewall.admit(contacts.members.values().copied()))
+            .and_then(|()| write_hosts(&self.settings, &files::stem(seat), &contacts.members))
             .and_then(|()| {
                 credentials
                     .try_for_each(|it| write_credentials(&self.settings, it, &self.key.serialize_pem()))
@@ -142,7 +148,7 @@ impl Machine for Node {
 
     fn clean_up(&mut self) {
         let cleaned = write_hosts(&self.settings, "", &BTreeMap::new()).and(remove_files(&self.settings));
-        if let Err(error) = cleaned {
+        if let Err(error) = cleaned.and(self.firewall.iter_mut().try_for_each(Firewall::remove)) {
             warn!(error = format!("{error:#}"), "cannot clean up after a domain");
         }
     }

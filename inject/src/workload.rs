@@ -3,8 +3,8 @@
 use cliquet_api::containers::channel_containers;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::{BadAnnotation, Intent, Scope, is_our_key};
-use cliquet_api::names::POD_CLAIM;
 use cliquet_api::names::annotation::{INDEX, SCOPE, SEGMENT_SIZE};
+use cliquet_api::names::{DEFAULT_SCHEDULER, POD_CLAIM};
 use cliquet_api::workloads::templates::{Holder, Template, describe, field_name};
 use cliquet_api::workloads::{Member, WorkloadId, member};
 use cliquet_webhook::check::{check, index_in};
@@ -30,13 +30,14 @@ pub(crate) fn inject(object: &mut Value) -> Result<Outcome, String> {
     };
     let templates = holder.templates(object);
     templates.iter().for_each(|template| quote_annotations(object, template));
-    if let Some(error) = check(object).errors.pop() {
+    let schedulers = [DEFAULT_SCHEDULER.to_owned()];
+    if let Some(error) = check(object, &schedulers).errors.pop() {
         return Err(error);
     }
     for template in &templates {
         edit(object, holder, template, &mut outcome).map_err(|problem| format!("{subject}: {problem}"))?;
     }
-    outcome.warnings.extend(check(object).warnings);
+    outcome.warnings.extend(check(object, &schedulers).warnings);
     Ok(outcome)
 }
 

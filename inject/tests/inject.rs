@@ -185,7 +185,7 @@ fn what_cannot_be_honoured_is_refused_with_its_object_field_and_value() {
 }
 
 #[test]
-fn an_index_that_would_do_nothing_is_passed_on_with_a_warning() {
+fn a_misplaced_index_is_refused_and_one_that_may_yet_work_is_passed_on_with_a_warning() {
     let misplaced = with(
         workload("Deployment", "d", template(Value::Null)),
         json!({"metadata": {"annotations": {annotation::INDEX: "0"}}}),
@@ -195,8 +195,9 @@ fn an_index_that_would_do_nothing_is_passed_on_with_a_warning() {
         "d",
         with(template(json!("0")), json!({"spec": {"containers": [{"name": "a"}]}})),
     );
+    let refusal = try_run(&[misplaced]).unwrap_err().to_string();
+    assert!(refusal.contains("in metadata.annotations; it belongs in spec.template.metadata.annotations"));
     for (object, text) in [
-        (misplaced, "no effect in metadata.annotations; it belongs in spec.template.metadata.annotations"),
         (no_gpu, "no container asks for a GPU"),
         (workload("Rollout", "r", template(json!("0"))), "only from the webhook"),
     ] {

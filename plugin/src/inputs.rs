@@ -8,6 +8,7 @@ use cliquet_api::resources::{Clique, DriverFacts, FabricState};
 use cliquet_daemon::protocol::{Connection, ask};
 use cliquet_service::backoff::Backoff;
 use cliquet_service::cluster::watch;
+use cliquet_service::driver::DriverRoot;
 use futures::StreamExt;
 use kube::Api;
 use kube::runtime::watcher::Config;
@@ -21,6 +22,7 @@ use crate::host_imex;
 use crate::node::Node;
 use crate::runtime::containerd_cdi;
 use crate::state::NodeState;
+use crate::toolkit::channel_leak;
 
 /// A fabric that takes longer to register is stuck, and a GPU cannot be reset while NVML is loaded.
 const REGISTERS_WITHIN: Duration = Duration::from_secs(5 * 60);
@@ -41,12 +43,15 @@ pub(crate) async fn follow_fabric(node: &Node) {
             channel_count: channel_count(&node.files.driver),
             containerd_cdi: node.settings.host_proc.as_deref().and_then(containerd_cdi),
         };
+        let leak = node.settings.host_proc.as_deref().and_then(|it| channel_leak(&DriverRoot::of_host(it).0));
         let reading = judge(survey);
         let state = reading.health.state;
         if last.replace(reading.clone()).as_ref() != Some(&reading) {
             info!(?state, reason = reading.health.reason, clique = reading.clique, "fabric");
         }
-        node.update(|state| (state.reading, state.driver) = (Some(reading), driver));
+        node.update(|state| {
+            (state.reading, state.driver, state.channel_leak) = (Some(reading), driver, leak)
+        });
         registering_since =
             (state == FabricState::Registering).then(|| registering_since.unwrap_or_else(Instant::now));
         if matches!(state, FabricState::Healthy | FabricState::Absent) {

@@ -17,6 +17,7 @@ mod publish;
 pub mod record;
 mod runtime;
 pub mod state;
+mod toolkit;
 pub mod wire;
 
 use std::path::PathBuf;

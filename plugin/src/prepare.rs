@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cliquet_api::claims::{allocated_channel, is_uid};
+use cliquet_api::names::label;
 use cliquet_api::resources::ComputeDomain;
 use cliquet_service::backoff::Backoff;
 use cliquet_service::cluster::{CallError, watch};
@@ -12,8 +13,8 @@ use cliquet_service::traces::{self, Subject};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimConsumerReference};
-use kube::Api;
 use kube::api::{ListParams, PartialObjectMeta};
+use kube::{Api, ResourceExt};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{info, warn};
@@ -85,7 +86,7 @@ async fn wait_and_prepare(node: &Arc<Node>, claim: &Claim, names: &mut Names) ->
     names.pod = consumers.first().map(|pod| pod.name.clone()).unwrap_or_default();
     let give_up = async {
         sleep(SLOW).await;
-        if let Ok(false) = is_own_domain(node, &record).await {
+        if let Ok(None) = own_domain(node, &record).await {
             return anyhow!(foreign(&record));
         }
         pod_deleted(node, &record.namespace, &consumers).await;
@@ -155,11 +156,12 @@ pub(crate) async fn fetch(
     Ok((record, status.reserved_for.unwrap_or_default()))
 }
 
-async fn is_own_domain(node: &Node, record: &Record) -> Result<bool> {
+/// The claim's domain, if that is in its namespace.
+async fn own_domain(node: &Node, record: &Record) -> Result<Option<PartialObjectMeta<ComputeDomain>>> {
     let api = Api::<ComputeDomain>::namespaced(node.client.clone(), &record.namespace);
     let all = ListParams::default();
     let domains = insist(node, || api.list_metadata(&all)).await?;
-    Ok(domains.iter().any(|domain| domain.metadata.uid.as_ref() == Some(&record.domain)))
+    Ok(domains.into_iter().find(|domain| domain.metadata.uid.as_ref() == Some(&record.domain)))
 }
 
 /// Kubelet does not cancel the call for a deleted Pod, and holds the Pod's end back until we answer.
@@ -196,7 +198,9 @@ async fn finish_when_admitted(
                 warn!(namespace = record.namespace, claim = record.name, reason, "a Prepare goes on waiting")
             }
             Outcome::Unvouched => {
-                ensure!(is_own_domain(node, record).await?, foreign(record));
+                let domain = own_domain(node, record).await?.with_context(|| foreign(record))?;
+                let is_hand_written = !domain.labels().contains_key(label::GENERATED);
+                ensure!(is_hand_written, "node {} has no NVLink fabric", node.settings.node);
                 is_vouched = true;
             }
         }

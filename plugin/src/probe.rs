@@ -8,6 +8,7 @@ use cliquet_service::driver::DriverRoot;
 
 use crate::fabric::judge;
 use crate::fabric::reader::Reader;
+use crate::toolkit::channel_leak;
 
 /// Prints what the plugin would find on this machine. It fails if NVML cannot be read.
 pub async fn probe(driver_root: PathBuf) -> Result<()> {
@@ -29,6 +30,7 @@ pub async fn probe(driver_root: PathBuf) -> Result<()> {
     for program in ["nvidia-imex", "nvidia-imex-ctl"] {
         show(program, driver.program(program).map(|path| path.display().to_string()));
     }
+    println!("channel leak: {}", channel_leak("/".as_ref()).as_deref().unwrap_or("none"));
     ensure!(reading.health.state != FabricState::Unknown, "{}", reading.health.reason);
     Ok(())
 }

@@ -1,18 +1,36 @@
 //! What the container runtime's configuration says of CDI.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cliquet_service::driver::DriverRoot;
 
+/// Where a host has containerd's config, also under k3s and RKE2.
+const CONTAINERD_FOLDERS: [&str; 3] = [
+    "etc/containerd",
+    "var/lib/rancher/k3s/agent/etc/containerd",
+    "var/lib/rancher/rke2/agent/etc/containerd",
+];
+
 /// What containerd's usual files set `enable_cdi` to. Later files win, as they do for containerd.
 pub(crate) fn containerd_cdi(host_proc: &Path) -> Option<bool> {
-    let folder = DriverRoot::of_host(host_proc).0.join("etc/containerd");
-    let imports = std::fs::read_dir(folder.join("conf.d")).into_iter().flatten().flatten();
-    let mut files: Vec<_> = imports.map(|entry| entry.path()).collect();
-    files.retain(|file| file.extension().is_some_and(|it| it == "toml"));
-    files.sort();
-    files.insert(0, folder.join("config.toml"));
+    let files = containerd_files(&DriverRoot::of_host(host_proc).0);
     files.iter().rev().find_map(|file| cdi_setting(&std::fs::read_to_string(file).ok()?))
+}
+
+/// Those files on the host with this root, whether or not they exist.
+pub(crate) fn containerd_files(root: &Path) -> Vec<PathBuf> {
+    let files = CONTAINERD_FOLDERS.map(|folder| root.join(folder)).into_iter().flat_map(|folder| {
+        [folder.join("config.toml")].into_iter().chain(config_files(&folder.join("conf.d")))
+    });
+    files.filter(|file| file.extension().is_some_and(|it| it == "toml")).collect()
+}
+
+/// A folder's files, in the order in which a runtime reads them.
+pub(crate) fn config_files(folder: &Path) -> Vec<PathBuf> {
+    let mut files: Vec<_> =
+        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()).collect();
+    files.sort();
+    files
 }
 
 fn cdi_setting(config: &str) -> Option<bool> {

@@ -64,23 +64,32 @@ gpu-operator_before_install() {
   local hooks=$STATE/hooks.yaml said
   operator_crd | in_lab kubectl apply --server-side --field-manager gpu-operator --filename - >/dev/null
   in_lab kubectl create namespace cliquet-system >/dev/null
-  # As Argo CD does: it renders with no cluster, and runs the hooks first.
-  in_lab helm template cliquet "$CHART" --namespace cliquet-system --kube-version 1.34.0 --values "$LAB_SOURCE/config/values.yaml" \
-    --show-only templates/rival.yaml >"$hooks"
+  render_hooks rival >"$hooks"
   in_lab kubectl create --filename - >/dev/null <<<'{"apiVersion": "resource.k8s.io/v1", "kind": "DeviceClass",
     "metadata": {"name": "compute-domain-daemon.nvidia.com"}, "spec": {}}'
-  run_hooks "$hooks" Failed
+  run_hooks "$hooks" rival-guard Failed
   said=$(in_lab kubectl --namespace cliquet-system logs job/cliquet-rival-guard)
   [[ $said == *draDriver.computeDomains.enabled=false* ]] || die "the guard said: $said"
   in_lab kubectl delete --filename "$hooks" >/dev/null
   in_lab kubectl delete deviceclass compute-domain-daemon.nvidia.com >/dev/null
-  run_hooks "$hooks" Complete
+  run_hooks "$hooks" rival-guard Complete
   in_lab kubectl delete --filename "$hooks" >/dev/null
+  render_hooks crds >"$hooks"
+  run_hooks "$hooks" crds Complete
+  in_lab kubectl delete --filename "$hooks" >/dev/null
+  in_lab kubectl get crd cliques.cliquet.dev fabricnodes.cliquet.dev >/dev/null
 }
 
+# As Argo CD does: it renders with no cluster, and runs the hooks first.
+render_hooks() {
+  in_lab helm template cliquet "$CHART" --namespace cliquet-system --kube-version 1.34.0 --values "$LAB_SOURCE/config/values.yaml" \
+    --show-only "templates/$1.yaml"
+}
+
+# run_hooks FILE JOB CONDITION
 run_hooks() {
   in_lab kubectl create --filename "$1" >/dev/null
-  in_lab kubectl --namespace cliquet-system wait job/cliquet-rival-guard --for "condition=$2" --timeout 2m >/dev/null
+  in_lab kubectl --namespace cliquet-system wait "job/cliquet-$2" --for "condition=$3" --timeout 2m >/dev/null
 }
 
 gpu-operator_after_install() {

@@ -6,7 +6,9 @@ use cliquet_api::names::annotation::{INDEX, SEGMENT_SIZE};
 use cliquet_api::workloads::templates::{Holder, Template, children, describe, field_name};
 use serde_json::Value;
 
+use crate::misplaced::misplaced;
 use crate::mutate::no_container_qualifies;
+use crate::placement::route;
 
 /// With the value 1, NCCL counts on multi-node NVLink.
 const NCCL_SWITCH: &str = "NCCL_MNNVL_ENABLE";
@@ -14,22 +16,22 @@ const NCCL_SWITCH: &str = "NCCL_MNNVL_ENABLE";
 /// What is wrong with a workload. Each sentence starts with its kind and name.
 #[derive(Debug, Default, PartialEq)]
 pub struct Findings {
-    /// Why its Pods would be refused.
+    /// Why its Pods would be refused, or would run with no channel although one was asked for.
     pub errors: Vec<String>,
     /// Why they may not get the channel that their author expects.
     pub warnings: Vec<String>,
 }
 
 /// Checks a manifest. One of a kind that Cliquet does not know has no findings.
-pub fn check(object: &Value) -> Findings {
+///
+/// `schedulers` are those whose Pods the allocator places.
+pub fn check(object: &Value, schedulers: &[String]) -> Findings {
     let mut findings = Findings::default();
     let Some(holder) = Holder::of(object) else { return findings };
     let (templates, subject) = (holder.templates(object), describe(object));
-    let mut has_index = false;
     for template in &templates {
         let intent = template.intent(object).and_then(|intent| can_be_split(holder, object, intent));
-        has_index |= intent != Ok(None);
-        match intent {
+        match intent.and_then(|intent| can_be_planned(object, template, intent, schedulers)) {
             Ok(intent) => {
                 findings.warnings.extend(doubt(object, template, intent).map(|it| format!("{subject}: {it}")))
             }
@@ -38,14 +40,24 @@ pub fn check(object: &Value) -> Findings {
                 .push(format!("{subject}: in {}, {error}", field_name(&template.annotations()))),
         }
     }
-    if !has_index && let Some(place) = index_in(object) {
-        let places: Vec<_> = templates.iter().take(3).map(|it| field_name(&it.annotations())).collect();
-        let proper = if places.is_empty() { "its Pod template".to_owned() } else { places.join(" or ") };
-        findings
-            .warnings
-            .push(format!("{subject}: {INDEX} has no effect in {place}; it belongs in {proper}"));
-    }
+    findings.errors.extend(misplaced(object, &templates).map(|mistake| format!("{subject}: {mistake}")));
     findings
+}
+
+fn can_be_planned(
+    object: &Value,
+    template: &Template,
+    intent: Option<Intent>,
+    schedulers: &[String],
+) -> Result<Option<Intent>, BadAnnotation> {
+    if let Some(intent) = &intent
+        && let Ok(pod) = template.read(object)
+        && let Some(spec) =
+            pod.spec.as_ref().filter(|it| channel_containers(it, intent).is_ok_and(|all| !all.is_empty()))
+    {
+        route(&pod, spec, intent, schedulers)?;
+    }
+    Ok(intent)
 }
 
 /// The first field of a manifest that has the index as a key.

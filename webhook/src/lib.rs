@@ -4,6 +4,7 @@ mod affinity;
 pub mod check;
 #[cfg(feature = "server")]
 pub mod metrics;
+mod misplaced;
 pub mod mutate;
 mod patch;
 mod placement;

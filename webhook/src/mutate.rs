@@ -44,7 +44,7 @@ pub fn mutate(
         return Ok(Mutation { warnings: vec![no_container_qualifies()], ..Mutation::default() });
     }
     let domain = domain_name(&intent, &workloads::member(pod))?;
-    let (route, warning) = route(pod, spec, &intent, schedulers);
+    let (route, warning) = route(pod, spec, &intent, schedulers)?;
 
     let mut editor = Editor::new(raw);
     let claim = route.is_direct().then(|| direct_claim_name(pod, spec, route, request_uid));
@@ -113,6 +113,7 @@ fn forget_release(editor: &mut Editor) {
         editor.remove(&released_to);
     }
     editor.remove(&metadata_path("annotations", annotation::WOKEN));
+    editor.remove(&metadata_path("annotations", annotation::UNTRACKED));
 }
 
 pub(crate) fn set_claim(editor: &mut Editor, (field, value): (&str, String)) {

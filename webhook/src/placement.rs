@@ -1,8 +1,9 @@
 //! Decides who places a Pod, and which kind of claim it gets.
 
-use cliquet_api::intent::{Intent, Placement};
-use cliquet_api::names::label;
-use k8s_openapi::api::core::v1::{Pod, PodAffinityTerm, PodSpec};
+use cliquet_api::intent::{BadAnnotation, Intent, Placement};
+use cliquet_api::names::DEFAULT_SCHEDULER;
+use cliquet_api::names::annotation::{INDEX, PLACEMENT};
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Route {
@@ -26,57 +27,58 @@ impl Route {
     }
 }
 
-/// The route, and a warning if it is not the one that the Pod's author would expect.
+/// The route, and a warning if its author has asked for one that may go wrong.
 pub(crate) fn route(
     pod: &Pod,
     spec: &PodSpec,
     intent: &Intent,
     schedulers: &[String],
-) -> (Route, Option<String>) {
+) -> Result<(Route, Option<String>), BadAnnotation> {
     if spec.node_name.as_ref().is_some_and(|node| !node.is_empty()) {
-        return (Route::Bound, None);
+        return Ok((Route::Bound, None));
     }
     let scheduler =
-        spec.scheduler_name.as_deref().filter(|name| !name.is_empty()).unwrap_or("default-scheduler");
+        spec.scheduler_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(DEFAULT_SCHEDULER);
     let is_ours = schedulers.iter().any(|name| name == scheduler);
     let labels = pod.metadata.labels.as_ref();
     let is_kueues =
         labels.and_then(|all| all.get("kueue.x-k8s.io/managed")).is_some_and(|value| value == "true");
     let gated = if is_kueues { Route::AllocatorUnderKueue } else { Route::Allocator };
-    let warning = |then: &str| unmodelled(spec).map(|what| format!("Cliquet does not model {what}, {then}"));
-    match intent.placement {
-        Some(Placement::Allocator) => {
-            (gated, warning("and may pin this Pod to a node that the scheduler refuses"))
+    match (intent.placement, unplannable(spec)) {
+        (Some(Placement::Allocator), rule) => {
+            let warning = |rule| {
+                format!(
+                    "Cliquet takes {rule} for all namespaces, and may pin this Pod to a node that the scheduler refuses"
+                )
+            };
+            Ok((gated, rule.map(warning)))
         }
-        None if is_ours => match warning("so the scheduler places this Pod, and not all-or-nothing") {
-            None => (gated, None),
-            warning => (Route::Scheduler, warning),
-        },
-        _ => (Route::Scheduler, None),
+        (None, None) if is_ours => Ok((gated, None)),
+        (None, Some(rule)) if is_ours => Err(BadAnnotation::new(
+            INDEX,
+            intent.index,
+            format!(
+                "a group cannot be planned whole with {rule}; list the namespaces, or set {PLACEMENT}: scheduler, which is not all-or-nothing"
+            ),
+        )),
+        _ => Ok((Route::Scheduler, None)),
     }
 }
 
-/// A hard constraint that the scheduler checks and the allocator's planner does not.
-fn unmodelled(spec: &PodSpec) -> Option<String> {
-    let mut spreads = spec.topology_spread_constraints.iter().flatten();
-    if spreads.any(|spread| spread.when_unsatisfiable == "DoNotSchedule") {
-        return Some("topologySpreadConstraints with DoNotSchedule".to_owned());
-    }
+/// A hard constraint that the planner cannot check, as it does not read the labels of namespaces.
+fn unplannable(spec: &PodSpec) -> Option<String> {
     let affinity = spec.affinity.as_ref()?;
     let together =
-        affinity.pod_affinity.iter().map(|a| &a.required_during_scheduling_ignored_during_execution);
+        affinity.pod_affinity.as_ref().map(|it| &it.required_during_scheduling_ignored_during_execution);
     let apart =
-        affinity.pod_anti_affinity.iter().map(|a| &a.required_during_scheduling_ignored_during_execution);
-    together.chain(apart).flatten().flatten().find_map(unmodelled_term)
-}
-
-fn unmodelled_term(term: &PodAffinityTerm) -> Option<String> {
-    if ![label::HOSTNAME, label::CLIQUE].contains(&term.topology_key.as_str()) {
-        return Some(format!("required Pod affinity by {:?}", term.topology_key));
-    }
-    let selector = term.namespace_selector.as_ref()?;
-    let is_empty = selector.match_labels.iter().flatten().count()
-        + selector.match_expressions.iter().flatten().count()
-        == 0;
-    (!is_empty).then(|| "required Pod affinity with a namespaceSelector".to_owned())
+        affinity.pod_anti_affinity.as_ref().map(|it| &it.required_during_scheduling_ignored_during_execution);
+    [("podAffinity", together), ("podAntiAffinity", apart)].into_iter().find_map(|(field, terms)| {
+        let mut selectors = terms?.iter().flatten().filter_map(|term| term.namespace_selector.as_ref());
+        selectors
+            .any(|it| {
+                it.match_labels.iter().any(|all| !all.is_empty())
+                    || it.match_expressions.iter().any(|all| !all.is_empty())
+            })
+            .then(|| format!("the namespaceSelector of its required {field}"))
+    })
 }

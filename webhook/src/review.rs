@@ -5,8 +5,10 @@ use std::time::SystemTime;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use cliquet_api::names::DEFAULT_SCHEDULER;
 use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
 use cliquet_api::workloads::controller_of;
+use cliquet_api::workloads::templates::controller;
 use cliquet_service::traces::{self, Subject};
 use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
@@ -23,7 +25,7 @@ const API_VERSION: &str = "admission.k8s.io/v1";
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
     /// Schedulers whose Pods the allocator places; others place their own
-    #[arg(long, value_delimiter = ',', value_name = "NAMES", default_value = "default-scheduler")]
+    #[arg(long, value_delimiter = ',', value_name = "NAMES", default_value = DEFAULT_SCHEDULER)]
     pub schedulers: Vec<String>,
     /// Pod labels to copy into each admission's log line
     #[arg(long, value_delimiter = ',', value_name = "KEYS")]
@@ -125,7 +127,8 @@ pub fn answer(body: &[u8], hook: Hook, settings: &Settings) -> Result<String, Ma
 
 fn respond(body: &[u8], hook: Hook, settings: &Settings) -> Result<Response, Malformed> {
     if let Hook::Check = hook {
-        return Request::read(body).map(|request| Response { uid: request.uid.clone(), ..judge(&request) });
+        return Request::read(body)
+            .map(|request| Response { uid: request.uid.clone(), ..judge(&request, settings) });
     }
     let mut request = Request::read(body)?;
     let response =
@@ -178,11 +181,15 @@ fn admit(request: &mut Request<OfPod>, hook: Hook, settings: &Settings) -> Resul
     ))
 }
 
-/// An error that the workload already had must not stand in the way of scaling or deleting it.
-fn judge(request: &Request<OfAny>) -> Response {
-    let Findings { errors, mut warnings } = check(&request.object.0);
-    let earlier = if errors.is_empty() { Vec::new() } else { check(&request.old_object.0).errors };
-    let (old, new): (Vec<_>, Vec<_>) = errors.into_iter().partition(|error| earlier.contains(error));
+/// An error that the workload already had must not stand in the way of scaling or deleting it. Nor must one that a
+/// controller has copied from such a workload.
+fn judge(request: &Request<OfAny>, Settings { schedulers, .. }: &Settings) -> Response {
+    let Findings { errors, mut warnings } = check(&request.object.0, schedulers);
+    let earlier =
+        if errors.is_empty() { Vec::new() } else { check(&request.old_object.0, schedulers).errors };
+    let is_copy = controller(&request.object.0).is_some();
+    let (old, new): (Vec<_>, Vec<_>) =
+        errors.into_iter().partition(|error| is_copy || earlier.contains(error));
     warnings.extend(old);
     if !new.is_empty() || !warnings.is_empty() {
         info!(

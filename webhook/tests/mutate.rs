@@ -129,13 +129,13 @@ fn the_claim_follows_what_later_webhooks_make_of_the_pod() {
 }
 
 #[test]
-fn a_constraint_that_the_planner_does_not_model_hands_the_pod_to_the_scheduler_with_a_warning() {
+fn topology_spread_and_affinity_by_zone_do_not_hand_a_pod_to_the_scheduler() {
     let spread = json!({"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"});
-    let (output, mutation) = admit(&pod(json!({"spec": {"topologySpreadConstraints": [spread]}})), "a");
-    let term =
-        &output["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][0];
-    assert!(output["spec"]["schedulingGates"].is_null() && term["topologyKey"] == label::CLIQUE);
-    assert!(mutation.warnings[0].contains("topologySpreadConstraints"));
+    let term = json!({"topologyKey": "zone", "namespaceSelector": {}});
+    let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let spec = json!({"topologySpreadConstraints": [spread], "affinity": affinity});
+    let (output, mutation) = admit(&pod(json!({"spec": spec})), "a");
+    assert!(output["spec"]["schedulingGates"].is_array() && mutation.warnings.is_empty());
 }
 
 fn any_pod() -> impl Strategy<Value = Value> {

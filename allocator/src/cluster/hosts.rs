@@ -12,6 +12,19 @@ use crate::model::{Key, Ledger, Node, Pod, Resources};
 const NVIDIAS: &str = "left to NVIDIA's daemon";
 const UPGRADING: &str = "having the daemon replaced";
 const UNLISTED: &str = "in use";
+const NO_CDI: Flaw = Flaw {
+    reason: "NoCdi",
+    tally: "with CDI turned off",
+    detail: "containerd has CDI off, and would give containers no channel; set enable_cdi = true",
+};
+
+/// A setting of a node under which it takes no further domain. One that it serves is no worse off for staying.
+pub(crate) struct Flaw<'a> {
+    pub reason: &'static str,
+    /// It reads as in "3 in use".
+    tally: &'static str,
+    pub detail: &'a str,
+}
 
 /// A position in [`Hosts`]. It may be reused, so it is good for one plan only.
 pub(crate) type HostId = usize;
@@ -136,9 +149,21 @@ impl Host {
             || self.fabric.as_ref().is_some_and(|status| status.fabric.state != FabricState::Healthy)
     }
 
-    /// Its trouble, unless that is only a sign of work.
+    pub fn flaw(&self) -> Option<Flaw<'_>> {
+        let (node, status) = (self.node.as_ref()?, self.fabric.as_ref().filter(|it| !it.clique.is_empty())?);
+        let no_cdi = status.driver.lacks_cdi(&node.runtime).then_some(NO_CDI);
+        let tally = "with a container toolkit that lacks ignore-imex-channel-requests";
+        status.channel_leak.as_deref().map(|detail| Flaw { reason: "ChannelLeak", tally, detail }).or(no_cdi)
+    }
+
+    /// Why no new Pod of this domain should go here.
+    pub fn trouble_for(&self, uid: &str) -> Option<&'static str> {
+        self.trouble.or_else(|| self.flaw().filter(|_| !self.is_held_by(uid)).map(|flaw| flaw.tally))
+    }
+
+    /// Its trouble for a new domain, unless that is only a sign of work.
     pub fn sickness(&self) -> Option<&'static str> {
-        self.trouble.filter(|trouble| ![NVIDIAS, UPGRADING, UNLISTED].contains(trouble))
+        self.trouble_for("").filter(|trouble| ![NVIDIAS, UPGRADING, UNLISTED].contains(trouble))
     }
 
     /// Whether it is sick, and neither set aside by someone nor built without a fabric.

@@ -187,6 +187,8 @@ impl Cluster {
                 self.leftovers.set(leftover.domain_uid.clone(), (leftover.kind, key.clone()), is_added);
                 self.changes.inherited.insert(leftover.domain_uid.clone());
             }
+            // Only a group that waits reads it, and every plan looks at those.
+            Body::Quota(_) => {}
             Body::Revision(_) | Body::Rival => self.touch_all(),
             Body::VolumeClaim(_) | Body::Volume(_) | Body::Budget(_) => self.changes.stirred = Stirred::All,
         }

@@ -7,8 +7,8 @@ use k8s_openapi::api::core::v1::NodeSelector;
 
 use super::{Cluster, Host};
 use crate::model::{
-    Body, Budget, Claim, ClaimSource, Domain, Key, Kind, Ledger, Leftover, Owner, Pod, Revision, Template,
-    Wants,
+    Body, Budget, Claim, ClaimSource, Domain, Key, Kind, Ledger, Leftover, Owner, Pod, Quota, Revision,
+    Template, Wants,
 };
 
 /// Picks one variant out of a `Body`.
@@ -84,6 +84,10 @@ impl Cluster {
 
     pub(crate) fn budgets_in<'a>(&'a self, namespace: &str) -> Vec<&'a Budget> {
         self.within(Kind::PodDisruptionBudget, namespace).filter_map(only!(Budget)).map(Arc::as_ref).collect()
+    }
+
+    pub(crate) fn quotas_in<'a>(&'a self, namespace: &str) -> Vec<&'a Quota> {
+        self.within(Kind::ResourceQuota, namespace).filter_map(only!(Quota)).map(Arc::as_ref).collect()
     }
 
     /// `None` if there is no such volume claim, and `Some(None)` if it ties a Pod to no nodes.

@@ -4,6 +4,7 @@ mod claims;
 mod labels;
 mod objects;
 mod pod;
+mod quota;
 mod resources;
 mod selectors;
 mod shape;
@@ -24,12 +25,13 @@ use labels::{Labels, Selector};
 pub(crate) use objects::{
     Budget, Domain, GPU_DRIVER, Ledger, Leftover, Node, Owner, OwnerRole, REVISION_LABEL, Revision,
 };
-pub(crate) use pod::{Enrolment, Pod};
-pub(crate) use resources::Resources;
+pub(crate) use pod::{Enrolment, Pod, Tracking};
+pub(crate) use quota::{Applicant, Billing, Quota};
+pub(crate) use resources::{Granted, Resources};
 pub(crate) use selectors::{node_matches, tolerates};
 use serde::Deserialize;
 use serde_json::Value;
-pub(crate) use shape::{ClaimSource, Shape, Term};
+pub(crate) use shape::{ClaimSource, Shape, SpreadRule, Term};
 
 /// Names an object of a known kind. The namespace of a cluster-wide one is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -68,6 +70,7 @@ pub enum Kind {
     PersistentVolumeClaim,
     PersistentVolume,
     PodDisruptionBudget,
+    ResourceQuota,
     /// Only those of the daemon's DaemonSet.
     ControllerRevision,
     /// Only the one that shows that NVIDIA's ComputeDomain half is on.
@@ -91,7 +94,12 @@ impl Kind {
             Self::ControllerRevision,
         ];
         let devices = [Self::ResourceClaim, Self::ResourceClaimTemplate, Self::ResourceSlice];
-        let constraints = [Self::PersistentVolumeClaim, Self::PersistentVolume, Self::PodDisruptionBudget];
+        let constraints = [
+            Self::PersistentVolumeClaim,
+            Self::PersistentVolume,
+            Self::PodDisruptionBudget,
+            Self::ResourceQuota,
+        ];
         let nvidias = [Self::DeviceClass, Self::DaemonSet, Self::ComputeDomainClique];
         ours.into_iter()
             .chain(devices)
@@ -119,6 +127,7 @@ impl Kind {
             Self::PersistentVolumeClaim => ApiResource::erase::<core::PersistentVolumeClaim>(&()),
             Self::PersistentVolume => ApiResource::erase::<core::PersistentVolume>(&()),
             Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
+            Self::ResourceQuota => ApiResource::erase::<core::ResourceQuota>(&()),
             Self::ControllerRevision => ApiResource::erase::<ControllerRevision>(&()),
             Self::DeviceClass => ApiResource::erase::<dra::DeviceClass>(&()),
             Self::DaemonSet => ApiResource::erase::<DaemonSet>(&()),
@@ -171,6 +180,7 @@ pub(crate) enum Body {
     /// The nodes that reach a volume.
     Volume(Arc<core::NodeSelector>),
     Budget(Arc<Budget>),
+    Quota(Arc<Quota>),
     Owner(Arc<Owner>),
     Revision(Arc<Revision>),
     Leftover(Arc<Leftover>),
@@ -218,7 +228,10 @@ impl Object {
                 Some(Body::Ledger(Ledger { meta, spec, status: typed(&value["status"])? }.into()))
             }
             Kind::ComputeDomain => Some(Body::Domain(Domain::read(meta, typed(value)?).into())),
-            Kind::Pod => Pod::read(meta, &typed(value)?).map(|pod| Body::Pod(pod.into())),
+            Kind::Pod => {
+                let granted = typed::<Option<_>>(&value["status"])?.unwrap_or_default();
+                Pod::read(meta, &typed(value)?, &granted).map(|pod| Body::Pod(pod.into()))
+            }
             Kind::ResourceClaim => Some(Body::Claim(Claim::read(meta, typed(value)?).into())),
             Kind::DeviceClass => (key.name == NVIDIA_DAEMON_CLASS).then_some(Body::Rival),
             Kind::ResourceClaimTemplate
@@ -238,6 +251,7 @@ impl Object {
             Kind::PodDisruptionBudget => {
                 Budget::read(typed(value)?).map(|budget| Body::Budget(budget.into()))
             }
+            Kind::ResourceQuota => Quota::read(typed(value)?).map(|quota| Body::Quota(quota.into())),
             Kind::ControllerRevision => Revision::read(typed(value)?).map(|it| Body::Revision(it.into())),
             Kind::Workload(position) => Owner::read(&CONTROLLERS[position], &metadata()?, value)
                 .map(|owner| Body::Owner(owner.into())),

@@ -8,6 +8,7 @@ use cliquet_api::resources::{
     CliqueSpec, CliqueStatus, ComputeDomain, ComputeDomainSpec, ComputeDomainStatus,
 };
 use cliquet_api::workloads::{Controller, WorkloadId};
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -31,13 +32,20 @@ pub(crate) struct Node {
     /// Whether the GPU Operator waits for the driver's clients to leave it.
     pub is_paused: bool,
     pub is_ready: bool,
+    pub runtime: String,
+    /// The wrong clique label that we last corrected, and when.
+    pub corrected: Option<(String, Timestamp)>,
 }
 
 impl Node {
     pub(super) fn read(meta: Meta, node: core::Node) -> Self {
         let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
         let labels = node.metadata.labels.unwrap_or_default();
+        let note = node.metadata.annotations.as_ref().and_then(|all| all.get(annotation::CORRECTED));
+        let corrected = note.and_then(|note| note.split_once(' '));
         Self {
+            runtime: status.node_info.map(|it| it.container_runtime_version).unwrap_or_default(),
+            corrected: corrected.and_then(|(wrong, time)| Some((wrong.to_owned(), time.parse().ok()?))),
             is_paused: labels.iter().any(|(key, value)| label::is_pause(key, value)),
             labels,
             taints: spec.taints.unwrap_or_default(),
@@ -190,7 +198,7 @@ impl Owner {
             let joins =
                 !channel_containers(&spec, &intent).ok()?.is_empty() && role.pods > 0 && role.replicas > 0;
             let pod = core::Pod { metadata, spec: Some(spec), status: None };
-            let shape = Shape::read(&pod, pod.spec.as_ref()?, namespace).into();
+            let shape = Shape::read(&pod, pod.spec.as_ref()?, namespace, &Default::default()).into();
             let (pods, replicas, first_ordinal) = (role.pods, role.replicas, role.first_ordinal);
             joins.then_some(OwnerRole {
                 unit: role.unit,

@@ -2,13 +2,13 @@ use std::sync::Arc;
 
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::Intent;
-use cliquet_api::names::{DAEMON_SET, GATE, POD_CLAIM, annotation, label};
+use cliquet_api::names::{DAEMON_SET, GATE, JOB_FINALIZER, POD_CLAIM, annotation, label};
 use cliquet_api::workloads::{self, Member, WorkloadId};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 
 use super::shape::claim_sources;
-use super::{ClaimSource, Meta, Shape};
+use super::{ClaimSource, Granted, Meta, Shape};
 
 /// A Pod that has not finished.
 #[derive(Debug)]
@@ -38,6 +38,9 @@ pub(crate) struct Pod {
     pub unschedulable: Option<String>,
     pub has_annotations: bool,
     pub woken_for: Option<String>,
+    pub tracking: Tracking,
+    /// Kept only for our daemon.
+    pub address: Option<String>,
     pub enrolment: Option<Box<Enrolment>>,
 }
 
@@ -61,8 +64,29 @@ pub(crate) struct Enrolment {
     pub has_node_affinity: bool,
 }
 
+/// Whether a Job would count the end of a Pod.
+#[derive(Debug)]
+pub(crate) enum Tracking {
+    No,
+    /// By the finalizer at this position.
+    Yes(usize),
+    /// We have taken that off. These others are left.
+    Suspended(Box<[String]>),
+}
+
+impl Tracking {
+    fn read(pod: &core::Pod) -> Self {
+        let finalizers = pod.metadata.finalizers.as_deref().unwrap_or_default();
+        match finalizers.iter().position(|name| name == JOB_FINALIZER) {
+            Some(position) => Self::Yes(position),
+            None if annotation_of(pod, annotation::UNTRACKED).is_some() => Self::Suspended(finalizers.into()),
+            None => Self::No,
+        }
+    }
+}
+
 impl Pod {
-    pub(super) fn read(meta: Meta, pod: &core::Pod) -> Option<Self> {
+    pub(super) fn read(meta: Meta, pod: &core::Pod, granted: &Granted) -> Option<Self> {
         let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref());
         let phase = status.and_then(|status| status.phase.as_deref()).unwrap_or("Pending");
         if matches!(phase, "Succeeded" | "Failed") {
@@ -73,14 +97,17 @@ impl Pod {
         let unschedulable = condition("PodScheduled")
             .filter(|it| matches!(it.reason.as_deref(), Some("Unschedulable" | "SchedulerError")));
         let is_ready = condition("Ready").is_some_and(|ready| ready.status == "True");
-        let shape = Shape::read(pod, spec, &meta.key.namespace);
+        let shape = Shape::read(pod, spec, &meta.key.namespace, granted);
         let enrolment = Enrolment::read(pod, spec, &shape).map(Box::new);
         let shape = if enrolment.is_some() { shape } else { shape.into_neighbour() };
+        let controller = workloads::controller_of(pod);
         Some(Self {
+            address: status.filter(|_| is_daemon_set(controller.as_ref())).and_then(|it| it.pod_ip.clone()),
             created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
             priority: spec.priority.unwrap_or_default(),
             may_preempt: spec.preemption_policy.as_deref() != Some("Never"),
-            controller: workloads::controller_of(pod),
+            controller,
+            tracking: Tracking::read(pod),
             bound_to: spec.node_name.clone().filter(|node| !node.is_empty()),
             nominated_to: status
                 .and_then(|status| status.nominated_node_name.clone())
@@ -125,7 +152,7 @@ impl Pod {
     }
 
     pub fn is_daemon(&self) -> bool {
-        self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet" && owner.name == DAEMON_SET)
+        is_daemon_set(self.controller.as_ref())
     }
 
     /// Its top-level owner, if it has claims.
@@ -137,6 +164,10 @@ impl Pod {
     pub fn claims(&self) -> impl Iterator<Item = &ClaimSource> {
         self.shape.claims.iter().map(|(_, source)| source).chain(self.enrolment.iter().map(|it| &it.claim))
     }
+}
+
+fn is_daemon_set(controller: Option<&WorkloadId>) -> bool {
+    controller.is_some_and(|owner| owner.kind == "DaemonSet" && owner.name == DAEMON_SET)
 }
 
 fn is_failing(status: &core::PodStatus) -> bool {

@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
 
 use cliquet_api::quantity::amount;
-use k8s_openapi::api::core::v1::{Container, ContainerStatus, PodSpec, ResourceRequirements};
+use k8s_openapi::api::core::v1::{Container, PodSpec, PodStatus, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use serde::Deserialize;
 
 const COMMON: [&str; 4] = ["nvidia.com/gpu", "cpu", "memory", "pods"];
 
@@ -13,6 +14,14 @@ pub(crate) struct Resources {
     other: BTreeMap<String, i64>,
 }
 
+/// What kubelet has granted a Pod as a whole. Its status says so from Kubernetes 1.35, which is newer than our types.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Granted {
+    resources: Option<ResourceRequirements>,
+    allocated_resources: Option<BTreeMap<String, Quantity>>,
+}
+
 impl Resources {
     pub fn read(list: Option<&BTreeMap<String, Quantity>>) -> Self {
         let mut resources = Self::default();
@@ -20,30 +29,61 @@ impl Resources {
         resources
     }
 
-    /// What the scheduler charges a node for a Pod. `statuses` may show more than the spec during a resize.
-    pub fn of_pod(spec: &PodSpec, statuses: &[ContainerStatus]) -> Self {
-        let request = |container: &Container| {
-            let mut request = Self::default();
-            request.overwrite_with_requests(container.resources.as_ref());
-            let status = statuses.iter().find(|status| status.name == container.name);
-            let granted = status.and_then(|status| status.resources.as_ref()?.requests.as_ref());
-            request.combine(&Self::read(granted), i64::max);
-            request
+    /// What the scheduler charges a node for a Pod, in any state of a resize.
+    pub fn of_pod(spec: &PodSpec, status: Option<&PodStatus>, whole: &Granted) -> Self {
+        let conditions = status.iter().flat_map(|status| &status.conditions).flatten();
+        let is_infeasible = conditions
+            .into_iter()
+            .any(|it| it.type_ == "PodResizePending" && it.reason.as_deref() == Some("Infeasible"));
+        let resized = |asked: Self, applied: Option<&ResourceRequirements>, allocated: &Option<_>| {
+            let Some(applied) = applied else { return asked };
+            let mut most = if is_infeasible { Self::default() } else { asked };
+            [&applied.requests, allocated]
+                .iter()
+                .for_each(|it| most.combine(&Self::read(it.as_ref()), i64::max));
+            most
         };
+        let lists = status.iter().flat_map(|it| [&it.container_statuses, &it.init_container_statuses]);
+        let statuses: Vec<_> = lists.flatten().flatten().collect();
+        let mut total = Self::peak(spec, |container| {
+            let mut asked = Self::default();
+            asked.overwrite_with_requests(container.resources.as_ref());
+            match statuses.iter().find(|status| status.name == container.name) {
+                Some(status) => resized(asked, status.resources.as_ref(), &status.allocated_resources),
+                None => asked,
+            }
+        });
+        if let Some(asked) = spec.resources.as_ref().and_then(|whole| whole.requests.as_ref()) {
+            let whole =
+                resized(Self::read(Some(asked)), whole.resources.as_ref(), &whole.allocated_resources);
+            asked.keys().for_each(|name| *total.entry(name) = whole.get(name));
+        }
+        total.add(&Self::read(spec.overhead.as_ref()));
+        *total.entry("pods") = 1;
+        total
+    }
+
+    pub fn limits_of(spec: &PodSpec) -> Self {
+        let mut total =
+            Self::peak(spec, |it| Self::read(it.resources.as_ref().and_then(|it| it.limits.as_ref())));
+        total.overwrite(spec.resources.as_ref().and_then(|whole| whole.limits.as_ref()));
+        total.add(&Self::read(spec.overhead.as_ref()));
+        total
+    }
+
+    /// The most that a Pod's containers have at one time.
+    fn peak(spec: &PodSpec, amount_of: impl Fn(&Container) -> Self) -> Self {
         let (mut total, mut peak) = (Self::default(), Self::default());
         for container in spec.init_containers.iter().flatten() {
-            let mut running = request(container);
+            let mut running = amount_of(container);
             running.add(&total);
             peak.combine(&running, i64::max);
             if container.restart_policy.as_deref() == Some("Always") {
                 total = running;
             }
         }
-        spec.containers.iter().for_each(|container| total.add(&request(container)));
+        spec.containers.iter().for_each(|container| total.add(&amount_of(container)));
         total.combine(&peak, i64::max);
-        total.overwrite(spec.resources.as_ref().and_then(|whole| whole.requests.as_ref()));
-        total.add(&Self::read(spec.overhead.as_ref()));
-        *total.entry("pods") = 1;
         total
     }
 
@@ -87,6 +127,13 @@ impl Resources {
         })
     }
 
+    pub fn get(&self, name: &str) -> i64 {
+        match COMMON.iter().position(|common| *common == name) {
+            Some(position) => self.common[position],
+            None => self.other.get(name).copied().unwrap_or_default(),
+        }
+    }
+
     pub fn gpus(&self) -> i64 {
         self.common[0]
     }
@@ -102,11 +149,10 @@ impl Resources {
         let common =
             (0..COMMON.len()).find(|&at| lacks(self.common[at], allocatable.common[at], used.common[at]));
         common.map(|at| COMMON[at]).or_else(|| {
-            let of = |resources: &Self, name: &str| resources.other.get(name).copied().unwrap_or_default();
             let short = self
                 .other
                 .iter()
-                .find(|(name, wanted)| lacks(**wanted, of(allocatable, name), of(used, name)));
+                .find(|(name, wanted)| lacks(**wanted, allocatable.get(name), used.get(name)));
             short.map(|(name, _)| name.as_str())
         })
     }
@@ -129,6 +175,6 @@ mod tests {
             "containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": "2", "cpu": "3"}}}],
             "overhead": {"cpu": "100m"},
         }));
-        assert_eq!(Resources::of_pod(&spec.unwrap(), &[]).bulk(), [2, 6100, 0, 1]);
+        assert_eq!(Resources::of_pod(&spec.unwrap(), None, &Granted::default()).bulk(), [2, 6100, 0, 1]);
     }
 }

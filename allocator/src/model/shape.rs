@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use cliquet_api::names::{POD_CLAIM, label};
-use k8s_openapi::api::core::v1::{NodeSelector, Pod, PodAffinityTerm, PodSpec, Toleration};
+use k8s_openapi::api::core::v1::{
+    NodeSelector, Pod, PodAffinityTerm, PodSpec, Toleration, TopologySpreadConstraint,
+};
 
-use super::{Labels, Resources, Selector};
+use super::{Billing, Granted, Labels, Node, Resources, Selector, node_matches};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Shape {
@@ -17,11 +19,13 @@ pub(crate) struct Shape {
     pub claims: Vec<(String, ClaimSource)>,
     pub apart: Vec<Term>,
     pub together: Vec<Term>,
+    pub spread: Vec<SpreadRule>,
     pub node_selector: BTreeMap<String, String>,
     pub node_affinity: Option<NodeSelector>,
     pub tolerations: Vec<Toleration>,
     /// The names of its PersistentVolumeClaims.
     pub volumes: Vec<String>,
+    pub billing: Option<Box<Billing>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,9 +52,19 @@ pub(crate) struct Term {
     namespaces: Option<Vec<String>>,
 }
 
+/// A topology spread constraint with `DoNotSchedule`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SpreadRule {
+    pub term: Term,
+    pub max_skew: usize,
+    pub min_domains: usize,
+    /// Whether nodes outside the Pod's node affinity, and nodes whose taints keep it off, are left out of the count.
+    pub honours_affinity: bool,
+    pub honours_taints: bool,
+}
+
 impl Shape {
-    pub fn read(pod: &Pod, spec: &PodSpec, namespace: &str) -> Self {
-        let statuses = pod.status.as_ref().and_then(|status| status.container_statuses.as_deref());
+    pub fn read(pod: &Pod, spec: &PodSpec, namespace: &str, granted: &Granted) -> Self {
         let affinity = spec.affinity.clone().unwrap_or_default();
         let terms =
             |terms: Option<Vec<_>>| terms.into_iter().flatten().map(|it| Term::read(it, namespace)).collect();
@@ -59,7 +73,7 @@ impl Shape {
         Self {
             namespace: namespace.to_owned(),
             labels: Labels::read(pod.metadata.labels.as_ref()),
-            request: Resources::of_pod(spec, statuses.unwrap_or_default()),
+            request: Resources::of_pod(spec, pod.status.as_ref(), granted),
             ports: ports(spec),
             claims: claim_sources(pod).filter(|(name, _)| name != POD_CLAIM).collect(),
             apart: terms(
@@ -70,6 +84,10 @@ impl Shape {
             together: terms(
                 affinity.pod_affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution),
             ),
+            spread: (spec.topology_spread_constraints.iter().flatten())
+                .filter_map(|rule| SpreadRule::read(rule, pod, namespace))
+                .collect(),
+            billing: Some(Billing::read(spec).into()),
             node_selector: spec.node_selector.clone().unwrap_or_default(),
             node_affinity: affinity
                 .node_affinity
@@ -113,6 +131,17 @@ impl Shape {
     /// Whether its anti-affinity can keep Pods out of other cliques than its own.
     pub fn repels_beyond_its_clique(&self) -> bool {
         self.apart.iter().any(|term| ![label::HOSTNAME, label::CLIQUE].contains(&term.topology_key.as_str()))
+    }
+
+    pub fn looks_across_namespaces(&self) -> bool {
+        let is_own = |term: &Term| term.namespaces.as_deref() == Some(std::slice::from_ref(&self.namespace));
+        !self.apart.iter().chain(&self.together).all(is_own)
+    }
+
+    /// Whether a node meets its node selector and affinity.
+    pub fn selects_node(&self, node: &Node) -> bool {
+        self.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+            && self.node_affinity.iter().all(|it| node_matches(it, &node.meta.key.name, &node.labels))
     }
 
     pub fn shares_port_with(&self, other: &Self) -> bool {
@@ -164,6 +193,27 @@ fn ports(spec: &PodSpec) -> Vec<Port> {
         address: port.host_ip.clone().filter(|address| !["", "0.0.0.0"].contains(&address.as_str())),
     });
     ports.filter(|port| port.number > 0).collect()
+}
+
+impl SpreadRule {
+    fn read(rule: &TopologySpreadConstraint, pod: &Pod, namespace: &str) -> Option<Self> {
+        // The API server merges these into a Pod's selector, but not into a template's.
+        let own = |key: &String| Some((key.clone(), pod.metadata.labels.as_ref()?.get(key)?.clone()));
+        let mut label_selector = rule.label_selector.clone();
+        if let Some(selector) = &mut label_selector {
+            let labels = rule.match_label_keys.iter().flatten().filter_map(own);
+            selector.match_labels.get_or_insert_default().extend(labels);
+        }
+        let term =
+            PodAffinityTerm { topology_key: rule.topology_key.clone(), label_selector, ..Default::default() };
+        (rule.when_unsatisfiable == "DoNotSchedule").then(|| Self {
+            term: Term::read(term, namespace),
+            max_skew: rule.max_skew.try_into().unwrap_or_default(),
+            min_domains: rule.min_domains.and_then(|count| count.try_into().ok()).unwrap_or(1),
+            honours_affinity: rule.node_affinity_policy.as_deref() != Some("Ignore"),
+            honours_taints: rule.node_taints_policy.as_deref() == Some("Honor"),
+        })
+    }
 }
 
 impl Term {

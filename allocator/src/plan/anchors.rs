@@ -1,7 +1,9 @@
 //! Makes the nodes of Pods whose node is decided members of their domain.
 
+use super::confinement::is_confined;
 use super::group::{Anchor, Chooser, Group};
 use super::notices::Obstacle;
+use super::replace::resume_tracking;
 use super::round::Round;
 use crate::cluster::Host;
 use crate::model::Domain;
@@ -36,6 +38,7 @@ impl<'a> Round<'a> {
                 Ok(host) => self.see_through(group, domain, anchor, host),
                 Err(obstacle) => self.unseat(group, anchor, &obstacle),
             }
+            resume_tracking(group, anchor.pod);
         }
         let is_settled = group.is_placed
             || group
@@ -86,7 +89,9 @@ impl<'a> Round<'a> {
         let refuse =
             |reason, problem: &str| Err(Obstacle::new(reason, format!("its node {} {problem}", anchor.node)));
         let host = match self.cluster.hosts.get(anchor.node) {
-            Some(host) if host.is_off_fabric() && anchor.chooser != Chooser::Allocator => return Ok(host),
+            // As under NVIDIA's driver, a hand-written claim starts there with no channel.
+            Some(host) if host.is_off_fabric() && !domain.is_ours => return Ok(host),
+            Some(host) if host.is_off_fabric() => return refuse("NoFabric", "has no NVLink fabric"),
             Some(host) if !host.clique().is_empty() => host,
             _ => return refuse("NoFabric", "is in no clique, or does not run cliquet-plugin"),
         };
@@ -107,7 +112,14 @@ impl<'a> Round<'a> {
                     "was chosen by the scheduler, but Cliquet places this domain's Pods",
                 );
             }
-            let is_first = is_ours && !self.holds_any(group, host.clique());
+            if let Some(flaw) = host.flaw().filter(|_| anchor.pod.started.is_none()) {
+                return refuse(flaw.reason, &format!("takes no domain: {}", flaw.detail));
+            }
+            // One that runs is entered wherever it is, as after a lost ledger.
+            let is_first = match is_confined(domain, &anchor) && anchor.pod.started.is_none() {
+                true => self.admit_to_clique(group, domain, host)?,
+                false => is_ours && !self.holds_any(group, host.clique()),
+            };
             self.acquire(group, domain, host.clique(), &[(host, anchor.is_direct)], is_first)?;
             group.memory.is_waiting = true;
         }

@@ -27,8 +27,10 @@ impl<'r, 'a> Search<'r, 'a> {
         // Every Pod that is left over must be of a kind that fits on some node, or its size is not the trouble.
         let is_only_too_many = seated < pods && self.fits_somewhere(seated);
         if is_only_too_many && self.confined_to.is_none() {
+            let is_spread = self.needs.iter().any(|need| !need.shape.spread.is_empty());
+            let under = if is_spread { " under their topology spread" } else { "" };
             let message = format!(
-                "its {} need {}{each} in one clique, but the largest offers {used}; {} splits a workload into several domains",
+                "its {} need {}{each} in one clique, but the largest offers {used}{under}; {} splits a workload into several domains",
                 counted(pods, "Pod"),
                 counted(nodes, "node"),
                 annotation::SEGMENT_SIZE

@@ -16,6 +16,7 @@ use super::group::{Group, Member, Shunned};
 use super::neighbours::Neighbours;
 use super::notices::Obstacle;
 use super::round::{Mark, Purpose, Round};
+use super::spread::Tallies;
 use crate::cluster::{Cluster, Holder, Host, HostId};
 use crate::model::{ClaimSource, Node, Pod, Resources, Shape, node_matches, tolerates};
 
@@ -30,7 +31,7 @@ pub(super) struct Need<'a> {
     reach: Vec<&'a NodeSelector>,
     /// The GPUs that it asks for through DRA. `None` is all of a node's.
     dra_gpus: Option<i64>,
-    neighbours: Rc<OnceCell<Neighbours<'a>>>,
+    neighbours: Rc<OnceCell<(Neighbours<'a>, Tallies<'a>)>>,
 }
 
 impl<'a> Need<'a> {
@@ -184,7 +185,7 @@ impl<'r, 'a> Packing<'r, 'a> {
         if matches!(outlook, Outlook::Ideal) {
             return Ok(());
         }
-        host.trouble.map_or(Ok(()), |trouble| Err(Misfit::Is(trouble)))?;
+        host.trouble_for(self.uid).map_or(Ok(()), |trouble| Err(Misfit::Is(trouble)))?;
         match self.shunned.iter().find(|(id, _)| *id == host.id) {
             Some((_, Shunned::Refused)) => return Err(Misfit::Is("refused by the scheduler a moment ago")),
             Some((_, Shunned::Stuck)) if !matches!(outlook, Outlook::Now) => return Err(IN_USE),
@@ -292,9 +293,16 @@ impl<'r, 'a> Packing<'r, 'a> {
             .iter()
             .map(|(other, at)| (*at, &*other.shape))
             .chain(arriving.map(|it| (&hosts[it.host], &*it.shape)));
-        let neighbours = need.neighbours.get_or_init(|| Neighbours::of(shape, self.round.cluster));
-        let is_allowed = neighbours.allow(shape, host, |pod| outlook.keeps(pod), planned);
-        is_allowed.then_some(()).ok_or(Misfit::Is("ruled out by Pod affinity"))
+        let (cluster, stays) = (self.round.cluster, |pod: &Pod| outlook.keeps(pod));
+        let (neighbours, tallies) =
+            need.neighbours.get_or_init(|| (Neighbours::of(shape, cluster), Tallies::of(shape, cluster)));
+        if !neighbours.allow(shape, host, stays, planned.clone()) {
+            return Err(Misfit::Is("ruled out by Pod affinity"));
+        }
+        tallies
+            .allow(shape, host, stays, planned)
+            .then_some(())
+            .ok_or(Misfit::Is("ruled out by its topology spread"))
     }
 
     fn serves_direct_claims(&self, host: &Host) -> bool {
@@ -322,8 +330,7 @@ impl<'r, 'a> Packing<'r, 'a> {
 fn check_node<'r>(need: &Need, node: &'r Node, outlook: Outlook) -> Result<(), Misfit<'r>> {
     let (shape, matches) =
         (&need.shape, |selector| node_matches(selector, &node.meta.key.name, &node.labels));
-    let is_selected = shape.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value));
-    if !is_selected || !shape.node_affinity.iter().all(matches) {
+    if !shape.selects_node(node) {
         return Err(Misfit::Is("outside its node selector or affinity"));
     }
     if !need.reach.iter().copied().all(matches) {

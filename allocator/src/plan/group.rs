@@ -52,6 +52,9 @@ pub(super) enum Shunned {
 impl Memory {
     pub fn shun(&mut self, host: &Host, why: Shunned, now: Timestamp) {
         self.shunned.insert(host.name.clone(), (why, now + SHUN_FOR));
+        // Else the first would be tried again before the last, in a rack of more than ten nodes.
+        let refused = self.shunned.values_mut().filter(|it| why == Shunned::Refused && it.0 == why);
+        refused.for_each(|(_, until)| *until = now + SHUN_FOR);
         self.timers.has_passed(now + SHUN_FOR);
     }
 

@@ -30,15 +30,19 @@ impl<'a> Round<'a> {
         if !has_hosts && ledger.spec.domains.is_empty() {
             return self.plan.writes.push(writes::delete("delete the ledger", Kind::Clique, &ledger.meta));
         }
+        let has_daemon_set = self.cluster.daemon_revision().is_some();
         let draft = self.draft(ledger);
         for LedgerDomain { uid, members, authority, .. } in draft.entries_mut() {
             members.retain_mut(|member| {
                 let Some(host) = hosts.get(&member.node).filter(|host| host.node.is_some()) else {
                     return false;
                 };
+                if has_daemon_set && has_lost(host, &member.address) {
+                    member.address.clear();
+                }
                 // With its FabricNode missing, nothing is known of what the node has prepared.
                 let Some(status) = &host.fabric else { return true };
-                if status.has_daemon() {
+                if status.has_daemon() && !(has_daemon_set && has_lost(host, &status.address)) {
                     member.address.clone_from(&status.address);
                 }
                 if authority.is_some() {
@@ -196,8 +200,7 @@ impl<'a> Round<'a> {
             let (Some(ledger), status) = (self.cluster.ledger(clique), self.summary(clique, draft)) else {
                 continue;
             };
-            // An outdated CRD drops the status, and writing it again would never end.
-            let is_stale = ledger.status.as_ref().is_some_and(|stored| *stored != status);
+            let is_stale = ledger.status.as_ref() != Some(&status);
             // Writing a ledger is what gets its certificates signed.
             if ledger.spec != *draft || is_stale || draft.imex_domains().iter().any(needs_signing) {
                 self.plan.writes.push(writes::update_ledger(ledger, draft, &status));
@@ -219,6 +222,12 @@ impl<'a> Round<'a> {
             conditions: vec![PlainCondition::unless("Ready", (!sick.is_empty()).then(|| listed(sick)))],
         }
     }
+}
+
+/// Whether a host's daemon is gone from this address. Peers let it in, and the network may give it to any Pod.
+fn has_lost(host: &Host, address: &str) -> bool {
+    let is_reported = host.is_up() && host.fabric.as_ref().is_some_and(|status| status.address == address);
+    !is_reported && !host.residents.iter().any(|pod| pod.address.as_deref() == Some(address))
 }
 
 /// Whether a group may choose another clique than that of this ledger.

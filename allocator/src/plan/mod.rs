@@ -1,6 +1,7 @@
 //! The planner. It has no client and no clock: a snapshot and a time go in, and writes come out.
 
 mod anchors;
+mod confinement;
 mod drain;
 mod explain;
 mod fit;
@@ -20,9 +21,11 @@ mod peers;
 mod place;
 mod preempt;
 mod release;
+mod replace;
 mod round;
 mod search;
 mod sizing;
+mod spread;
 mod starts;
 mod status;
 mod timers;
@@ -126,7 +129,9 @@ impl Planner {
         if let Some(memory) = memory {
             memory.note_refusal(write, refusal);
         } else if let Some(why) = refusal {
-            self.refusal = Some((write.key.clone(), Obstacle::refused(write, why)));
+            // Every group may be told of it.
+            let ownerless = Write { domain: None, ..write.clone() };
+            self.refusal = Some((write.key.clone(), Obstacle::refused(&ownerless, why)));
         } else {
             self.refusal.take_if(|(key, _)| *key == write.key);
         }

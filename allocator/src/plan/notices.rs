@@ -14,12 +14,16 @@ pub enum Topic {
     Size,
     /// Why it was evicted.
     Eviction,
+    /// Who preempted it, or whom it preempted. That names other namespaces, and so is for administrators only.
+    Preemption,
     /// That it does not wait for its peers, although it asked to.
     Barrier,
     /// That an IMEX of its domain has ended under it.
     Restart,
     /// What is wrong with a node.
     Fault,
+    /// That a node's clique label is wrong.
+    Label,
     /// That a node has a damaged record.
     Damage,
 }
@@ -56,13 +60,30 @@ impl Obstacle {
     }
 
     pub fn refused(write: &Write, why: &str) -> Self {
-        Self::new("WriteRefused", format!("Cliquet cannot {} {}: {why}", write.purpose, write.key))
+        let (purpose, key) = (write.purpose, &write.key);
+        let is_own = write.domain.as_ref().is_some_and(|domain| domain.namespace == key.namespace);
+        let message = match is_own || key.namespace.is_empty() {
+            true => format!("Cliquet cannot {purpose} {key}: {why}"),
+            false => {
+                format!("Cliquet cannot {purpose} in another namespace; cliquet-allocator's log says why")
+            }
+        };
+        Self::new("WriteRefused", message)
     }
 
     pub fn about(&self, kind: Kind, meta: &Meta, topic: Topic) -> Notice {
         let (key, uid) = (meta.key.clone(), meta.uid.clone());
         Notice { kind, key, uid, topic, reason: self.reason, message: self.message.clone(), is_warning: true }
     }
+}
+
+/// Lists objects for a reader in one namespace, who is told only how many there are in others.
+pub(super) fn named_for<'k>(namespace: &str, keys: impl IntoIterator<Item = &'k Key>) -> String {
+    let (own, others): (Vec<_>, Vec<_>) = keys.into_iter().partition(|key| key.namespace == namespace);
+    let rest =
+        (!others.is_empty()).then(|| format!("{} of other namespaces", counted(others.len(), "workload")));
+    let parts = (!own.is_empty()).then(|| listed(own)).into_iter().chain(rest);
+    parts.collect::<Vec<_>>().join(", and ")
 }
 
 pub(super) fn placed(kind: Kind, meta: &Meta, message: String) -> Notice {

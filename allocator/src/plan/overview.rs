@@ -170,7 +170,8 @@ fn node_view(cluster: &Cluster, host: &Host) -> NodeView {
         None if idle < gpus || host.trouble.is_some() => NodeUse::Busy,
         None => NodeUse::Free,
     };
-    let is_open = host.trouble.is_none() && host.reserved_for().is_none() && host.rivals("").next().is_none();
+    let is_open =
+        host.trouble_for("").is_none() && host.reserved_for().is_none() && host.rivals("").next().is_none();
     let detail = host.fabric.iter().flat_map(|it| &it.conditions).find(|it| !it.message.is_empty());
     let detail = detail.map(|condition| format!(": {}", condition.message)).unwrap_or_default();
     NodeView {

@@ -7,14 +7,12 @@ use super::ledgers::departure_mark;
 use super::notices::{Notice, Obstacle, placed};
 use super::nvidia::MIGRATING;
 use super::round::{Arrival, Mark, Purpose, Round};
-use super::{Topic, writes};
+use super::writes;
 use crate::cluster::Host;
 use crate::model::{ClaimSource, Domain, Kind, Pod, Resources};
 
 /// How long the scheduler gets to clear a node that something else has filled.
 const TAKEN_DEADLINE: Duration = Duration::from_secs(2);
-/// A node that another domain is leaving is usually free sooner than this.
-const WORTH_TELLING: Duration = Duration::from_secs(1);
 /// A scheduler that has not tried a Pod yet may only have a long queue, and gets this many deadlines.
 const UNTRIED_DEADLINES: u32 = 5;
 
@@ -96,7 +94,7 @@ impl<'a> Round<'a> {
     /// Takes a Pod's next step towards a node, once the stored ledger allows it: allocate its claim, then release it.
     pub fn send_to(&mut self, group: &mut Group<'a>, domain: &Domain, member: Member, host: &Host) {
         let Member { pod, enrolment, claim } = member;
-        if !host.is_off_fabric() && !host.is_held_by(&domain.meta.uid) {
+        if !host.is_held_by(&domain.meta.uid) {
             return;
         }
         let is_barred = !host.is_shared() && host.reserved_for().is_some_and(|uid| uid != domain.meta.uid);
@@ -129,7 +127,7 @@ impl<'a> Round<'a> {
             return;
         }
         group.memory.is_waiting |= !pod.meta.is_deleting;
-        if pod.meta.is_deleting || !pod.is_pending {
+        if pod.meta.is_deleting || !pod.is_pending || pod.started.is_some() {
             return;
         }
         match (anchor.chooser, self.cluster.direct_claim(pod)) {
@@ -138,44 +136,12 @@ impl<'a> Round<'a> {
             }
             // A replacement would only come back to the same node, or in the same way.
             _ if anchor.chooser == Chooser::Creator
+                || pod.belongs_to_node()
                 || ["MixedPlacement", "NoChannel", "AllChannels", MIGRATING].contains(&obstacle.reason) =>
             {
                 self.hold_up(group, pod, obstacle);
             }
             _ => _ = self.give_up_on(group, pod, obstacle, self.settings.bind_deadline),
         }
-    }
-
-    /// A pin cannot be undone, so the only cure is a new Pod. It returns whether the Pod is evicted.
-    fn give_up_on(
-        &mut self,
-        group: &mut Group<'a>,
-        pod: &Pod,
-        obstacle: &Obstacle,
-        deadline: Duration,
-    ) -> bool {
-        let stuck = format!("stuck {}", pod.meta.uid);
-        if !group.memory.timers.has_held(&stuck, WORTH_TELLING) {
-            return false;
-        }
-        if pod.controller.is_none() {
-            let message = format!(
-                "{}. No controller would replace this Pod, so recreate it by hand",
-                obstacle.message.trim_end_matches('.')
-            );
-            self.hold_up(group, pod, &Obstacle::new(obstacle.reason, message));
-            return false;
-        }
-        let (is_overdue, eviction) =
-            (group.memory.timers.has_held(&stuck, deadline), writes::evict_unchanged(pod));
-        let refusal = group.memory.refusal.clone().filter(|it| is_overdue && it.0 == eviction.purpose);
-        self.hold_up(group, pod, refusal.as_ref().map_or(obstacle, |(_, refusal)| refusal));
-        if is_overdue {
-            let message = format!("being evicted, to be placed afresh: {}", obstacle.message);
-            let notice = Obstacle::new("Replaced", message).about(Kind::Pod, &pod.meta, Topic::Eviction);
-            self.plan.notices.push(notice);
-            group.writes.push(eviction);
-        }
-        is_overdue
     }
 }

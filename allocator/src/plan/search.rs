@@ -41,9 +41,13 @@ impl<'r, 'a> Search<'r, 'a> {
         }
     }
 
-    /// The clique with the most nodes for the hardest Pod.
+    /// The clique with the most nodes for the hardest Pod. If none has any, the first that it could ever use.
     pub fn roomiest(&self) -> Option<&'a str> {
-        self.cliques().min_by_key(|clique| Reverse(self.room(clique, Outlook::Now)))
+        let rooms = self.cliques().map(|clique| (clique, self.room(clique, Outlook::Now)));
+        match rooms.min_by_key(|(_, room)| Reverse(*room))? {
+            (first, 0) => self.cliques().find(|clique| self.room(clique, Outlook::Ideal) > 0).or(Some(first)),
+            (clique, _) => Some(clique),
+        }
     }
 
     /// How many of a clique's nodes would take the hardest Pod.

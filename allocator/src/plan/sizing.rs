@@ -17,6 +17,8 @@ pub(super) struct Size {
     pub missing: Vec<Arc<Shape>>,
     /// How many Pods it is meant to have, which leaves out those of a surge.
     pub expected: usize,
+    /// How many Pods its owners are going to make, or to let go, only once others run.
+    pub promised: usize,
     pub is_known: bool,
     /// Whether an owner that has yet to be created could add to it, and whether Helm is creating them.
     pub may_grow: bool,
@@ -36,6 +38,7 @@ enum Source<'a> {
 struct Share<'a> {
     expected: u32,
     is_one_replica: bool,
+    is_staged: bool,
     template: Option<&'a Arc<Shape>>,
     seen: Vec<Member<'a>>,
 }
@@ -107,6 +110,7 @@ pub(super) fn size<'a>(cluster: &'a Cluster, members: &[Member<'a>]) -> Size {
                 shares.entry(source).or_insert(Share {
                     expected,
                     is_one_replica: true,
+                    is_staged: is_staged(cluster, *member),
                     template: None,
                     seen: Vec::new(),
                 })
@@ -142,6 +146,9 @@ pub(super) fn size<'a>(cluster: &'a Cluster, members: &[Member<'a>]) -> Size {
         size.missing.extend(shape.into_iter().flat_map(|shape| std::iter::repeat_n(shape, count)));
     }
     size.expected = shares.values().map(|share| share.expected as usize).sum();
+    let released = |share: &Share| share.seen.iter().filter(|it| !it.enrolment.has_other_gates).count();
+    let staged = shares.values().filter(|share| share.is_staged);
+    size.promised = staged.map(|share| (share.expected as usize).saturating_sub(released(share))).sum();
     if let Some(declared) = members.iter().filter_map(|member| member.enrolment.intent.size).max() {
         let largest = members.iter().max_by_key(|member| member.pod.shape.request.bulk()).unwrap_or(first);
         // With segments, a size above theirs can only be that of the whole workload.
@@ -164,9 +171,20 @@ fn roles<'a>(
         let expected = extent.pods_of(role).saturating_mul(replicas);
         (
             Source::Role(&owner.id, &role.unit, &role.name),
-            Share { expected, is_one_replica: replicas == 1, template: Some(&role.shape), seen: Vec::new() },
+            Share {
+                expected,
+                is_one_replica: replicas == 1,
+                is_staged: owner.is_staged,
+                template: Some(&role.shape),
+                seen: Vec::new(),
+            },
         )
     })
+}
+
+fn is_staged(cluster: &Cluster, member: Member) -> bool {
+    let (namespace, mut owners) = (&member.pod.meta.key.namespace, member.pod.controller.iter());
+    owners.any(|it| cluster.owner(namespace, &it.kind, &it.name).is_some_and(|owner| owner.is_staged))
 }
 
 fn controller_role<'a>(cluster: &'a Cluster, member: Member) -> Option<&'a OwnerRole> {

@@ -7,7 +7,7 @@ use cliquet_api::resources::{ComputeDomainStatus, DomainNode, Readiness};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::group::Group;
-use super::notices::{Obstacle, counted, placed};
+use super::notices::{Obstacle, counted, listed, placed};
 use super::nvidia::MIGRATING;
 use super::peers::Members;
 use super::round::Round;
@@ -66,7 +66,7 @@ impl<'a> Round<'a> {
         }
     }
 
-    fn status(&self, group: &Group, domain: &Domain) -> ComputeDomainStatus {
+    fn status(&self, group: &Group<'a>, domain: &Domain) -> ComputeDomainStatus {
         let inherited = self.nvidia_nodes(group, domain);
         if !inherited.is_empty() {
             return self.inherited_status(domain, inherited);
@@ -87,15 +87,26 @@ impl<'a> Round<'a> {
             group.obstacle.clone().unwrap_or(own)
         });
         let taken = group.obstacle.clone().filter(|obstacle| obstacle.reason == "TemplateTaken");
-        let problem = unready.clone().or(too_few.clone()).or(taken);
+        let (split, apart) = (self.split(group, domain), off_fabric(&nodes));
+        let promised_nvlink = split.clone().or(apart.clone().filter(|_| domain.is_ours));
+        let problem = unready.clone().or(promised_nvlink).or(too_few.clone()).or(taken);
         let status = if problem.is_none() { Readiness::Ready } else { Readiness::NotReady };
 
-        let (count, unready) = (counted(nodes.len(), "node"), unready.or(empty.clone()));
+        let (count, unready) = (counted(nodes.len(), "node"), unready.or(apart.clone()).or(empty.clone()));
         let serving = format!("IMEX is ready on {count}");
         let waiting = group.obstacle.as_ref().map(|obstacle| format!("; a Pod waits: {}", obstacle.message));
-        let cut_off = unready.clone().or_else(|| self.disconnected(&members));
+        let cut_off = unready.clone().or(split).or_else(|| self.disconnected(&members));
         let conditions = vec![
-            self.condition(domain, "Ready", problem, &(serving.clone() + &waiting.unwrap_or_default())),
+            match apart.filter(|_| problem.is_none()) {
+                // A hand-written domain is Ready there, as under NVIDIA's driver.
+                Some(apart) => self.dated(domain, "Ready", "True", apart),
+                None => self.condition(
+                    domain,
+                    "Ready",
+                    problem,
+                    &(serving.clone() + &waiting.unwrap_or_default()),
+                ),
+            },
             self.condition(
                 domain,
                 "Placed",
@@ -143,10 +154,8 @@ impl<'a> Round<'a> {
         for host in hosts.filter(|host| host.is_off_fabric()) {
             let ip_address = host.fabric.as_ref().map(|status| status.address.clone()).unwrap_or_default();
             let (name, clique_id) = (host.name.clone(), String::new());
-            nodes.insert(
-                &host.name,
-                DomainNode { name, ip_address, clique_id, index: -1, status: Readiness::Ready },
-            );
+            let status = if domain.is_ours { Readiness::NotReady } else { Readiness::Ready };
+            nodes.insert(&host.name, DomainNode { name, ip_address, clique_id, index: -1, status });
         }
         nodes.into_values().collect()
     }
@@ -186,4 +195,15 @@ impl<'a> Round<'a> {
             observed_generation: None,
         }
     }
+}
+
+fn off_fabric(nodes: &[DomainNode]) -> Option<Obstacle> {
+    let names: Vec<_> =
+        nodes.iter().filter(|node| node.clique_id.is_empty()).map(|node| &node.name).collect();
+    (!names.is_empty()).then(|| {
+        Obstacle::new(
+            "NoFabric",
+            format!("there is no NVLink fabric, and so no channel, on {}", listed(names)),
+        )
+    })
 }

@@ -3,9 +3,11 @@
 use cliquet_api::claims::{claim_spec, direct_allocation, node_pin};
 use cliquet_api::domain::generated_domain;
 use cliquet_api::names::{
-    CLAIM_FINALIZER, DIRECT_CLASS, DOMAIN_FINALIZER, RESERVED_TAINT, TEMPLATE_CLASS, annotation, label,
+    CLAIM_FINALIZER, DIRECT_CLASS, DOMAIN_FINALIZER, JOB_FINALIZER, RESERVED_TAINT, TEMPLATE_CLASS,
+    annotation, label,
 };
 use cliquet_api::resources::{AllocationMode, Clique, CliqueSpec, CliqueStatus, ComputeDomainStatus};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cluster::Host;
@@ -276,6 +278,19 @@ pub(super) fn evict_unchanged(pod: &Pod) -> Write {
     Write { action: Action::EvictUnchanged(pod.meta.version), ..evict(pod) }
 }
 
+pub(super) fn suspend_tracking(pod: &Pod, position: usize) -> Write {
+    let operations =
+        vec![remove("/metadata/finalizers", position), annotate(pod, annotation::UNTRACKED, "true")];
+    edit("take the Job's finalizer off the Pod", Kind::Pod, &pod.meta, operations)
+}
+
+pub(super) fn resume_tracking(pod: &Pod, others: &[String]) -> Write {
+    let finalizers: Vec<_> = others.iter().map(String::as_str).chain([JOB_FINALIZER]).collect();
+    let patch = json!({"metadata": {"finalizers": finalizers, "annotations": {annotation::UNTRACKED: null}}});
+    let action = Action::Merge(unchanged_since(&pod.meta, patch));
+    write("put the Job's finalizer back on the Pod", Kind::Pod, &pod.meta.key, action)
+}
+
 pub(super) fn relabel_daemon(pod: &Pod, shown: &str, outdated: Option<&str>) -> Write {
     let labels = json!({"metadata": {"labels": {REVISION_LABEL: shown, label::OUTDATED: outdated}}});
     write("label the daemon", Kind::Pod, &pod.meta.key, Action::Merge(unchanged_since(&pod.meta, labels)))
@@ -285,6 +300,16 @@ pub(super) fn relabel_daemon(pod: &Pod, shown: &str, outdated: Option<&str>) -> 
 pub(super) fn label_node(node: &Node, key: &str, value: Option<&str>) -> Write {
     let patch = unchanged_since(&node.meta, json!({"metadata": {"labels": {key: value}}}));
     write("label the node", Kind::Node, &node.meta.key, Action::Merge(patch)).at(Stage::Upkeep)
+}
+
+/// The note is what tells any leader that someone has put the wrong label back.
+pub(super) fn set_clique_label(node: &Node, clique: Option<&str>, now: Timestamp) -> Write {
+    let note = node.labels.get(label::CLIQUE).map(|wrong| format!("{wrong} {}", now.strftime("%FT%TZ")));
+    let metadata = json!({"labels": {label::CLIQUE: clique}, "annotations": {annotation::CORRECTED: note}});
+    let patch = unchanged_since(&node.meta, json!({"metadata": metadata}));
+    // Until a wrong one is corrected, schedulers send Pods to the wrong rack.
+    let stage = if note.is_some() { Stage::Decision } else { Stage::Upkeep };
+    write("label the node", Kind::Node, &node.meta.key, Action::Merge(patch)).at(stage)
 }
 
 pub(super) fn reserve_node(node: &Node, domain_uid: Option<&str>) -> Write {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use cliquet_api::domain::{short_hash, with_suffix};
-use cliquet_api::names::MANAGER;
+use cliquet_api::names::{MANAGER, label};
 use cliquet_service::backoff::Backoff;
 use cliquet_service::cluster::{CallError, Limiter};
 use cliquet_service::process::lock;
@@ -107,6 +107,7 @@ impl Reporter {
 
 async fn deliver(client: Client, shared: Arc<(Mutex<Outbox>, Notify)>) {
     let ((outbox, news), limiter) = (&*shared, Limiter::new(EVENTS_PER_SECOND, 1));
+    let own_namespace = client.default_namespace();
     let (mut forget_at, mut backoff) = (Instant::now() + RENEW_AFTER, Backoff::default());
     loop {
         let now = Instant::now();
@@ -114,7 +115,7 @@ async fn deliver(client: Client, shared: Arc<(Mutex<Outbox>, Notify)>) {
             lock(outbox).forget_old(now);
             forget_at = now + RENEW_AFTER;
         }
-        let next = lock(outbox).take(now).map(|entry| (entry.notice.clone(), event(entry)));
+        let next = lock(outbox).take(now).map(|entry| (entry.notice.clone(), event(entry, own_namespace)));
         let (notice, (name, event)) = match next {
             Ok(next) => next,
             Err(later) => {
@@ -122,10 +123,10 @@ async fn deliver(client: Client, shared: Arc<(Mutex<Outbox>, Notify)>) {
                 continue;
             }
         };
-        let namespace = if notice.key.namespace.is_empty() { "default" } else { &notice.key.namespace };
+        let namespace = event["metadata"]["namespace"].as_str().unwrap_or_default();
         let api = Api::<Event>::namespaced(client.clone(), namespace);
         if let Err(error) =
-            limiter.call(api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(event))).await
+            limiter.call(api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&event))).await
         {
             warn!(object = %notice.key, notice.message, %error, "cannot write an Event");
             // Without a record of it, the same notice is queued again. A namespace that is ending answers 403.
@@ -141,13 +142,14 @@ async fn deliver(client: Client, shared: Arc<(Mutex<Outbox>, Notify)>) {
 }
 
 /// Its name follows from the object and the topic, so that a new leader updates the same Event.
-fn event(Entry { notice, first, count, .. }: &Entry) -> (String, serde_json::Value) {
+fn event(Entry { notice, first, count, .. }: &Entry, own_namespace: &str) -> (String, serde_json::Value) {
     let name = with_suffix(&notice.key.name, &short_hash([&*notice.uid, &format!("{:?}", notice.topic)]));
     let resource = notice.kind.resource();
-    let event = json!({
+    let namespace = if notice.key.namespace.is_empty() { "default" } else { &notice.key.namespace };
+    let mut event = json!({
         "apiVersion": "v1",
         "kind": "Event",
-        "metadata": {"name": name},
+        "metadata": {"name": name, "namespace": namespace},
         "involvedObject": {
             "apiVersion": resource.api_version,
             "kind": resource.kind,
@@ -163,6 +165,13 @@ fn event(Entry { notice, first, count, .. }: &Entry) -> (String, serde_json::Val
         "lastTimestamp": Time(Timestamp::now()),
         "count": count,
     });
+    if notice.topic == Topic::Preemption {
+        // An Event lives in the namespace of what it involves, and tenants cannot read ours.
+        event["metadata"] =
+            json!({"name": name, "namespace": own_namespace, "labels": {label::CONCERNS: namespace}});
+        event["related"] = event["involvedObject"].take();
+        event["involvedObject"] = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": own_namespace, "name": "cliquet-allocator"});
+    }
     (name, event)
 }
 

@@ -2,7 +2,6 @@
 
 mod events;
 mod executor;
-pub mod guards;
 pub mod metrics;
 mod signer;
 mod turns;

@@ -55,6 +55,9 @@ pub struct FabricNodeStatus {
     pub released: Vec<String>,
     /// Why the plugin can prepare no claim, or empty.
     pub prepare_error: String,
+    /// Why any container on the node could take a channel, and how to end that. Until then it takes no further domain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channel_leak: Option<String>,
     /// The uids of the prepared claims whose record cannot be read.
     pub damaged: Vec<String>,
     /// Present while the node has claims that NVIDIA's driver prepared.
@@ -81,9 +84,17 @@ pub struct DriverFacts {
     /// How many IMEX channels it has, if it says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub channel_count: Option<u32>,
-    /// What `/etc/containerd` sets `enable_cdi` to, if it does.
+    /// What containerd's config sets `enable_cdi` to, if it does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub containerd_cdi: Option<bool>,
+}
+
+impl DriverFacts {
+    /// Whether this runtime, as a Node names it, would start a container without its channel and say nothing.
+    pub fn lacks_cdi(&self, runtime: &str) -> bool {
+        let version = runtime.strip_prefix("containerd://");
+        version.is_some_and(|version| !self.containerd_cdi.unwrap_or(!version.starts_with("1.")))
+    }
 }
 
 /// A domain that NVIDIA's daemon serves on this node.

@@ -111,3 +111,11 @@ pub fn member(pod: &Pod) -> Member {
 pub fn controller_of(pod: &Pod) -> Option<WorkloadId> {
     PodFacts(pod).controller().map(|owner| WorkloadId { kind: owner.kind.clone(), name: owner.name.clone() })
 }
+
+impl WorkloadId {
+    /// Whether a Pod's controller is known to replace one that is deleted. Some, as of workflows, fail instead.
+    pub fn replaces_pods(&self) -> bool {
+        ["ReplicaSet", "ReplicationController", "PodClique"].contains(&self.kind.as_str())
+            || CONTROLLERS.iter().any(|controller| controller.kind == self.kind)
+    }
+}

@@ -39,7 +39,11 @@ pub static CONTROLLERS: &[Controller] = &[
                 Role { replicas, first_ordinal: 1, ..role("worker", worker, workers) },
             ]
         },
-        is_staged: |set| set["spec"]["startupPolicy"] == "LeaderReady",
+        is_staged: |set| {
+            set["spec"]["startupPolicy"] == "LeaderReady"
+                || set["metadata"]["annotations"]["leaderworkerset.sigs.k8s.io/exclusive-topology"]
+                    .is_string()
+        },
     },
     // A TrainJob runs as a JobSet of the same name.
     Controller {

@@ -89,6 +89,11 @@ pub fn describe(object: &Value) -> String {
     format!("{} {}", kind.escape_debug(), excerpt(name.unwrap_or_default()))
 }
 
+/// The reference to an object's controller.
+pub fn controller(object: &Value) -> Option<&Value> {
+    object["metadata"]["ownerReferences"].as_array()?.iter().find(|owner| owner["controller"] == true)
+}
+
 /// A JSON pointer as kubectl would write the field.
 pub fn field_name(pointer: &str) -> String {
     let tokens = pointer.split('/').skip(1).map(|token| match token.parse::<usize>() {
@@ -190,8 +195,10 @@ impl Template {
     /// The fields that Cliquet's rules read or write. The rest is for Kubernetes to judge.
     pub fn read(&self, object: &Value) -> Result<Pod, String> {
         let mut pod = self.pod(object);
-        pod["spec"] =
-            only(&pod["spec"], &["containers", "initContainers", "resourceClaims", "affinity", "nodeName"]);
+        pod["spec"] = only(
+            &pod["spec"],
+            &["containers", "initContainers", "resourceClaims", "affinity", "nodeName", "schedulerName"],
+        );
         for list in ["containers", "initContainers"] {
             let containers = pod["spec"].get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
             containers.filter(|it| it.is_object()).for_each(|it| *it = only(it, &["name", "resources"]));

@@ -2,6 +2,12 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/name: cliquet
   name: fabricnodes.cliquet.dev
 spec:
   group: cliquet.dev
@@ -50,6 +56,12 @@ spec:
               address:
                 default: ""
                 description: The address of the daemon, or empty if it has not been heard from.
+                type: string
+              channelLeak:
+                description: >-
+                  Why any container on the node could take a channel, and how to end that. Until
+                  then it takes no further domain.
+                nullable: true
                 type: string
               channels:
                 additionalProperties:
@@ -107,7 +119,7 @@ spec:
                     nullable: true
                     type: integer
                   containerdCdi:
-                    description: What `/etc/containerd` sets `enable_cdi` to, if it does.
+                    description: What containerd's config sets `enable_cdi` to, if it does.
                     nullable: true
                     type: boolean
                   version:

@@ -1,4 +1,4 @@
-{{/* Each takes a list of the root context and a component's name. With --reuse-values, newer values are missing. */}}
+{{/* Each takes a list of the root context and a component's name. */}}
 
 {{- define "cliquet.selector" -}}
 app.kubernetes.io/name: cliquet
@@ -92,7 +92,7 @@ terminationMessagePolicy: FallbackToLogsOnError
 env:
   - {name: CLIQUET_LOG, value: {{ $root.Values.logLevel }}}
   - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-  {{- if and ($root.Values.tracing).endpoint (ne $name "daemon") }}
+  {{- if and $root.Values.tracing.endpoint (ne $name "daemon") }}
   - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote $root.Values.tracing.endpoint }}}
   {{- end }}
   {{- include "cliquet.extra" (list $root $name "extraEnv") | replace "\n" "\n  " }}
@@ -141,21 +141,66 @@ affinity: {{ toJson . }}
 restartPolicy: Never
 serviceAccountName: {{ index . 1 }}
 {{ include "cliquet.freePod" $this }}
-volumes: {{ $root.Values.allocator.extraVolumes | default list | toJson }}
+volumes: {{ $root.Values.allocator.extraVolumes | toJson }}
 containers:
   - {{ include "cliquet.container" (append $this (index . 2)) | indent 4 | trim }}
     args: {{ index . 3 | toJson }}
-    volumeMounts: {{ $root.Values.allocator.extraVolumeMounts | default list | toJson }}
+    volumeMounts: {{ $root.Values.allocator.extraVolumeMounts | toJson }}
     {{- include "cliquet.unprivileged" $this | nindent 4 }}
 {{- end }}
 
 {{/* The same in a Job. */}}
 {{- define "cliquet.hookTemplate" -}}
 metadata:
-  labels: {{ (index . 0).Values.allocator.podLabels | default dict | toJson }}
-  annotations: {{ (index . 0).Values.allocator.podAnnotations | default dict | toJson }}
+  labels: {{ (index . 0).Values.allocator.podLabels | toJson }}
+  annotations: {{ (index . 0).Values.allocator.podAnnotations | toJson }}
 spec:
   {{- include "cliquet.hookPod" . | nindent 2 }}
+{{- end }}
+
+{{/* A hook with rights of its own. It takes the root context, a name, Helm's events, RBAC rules and the allocator's arguments. */}}
+{{- define "cliquet.hookJob" -}}
+{{- $this := slice . 0 2 -}}
+{{- $name := print "cliquet-" (index . 1) -}}
+{{- $hook := dict "helm.sh/hook" (index . 2) "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "cliquet.metadata" $this | nindent 2 }}
+  annotations: {{ toJson $hook }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "cliquet.clusterMetadata" $this | nindent 2 }}
+  annotations: {{ toJson $hook }}
+rules: {{ index . 3 | toJson }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "cliquet.clusterMetadata" $this | nindent 2 }}
+  annotations: {{ toJson $hook }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote (first .).Release.Namespace }}}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "cliquet.metadata" $this | nindent 2 }}
+  annotations: {{ merge (dict "helm.sh/hook-weight" "1" "helm.sh/hook-output-log-policy" "hook-failed") $hook | toJson }}
+spec:
+  backoffLimit: 0
+  activeDeadlineSeconds: 300
+  template:
+    {{- include "cliquet.hookTemplate" (list (first .) $name "cliquet-allocator" (append (index . 4) (print "--identity=" $name))) | nindent 4 }}
+{{- end }}
+
+{{/* Takes the root context, and is empty for false. */}}
+{{- define "cliquet.seesCluster" -}}
+{{ if lookup "v1" "Namespace" "" "kube-system" }}true{{ end }}
 {{- end }}
 
 {{/* The Pod fields of the webhook and the allocator. */}}
@@ -219,5 +264,5 @@ volumeMounts:
 
 {{/* Takes the root context, and is empty for false. */}}
 {{- define "cliquet.isHostManaged" -}}
-{{ if eq (.Values.imex.mode | default "") "hostManaged" }}true{{ end }}
+{{ if eq .Values.imex.mode "hostManaged" }}true{{ end }}
 {{- end }}

@@ -29,7 +29,7 @@ rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [list, watch, create, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [patch]}
@@ -71,7 +71,7 @@ spec:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           args:
             - --probes=[::]:8080
-            - --isolation={{ include "cliquet.isHostManaged" . | empty | ternary (.Values.isolation | default "domain") "channel" }}
+            - --isolation={{ include "cliquet.isHostManaged" . | empty | ternary .Values.isolation "channel" }}
             - --imex-mutual-tls={{ .Values.imex.mutualTLS }}
             {{- with .Values.allocator }}
             - --preemption={{ .preemption }}
@@ -83,5 +83,5 @@ spec:
             {{- end }}
           {{- include "cliquet.probes" $this | nindent 10 }}
           {{- include "cliquet.unprivileged" $this | nindent 10 }}
-          volumeMounts: {{ .Values.allocator.extraVolumeMounts | default list | toJson }}
-      volumes: {{ .Values.allocator.extraVolumes | default list | toJson }}
+          volumeMounts: {{ .Values.allocator.extraVolumeMounts | toJson }}
+      volumes: {{ .Values.allocator.extraVolumes | toJson }}

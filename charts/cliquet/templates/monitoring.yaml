@@ -1,4 +1,4 @@
-{{- $values := .Values.monitoring | default dict }}
+{{- $values := .Values.monitoring }}
 {{- define "cliquet.monitoringMetadata" -}}
 {{ include "cliquet.metadata" . }}
   {{- range $key, $value := (index . 0).Values.monitoring.labels }}

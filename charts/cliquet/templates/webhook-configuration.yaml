@@ -66,11 +66,13 @@ webhooks:
         expression: request.kind.kind == 'Pod' || !object.metadata.?ownerReferences.orValue([]).exists(it, it.?controller.orValue(false))
       - name: is-not-an-annotated-pod
         expression: {{ printf "request.kind.kind != 'Pod' || !(%s)" $hasIndex | quote }}
+      # No two slips in the index's key can break all three of its parts.
       - name: mentions-nvlink
         expression: >-
           !(request.kind.group in ['', 'apps', 'batch']) ||
           [object, object.spec.?template.orValue({}), object.spec.?jobTemplate.orValue({}), object.spec.?jobTemplate.spec.template.orValue({})].exists(it,
-            [it.?metadata.annotations.orValue({}), it.?metadata.labels.orValue({})].exists(keys, 'dra.nvcf.nvidia.io/required-nvlink-domain-index' in keys) ||
+            [it.?metadata.annotations.orValue({}), it.?metadata.labels.orValue({})].exists(keys,
+              keys.exists(key, key.matches('(?i)dra.nvcf|required-nvlink|domain-index'))) ||
             (it.?spec.containers.orValue([]) + it.?spec.initContainers.orValue([])).exists(container,
               container.?env.orValue([]).exists(variable, variable.name == 'NCCL_MNNVL_ENABLE' && variable.?value.orValue('') == '1')))
     {{- include "cliquet.hook" (list . "/check") | nindent 4 }}

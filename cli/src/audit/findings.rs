@@ -6,11 +6,13 @@ use cliquet_api::containers::{all_containers, channel_containers};
 use cliquet_api::intent::Intent;
 use cliquet_api::names::POD_CLAIM;
 use cliquet_api::names::annotation::{CONTAINERS, INDEX};
-use cliquet_api::workloads::templates::{Holder, Template};
+use cliquet_api::workloads::templates::{Holder, Template, controller};
 use k8s_openapi::api::core::v1::{Pod, PodResourceClaim};
 use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::{Value, json};
+
+use super::upgrade::Affected;
 
 /// The uid of a domain, by the namespace and name of a claim or template for its channel.
 pub type Channels = BTreeMap<(String, String), String>;
@@ -33,6 +35,9 @@ pub struct Findings {
     pub pods_with_own_claim: usize,
     pub would_lose_channel: Vec<Loss>,
     pub missed_webhook: Vec<Miss>,
+    pub affected: BTreeSet<Affected>,
+    /// The kinds in which those could not be looked for.
+    pub unread: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -63,12 +68,8 @@ pub struct Miss {
 
 impl Findings {
     pub fn is_clean(&self) -> bool {
-        self.would_lose_channel.is_empty() && self.missed_webhook.is_empty()
+        self.would_lose_channel.is_empty() && self.missed_webhook.is_empty() && self.affected.is_empty()
     }
-}
-
-pub fn controller(object: &Value) -> Option<&Value> {
-    object["metadata"]["ownerReferences"].as_array()?.iter().find(|owner| owner["controller"] == true)
 }
 
 fn entries(pod: &Pod) -> impl Iterator<Item = &PodResourceClaim> {

@@ -2,6 +2,7 @@
 
 mod findings;
 mod report;
+mod upgrade;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
@@ -9,7 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use cliquet_api::claims::{asks_for_channel, configured_domain};
 use cliquet_api::names::annotation::INDEX;
-use cliquet_api::workloads::templates::{Holder, describe};
+use cliquet_api::workloads::templates::{Holder, controller, describe};
 use cliquet_service::cluster::call;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate};
@@ -33,7 +34,10 @@ pub struct Options {
 }
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
-    let found = findings(&read(&target.connect().await?, target.only_namespace()).await?);
+    let (client, namespace) = (target.connect().await?, target.only_namespace());
+    let snapshot = read(&client, namespace).await?;
+    let mut found = findings(&snapshot);
+    (found.affected, found.unread) = upgrade::read(&client, namespace, &snapshot.pods).await?;
     print(
         &options
             .output
@@ -87,7 +91,7 @@ impl Owners<'_> {
     /// The highest owner whose templates Cliquet knows, or else the Pod itself.
     async fn workload(&mut self, pod: Value) -> Result<Value> {
         let (mut highest, mut current, mut seen) = (pod.clone(), pod, BTreeSet::new());
-        while let Some(reference) = findings::controller(&current).cloned()
+        while let Some(reference) = controller(&current).cloned()
             && seen.len() < MAX_OWNERS
             && seen.insert(reference.to_string())
         {

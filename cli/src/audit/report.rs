@@ -39,6 +39,15 @@ pub fn text(found: &Findings, flags: &[String]) -> String {
     lines.extend(
         found.missed_webhook.iter().map(|miss| format!("  {}/{}: {}", miss.namespace, miss.pod, miss.reason)),
     );
+    lines.extend([
+        String::new(),
+        format!("What this version would refuse or hold back: {}.", found.affected.len()),
+    ]);
+    lines.extend(found.affected.iter().map(|it| format!("  in {}, {}", it.namespace, it.problem)));
+    lines.extend(
+        (!found.unread.is_empty())
+            .then(|| format!("  Not known for {}, which cannot be listed.", found.unread.join(", "))),
+    );
     lines.iter().map(|line| harmless(line) + "\n").collect()
 }
 

@@ -25,7 +25,7 @@ const LEASE_IS_STALE: i64 = 30;
 
 type Check = for<'a> fn(&'a Facts, Timestamp) -> Findings<'a>;
 
-pub const CHECKS: [(&str, Check); 14] = [
+pub const CHECKS: [(&str, Check); 16] = [
     ("Kubernetes", kubernetes),
     ("Installation", installation),
     ("Rival driver", rival),
@@ -35,11 +35,13 @@ pub const CHECKS: [(&str, Check); 14] = [
     ("Node Pods", nodes::pods),
     ("GPU driver", nodes::driver),
     ("CDI", nodes::cdi),
+    ("Toolkit", nodes::toolkit),
     ("IMEX binaries", nodes::imex_binaries),
     ("Other IMEX", nodes::other_imex),
     ("IMEX", nodes::imex),
     ("Fabric", nodes::fabric),
     ("Cliques", cliques),
+    ("Clique labels", nodes::clique_labels),
 ];
 
 /// The first numbers of a version such as `v1.34.2-eks-1`.
@@ -68,7 +70,7 @@ fn installation(facts: &Facts, _: Timestamp) -> Findings<'_> {
     if let Some((kind, _)) = kinds.iter().find(|(_, is_missing)| *is_missing) {
         return Ok(vec![Finding::fail(
             format!("the cluster has no {kind} CRD"),
-            "Run kubectl apply --server-side --force-conflicts on the chart's folder crds, and then helm upgrade.",
+            "Run helm upgrade, which brings them back.",
         )]);
     }
     let classes: Vec<_> = facts.classes.as_ref()?.iter().map(ResourceExt::name_any).collect();
@@ -128,7 +130,7 @@ fn allocator(facts: &Facts, now: Timestamp) -> Findings<'_> {
     Ok(vec![match leader {
         Some(leader) if !unlisted.is_empty() && !has_rival(facts).unwrap_or_default() => Finding::fail(
             format!("{leader} leads, but has made no ledger for {}", listed(unlisted)),
-            "Apply the chart's CRDs, which Helm does not upgrade. Its log says what else is refused.",
+            "Read its log, which says what the API server refuses.",
         ),
         Some(leader) => Finding::pass(format!("{leader} leads; {replicas}")),
         None => Finding::fail(

@@ -171,10 +171,6 @@ pub fn driver(facts: &Facts, _: Timestamp) -> Findings<'_> {
                 "Install NVIDIA's driver, or set driverRoot to where it is: / or /run/nvidia/driver.",
             ),
             FabricState::Absent => return None,
-            _ if version.is_empty() => Finding::warn(
-                "its FabricNode has no driver version",
-                "Apply the chart's CRDs, which Helm does not upgrade.",
-            ),
             _ if numbers(version) < OLDEST_DRIVER => {
                 Finding::fail(format!("the driver is {version}"), "Upgrade it to 570.158.01 or later.")
             }
@@ -215,8 +211,8 @@ pub fn cdi(facts: &Facts, _: Timestamp) -> Findings<'_> {
                         format!("{runtime} has enable_cdi = false, so containers get no channel"),
                         TURN_ON,
                     ),
-                    (Some(("containerd", [1, ..])), None) => Finding::warn(
-                        format!("{runtime} has CDI off by default, and /etc/containerd does not turn it on"),
+                    (Some(("containerd", [1, ..])), None) => Finding::fail(
+                        format!("{runtime} has CDI off by default, and its config does not turn it on"),
                         TURN_ON,
                     ),
                     (Some(("containerd" | "cri-o", _)), _) => return None,
@@ -228,6 +224,27 @@ pub fn cdi(facts: &Facts, _: Timestamp) -> Findings<'_> {
             )
         },
     )
+}
+
+pub fn toolkit(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    each(facts, "none gives out channels by NVIDIA_IMEX_CHANNELS".to_owned(), |_, status| {
+        Some(Finding::fail(
+            status.channel_leak.as_ref()?,
+            "Do that. Until then the node takes no further domain.",
+        ))
+    })
+}
+
+pub fn clique_labels(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    let labels: HashMap<_, _> =
+        facts.nodes.as_ref()?.iter().map(|it| (it.name_any(), it.labels().get(label::CLIQUE))).collect();
+    let faults = facts.fabric.as_ref()?.iter().filter_map(|node| {
+        let status = node.status.as_ref().filter(|it| it.fabric.state == FabricState::Healthy)?;
+        let shown = (*labels.get(&node.name_any())?).filter(|shown| **shown != status.clique)?;
+        let detail = format!("{} says {shown}, and the GPUs say {}", label::CLIQUE, status.clique);
+        Some((node.name_any(), Finding::fail(detail, cure("WrongCliqueLabel")?)))
+    });
+    grouped(faults, "none contradicts the GPUs".to_owned())
 }
 
 fn failure(status: &FabricNodeStatus) -> Option<&str> {

@@ -16,6 +16,10 @@ pub const CURES: &[(&str, &str)] = &[
     ),
     ("Refused", "Correct what the message names. The controller tries again by itself, ever more slowly."),
     ("NoPods", "Check the name, and whether the workload is suspended, queued elsewhere or scaled to zero."),
+    (
+        "TooFewPods",
+        "Its controller may make the next only once these are ready. Look at their probes and logs.",
+    ),
     ("Ended", "It holds no channel any more. Its logs say how it ended."),
     (
         "Terminating",
@@ -107,6 +111,18 @@ pub const CURES: &[(&str, &str)] = &[
     (
         "ImexRestarted",
         "Restart all Pods of the group from a checkpoint. The memory that they shared with that node is lost.",
+    ),
+    (
+        "SecondClique",
+        "A Pod with a controller is evicted and placed afresh. Recreate any other by hand, and restart together those that run apart.",
+    ),
+    (
+        "ChannelLeak",
+        "Have an administrator turn on ignore-imex-channel-requests in NVIDIA's container toolkit. The node takes domains again within 15 s.",
+    ),
+    (
+        "WrongCliqueLabel",
+        "Restart what writes the label on that node, which is most often gpu-feature-discovery.",
     ),
     ("TooFewNodes", "Start more Pods, up to the ComputeDomain's numNodes."),
     ("SizeUnknown", "State the size with cliquet.dev/domain-size, to make the placement all-or-nothing."),

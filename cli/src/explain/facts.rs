@@ -1,16 +1,23 @@
 //! What a tenant can read of one namespace.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
+use cliquet_allocator::model::Kind;
 use cliquet_api::claims::{asks_for_channel, configured_domain};
 use cliquet_api::names::{POD_CLAIM, label};
 use cliquet_api::resources::ComputeDomain;
-use cliquet_service::cluster::call;
+use cliquet_api::workloads::{CONTROLLERS, controller_of, member};
+use cliquet_service::cluster::{self, call};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use k8s_openapi::api::resource::v1::ResourceClaim;
+use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
+use serde_json::json;
 
+use super::size::Owner;
 use super::subject::{DOMAIN, Subject};
-use crate::cluster::list;
+use crate::cluster::{is_name, list};
 
 /// The one Event that is no warning and still matters.
 pub const PULLING: &str = "Pulling";
@@ -24,6 +31,9 @@ pub struct Facts {
     pub domains: Vec<ComputeDomain>,
     /// Those that ask for a channel.
     pub claims: Vec<ResourceClaim>,
+    /// The workloads that the Pods belong to, which say how many there should be.
+    pub owners: Vec<Owner>,
+    pub misses_owners: bool,
     /// What could not be read. Only the Pods are indispensable.
     pub gaps: Vec<String>,
     pub knows_domains: bool,
@@ -68,11 +78,53 @@ impl Facts {
             domains: domains.unwrap_or_default(),
             claims: claims.unwrap_or_default(),
             gaps,
+            ..Self::default()
         };
         let is_own =
             |pod: &Pod| subject.kind != DOMAIN || facts.domain_name(pod).as_ref() == Some(&subject.name);
         facts.pods = pods?.into_iter().filter(is_own).collect();
+        facts.read_owners(client, subject).await;
         Ok(facts)
+    }
+
+    async fn read_owners(&mut self, client: &Client, subject: &Subject) {
+        let owner_of = |pod| {
+            let mut candidates = [member(pod).workload].into_iter().chain(controller_of(pod));
+            candidates.find(|it| subject.kind == DOMAIN || subject.is_or_makes(&it.kind, &it.name))
+        };
+        let ids: BTreeSet<_> = self.pods.iter().filter_map(owner_of).filter(|it| is_name(&it.name)).collect();
+        for id in ids {
+            let Some(position) = CONTROLLERS.iter().position(|it| it.kind == id.kind) else { continue };
+            let api = Api::<DynamicObject>::default_namespaced_with(
+                client.clone(),
+                &Kind::Workload(position).resource(),
+            );
+            match call(api.get(&id.name)).await {
+                Ok(found) => {
+                    self.owners.push(Owner { id, controller: &CONTROLLERS[position], object: json!(found) })
+                }
+                Err(error) if error.is_not_found() => {}
+                Err(error) => {
+                    self.misses_owners = true;
+                    self.gaps.push(format!("cannot read the size of the {} {}: {error}", id.kind, id.name));
+                }
+            }
+        }
+    }
+
+    /// Who was on the other side of its preemptions. These Events are in Cliquet's namespace, so a tenant gets none.
+    pub async fn preemptions(&self, client: &Client, subject: &Subject) -> Vec<String> {
+        let ours = ListParams::default().labels(&format!("{}={}", label::CONCERNS, self.namespace));
+        let domains: BTreeSet<_> = self.pods.iter().filter_map(|pod| self.domain_name(pod)).collect();
+        let events = Api::all(client.clone());
+        let told = cluster::list(&events, ours, |event: Event| {
+            let (kind, name) = event.related.and_then(|it| it.kind.zip(it.name))?;
+            let is_ours = subject.is_or_makes(&kind, &name)
+                || (kind == DOMAIN && domains.contains(&name))
+                || (kind == "Pod" && self.pods.iter().any(|pod| pod.name_any() == name));
+            is_ours.then_some(format!("at {}, {name}: {}", event.last_timestamp?.0, event.message?))
+        });
+        told.await.unwrap_or_default()
     }
 
     /// Whether the subject is known not to exist.

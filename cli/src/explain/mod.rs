@@ -2,6 +2,7 @@
 
 pub mod cures;
 pub mod facts;
+mod size;
 pub mod subject;
 #[cfg(test)]
 mod tests;
@@ -47,6 +48,8 @@ pub struct Explanation {
     pub is_done: bool,
     /// Those that are furthest behind come first.
     groups: Vec<Group>,
+    /// For an administrator: who was on the other side.
+    preemptions: Vec<String>,
     /// What could not be read.
     gaps: Vec<String>,
 }
@@ -65,14 +68,16 @@ struct Group {
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     target.require_one_namespace()?;
-    let facts = Facts::read(&target.connect().await?, &options.subject).await?;
+    let client = target.connect().await?;
+    let facts = Facts::read(&client, &options.subject).await?;
     ensure!(
         !facts.lacks(&options.subject),
         "there is no {} in namespace {}",
         options.subject,
         facts.namespace
     );
-    let explanation = Explanation::of(&options.subject, &facts, Timestamp::now());
+    let mut explanation = Explanation::of(&options.subject, &facts, Timestamp::now());
+    explanation.preemptions = facts.preemptions(&client, &options.subject).await;
     print(&options.output.render(&explanation, |screen| explanation.text(screen)))?;
     Ok(ExitCode::from(u8::from(!explanation.is_done)))
 }
@@ -136,13 +141,32 @@ impl Explanation {
             by_domain.into_iter().map(|(domain, walks)| Group::new(domain, walks)).chain(missing).collect();
         groups.sort_by_key(|group| progress(&group.steps));
         // An unknown step is one that no one can see, such as the peers of the host's IMEX.
-        let is_done = facts.knows_domains && progress(&groups[0].steps).0 >= State::Unknown;
+        let is_settled = progress(&groups[0].steps).0 >= State::Unknown;
+        let (made, expected) =
+            (groups.iter().map(|group| group.pods).sum::<usize>(), size::expected(subject, facts));
+        if is_settled && made < expected {
+            let step = Step::blocked(
+                "TooFewPods",
+                format!("{subject} has {made} of its {}", counted(expected, "Pod")),
+            );
+            groups.insert(0, Group::new(None, vec![(None, vec![step])]));
+        }
+        let is_done = facts.knows_domains && !facts.misses_owners && is_settled && made >= expected;
         Self {
             namespace: facts.namespace.clone(),
             subject: subject.to_string(),
             is_done,
             groups,
+            preemptions: Vec::new(),
             gaps: facts.gaps.clone(),
+        }
+    }
+
+    /// For one that is done.
+    pub fn verdict(&self) -> &'static str {
+        match progress(&self.groups[0].steps).0 {
+            State::Done => "is connected",
+            _ => "is ready, though whether its peers are connected is not known",
         }
     }
 
@@ -166,6 +190,7 @@ impl Explanation {
             text +=
                 &format!("\nand {}, none further behind; -o wide shows all\n", counted(more, "more domain"));
         }
+        text.extend(self.preemptions.iter().map(|news| format!("\nPreemption: {}", screen.wrap(12, news))));
         text.extend(self.gaps.iter().map(|gap| format!("\nNote: {}", screen.wrap(6, gap))));
         text
     }

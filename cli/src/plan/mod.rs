@@ -23,7 +23,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::pods::{Admission, Groups};
-use crate::cluster::{Target, component, list_some, own};
+use crate::cluster::{Target, flags_of, list_some, own, schedulers};
 use crate::manifests::Files;
 use crate::output::{Output, Screen, Tone, harmless, print};
 
@@ -84,6 +84,7 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
             Kind::all().filter(|kind| ![
                 Kind::ControllerRevision,
                 Kind::DaemonSet,
+                Kind::ResourceQuota,
                 Kind::ComputeDomainClique
             ]
             .contains(kind))
@@ -93,28 +94,18 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     );
     let (cluster, deployments) =
         (cluster?, deployments.context("cannot read the flags of Cliquet's Deployments")?);
-    let flags = |name: &str| {
-        let pods = deployments
-            .iter()
-            .filter(|it| component(*it) == name)
-            .flat_map(|it| &it.spec)
-            .flat_map(|it| &it.template.spec);
-        pods.flat_map(|spec| &spec.containers).flat_map(|it| it.args.clone()).flatten().collect::<Vec<_>>()
-    };
-    let schedulers =
-        flags("webhook").iter().find_map(|flag| flag.strip_prefix("--schedulers=").map(str::to_owned));
     let admission = Admission {
         namespace: client.default_namespace().to_owned(),
         priorities: priorities.context("cannot list priorityclasses")?,
-        schedulers: schedulers
-            .as_deref()
-            .unwrap_or("default-scheduler")
-            .split(',')
-            .map(str::to_owned)
-            .collect(),
+        schedulers: schedulers(&deployments),
     };
-    let report =
-        Report::of(&manifests, cluster, &admission, settings(flags("allocator"))?, Timestamp::now())?;
+    let report = Report::of(
+        &manifests,
+        cluster,
+        &admission,
+        settings(flags_of(&deployments, "allocator"))?,
+        Timestamp::now(),
+    )?;
     report.warnings.iter().for_each(|warning| eprintln!("Warning: {}", harmless(warning)));
     print(&options.output.render(&report, |screen| report.text(screen)))?;
     Ok(ExitCode::from(u8::from(!report.fits)))

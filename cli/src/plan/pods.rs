@@ -53,7 +53,7 @@ type Batch = (PodTemplateSpec, Member, u32);
 
 impl Groups {
     pub fn add(&mut self, object: &Value, admission: &Admission, cluster: &Cluster) -> Result<()> {
-        let findings = check(object);
+        let findings = check(object, &admission.schedulers);
         findings.errors.into_iter().next().map_or(Ok(()), |error| Err(anyhow!(error)))?;
         self.warnings.extend(findings.warnings);
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&admission.namespace);
@@ -149,10 +149,7 @@ fn batches(object: &Value) -> Result<Vec<Batch>> {
     ensure!(total <= MAX_PODS as u64, "its {total} Pods are over the limit of {MAX_PODS}");
     for role in roles {
         // Each Pod is a copy, so it keeps only what placement reads.
-        let mut template =
-            PodTemplateSpec::deserialize(Skimmed::<OfPod>::deserialize(json!(role.template))?.0)?;
-        template.spec.get_or_insert_default().priority_class_name =
-            role.template.spec.as_ref().and_then(|it| it.priority_class_name.clone());
+        let template = PodTemplateSpec::deserialize(Skimmed::<OfPod>::deserialize(json!(role.template))?.0)?;
         let bytes = json!(template).to_string().len() as u64 * total;
         ensure!(bytes <= MAX_BYTES as u64, "its Pods would take over the limit of {} MiB", MAX_BYTES >> 20);
         for replica in 0..role.replicas {

@@ -25,10 +25,9 @@ impl NodeState {
         if let Some(error) = self.inability() {
             return Verdict::Wait(format!("the plugin on node {node} {error}"));
         }
-        if let Some(other) = self.inherited.values().next().filter(|_| !is_repeat) {
+        if !self.inherited.is_empty() && !is_repeat {
             return Verdict::Wait(format!(
-                "node {node} is left to NVIDIA's daemon until the Pods of ComputeDomain {} there have ended",
-                other.domain
+                "node {node} is left to NVIDIA's daemon until the Pods that it serves have ended"
             ));
         }
         match &self.fabric {
@@ -56,14 +55,14 @@ impl NodeState {
                 "node {node} has the host's IMEX, and its clique is not under channel isolation yet"
             ));
         }
-        let still_held = |other: &str| {
-            Verdict::Wait(format!("node {node} still has claims of ComputeDomain {other} prepared"))
-        };
-        if let Some(other) = self.holders().into_iter().find(|holder| *holder != imex) {
-            return still_held(other);
+        // These reach the Pod's Events, so they do not say whose that domain is.
+        let still_held =
+            || Verdict::Wait(format!("node {node} still has claims of another ComputeDomain prepared"));
+        if self.holders().into_iter().any(|holder| holder != imex) {
+            return still_held();
         }
-        if let Some((other, _)) = self.entry().filter(|(domain, _)| domain.uid != imex) {
-            return Verdict::Wait(format!("node {node} belongs to another ComputeDomain, {}", other.uid));
+        if self.entry().is_some_and(|(domain, _)| domain.uid != imex) {
+            return Verdict::Wait(format!("node {node} belongs to another ComputeDomain"));
         }
         match self.entries().find(|(domain, _)| domain.uid == *wanted) {
             Some((domain, _)) if domain.namespace != claim.namespace => Verdict::Refuse(foreign(claim)),
@@ -73,7 +72,7 @@ impl NodeState {
                     .channel_records()
                     .find(|it| (it.domain == *wanted) != (it.channel == domain.channel));
                 match (clash, self.imex_obstacle(imex)) {
-                    (Some(other), _) => still_held(&other.domain),
+                    (Some(_), _) => still_held(),
                     (_, Some(why)) => Verdict::Wait(format!("IMEX on node {node} is not ready: {why}")),
                     _ if (domain.awaits_peers || self.has_restarted_since(member)) && !is_repeat => {
                         Verdict::Wait(self.awaited_peers())

@@ -31,7 +31,7 @@ pub enum Outcome {
     Prepared(Option<String>),
     /// It must wait, for this reason.
     Wait(String),
-    /// Off the fabric no ledger vouches for the claim's namespace, so the caller must.
+    /// Off the fabric no ledger vouches for the claim, so the caller must: its domain is hand-written, and in its namespace.
     Unvouched,
     /// It fails, for this reason.
     Refused(String),

@@ -46,6 +46,8 @@ pub struct NodeState {
     pub reading: Option<Reading>,
     /// What is installed on the node.
     pub driver: DriverFacts,
+    /// Why any container here could take a channel.
+    pub channel_leak: Option<String>,
     /// The ledger of [`NodeState::clique`], once it has been read.
     pub ledger: Option<CliqueSpec>,
     /// The daemon's last report, while it is connected.

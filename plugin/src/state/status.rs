@@ -39,6 +39,11 @@ impl NodeState {
         matches!(self.fabric_state(), Some(FabricState::Healthy | FabricState::Absent))
     }
 
+    /// Off the fabric there is no channel to take.
+    fn leak(&self) -> Option<String> {
+        self.channel_leak.clone().filter(|_| !self.clique.is_empty())
+    }
+
     /// Whether the scheduler may give this node to a template claim.
     pub(crate) fn offers_template_device(&self) -> bool {
         let can_run_imex =
@@ -46,6 +51,7 @@ impl NodeState {
         let is_usable = self.is_fabric_well()
             && self.inability().is_none()
             && self.inherited.is_empty()
+            && (self.leak().is_none() || self.entries().next().is_some())
             && (can_run_imex || self.is_in_use() || self.clique.is_empty());
         // The shared IMEX domain has no direct members, so all that are in it keep the device.
         is_usable && self.entry().map_or(self.isolation() == Isolation::Domain, |(_, member)| !member.direct)
@@ -78,7 +84,7 @@ impl NodeState {
         let unwell = (fabric.state != FabricState::Healthy).then(|| fabric.reason.clone());
         let has_no_imex = matches!(imex.state, ImexState::Failed | ImexState::Unknown);
         let unable = self.inability().map(|why| format!("the plugin {why}"));
-        let problem = unable.or(unwell.clone()).or(has_no_imex.then(|| imex.reason.clone()));
+        let problem = unable.or(unwell.clone()).or(has_no_imex.then(|| imex.reason.clone())).or(self.leak());
         FabricNodeStatus {
             clique: self.clique.clone(),
             fabric,
@@ -98,6 +104,7 @@ impl NodeState {
                 .collect(),
             released: self.released.clone(),
             prepare_error: self.inability().unwrap_or_default().to_owned(),
+            channel_leak: self.leak(),
             inherited: self
                 .inherited
                 .values()

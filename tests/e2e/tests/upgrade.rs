@@ -1,4 +1,4 @@
-//! From the last release to the working tree, back, and forth with its CRDs, under running jobs on 2 racks of 6 kubelets.
+//! From the last release to the working tree, back, and forth again, under running jobs on 2 racks of 6 kubelets.
 //!
 //! `UPDATE_FIXTURES=1` also saves what that release has stored, for tests/simulation/tests/released.rs.
 
@@ -161,8 +161,9 @@ fn an_upgrade_and_a_rollback_restart_no_imex_refuse_no_pod_and_rename_no_domain(
         assert_eq!(before["imex"][node_of(&staying)], after["imex"][node_of(&staying)]);
     };
     change_release(&format!("upgrade cliquet charts/cliquet {values} --wait"), "dev");
+    let differences = lab.shell("kubectl diff --server-side --field-manager helm -f charts/cliquet/crds -f charts/cliquet/files/computedomains.yaml");
+    assert_eq!(differences, (0, String::new()));
     // The released allocator cannot spare Helm 4's own kind of wait the daemons that jobs keep.
     change_release("rollback cliquet --wait=legacy", "released");
-    lab.in_system("apply --server-side --force-conflicts -f charts/cliquet/crds");
     change_release("upgrade cliquet charts/cliquet --reuse-values --set image.tag=dev --wait", "dev");
 }

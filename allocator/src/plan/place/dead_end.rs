@@ -50,8 +50,9 @@ impl<'a> Round<'a> {
     /// `None` is all cliques.
     fn worth_a_look(&self, known: &DeadEnd, needs: &[Need]) -> Option<Vec<&'a str>> {
         let stirred = self.stirred.cliques()?;
-        let reaches_far =
-            |need: &Need| need.shape.repels_beyond_its_clique() || !need.shape.together.is_empty();
+        let reaches_far = |Need { shape, .. }: &Need| {
+            shape.repels_beyond_its_clique() || !shape.together.is_empty() || !shape.spread.is_empty()
+        };
         // The runner-up for draining is not known, and may be the better one now.
         let is_outdated = known.draining.as_ref().is_some_and(|clique| stirred.contains(clique));
         if is_outdated || !self.doomed.is_empty() || needs.iter().any(reaches_far) {

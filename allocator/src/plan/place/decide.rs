@@ -8,7 +8,7 @@ use crate::model::{Pod, Shape};
 use crate::plan::Forecast;
 use crate::plan::fit::{Need, Outlook, Packing, Victims};
 use crate::plan::group::{Chooser, Group, Member};
-use crate::plan::notices::{Obstacle, counted, listed};
+use crate::plan::notices::{Obstacle, counted, listed, named_for};
 use crate::plan::preempt::{Preemption, Unit, victims};
 use crate::plan::round::Round;
 use crate::plan::search::{Search, Taste, hosts_in_order};
@@ -43,6 +43,8 @@ pub(super) struct Standing {
     /// Whether all that makes it up has had time to show itself.
     pub is_due: bool,
     pub is_starving: bool,
+    /// How many further Pods its owners are going to make or let go once these run.
+    pub promised: usize,
 }
 
 impl<'a> Decision<'a> {
@@ -83,7 +85,7 @@ impl<'a> Round<'a> {
         &self,
         group: &Group<'a>,
         needs: &[Need<'a>],
-        Standing { is_size_known, is_due, is_starving }: Standing,
+        standing: Standing,
         among: Option<&[&'a str]>,
     ) -> Decision<'a> {
         let mut decision = Decision::default();
@@ -95,11 +97,11 @@ impl<'a> Round<'a> {
             confined_to: group.home.filter(|home| group.is_placed || self.is_leaving(group, home)),
             among,
             favourite: group.home.filter(|home| self.is_committed(group, home)),
-            taste: if is_size_known { Taste::Tightest } else { Taste::Emptiest },
+            taste: if standing.is_size_known { Taste::Tightest } else { Taste::Emptiest },
         };
         if group.is_placed || group.waiting.is_empty() {
             self.fill_home(group, &mut search, &mut decision);
-        } else if !is_due {
+        } else if !standing.is_due {
             // Until it is known what comes, the group keeps what it has.
             let own = group.home.into_iter().flat_map(|home| self.cluster.hosts.in_clique(home));
             decision.awaited.extend(own.filter(|host| {
@@ -111,7 +113,7 @@ impl<'a> Round<'a> {
             return decision;
         }
         if !search.needs.is_empty() {
-            let obstacle = self.make_room(group, &search, is_starving, &mut decision);
+            let obstacle = self.make_room(group, &search, standing, &mut decision);
             decision.hold_up(&search.needs, &obstacle);
         }
         decision
@@ -186,7 +188,7 @@ impl<'a> Round<'a> {
         &self,
         group: &Group<'a>,
         search: &Search<'_, 'a>,
-        is_starving: bool,
+        standing: Standing,
         decision: &mut Decision<'a>,
     ) -> Obstacle {
         let mut await_room = |packing: &Packing<'_, 'a>| {
@@ -213,12 +215,11 @@ impl<'a> Round<'a> {
         if self.cluster.lowest_priority().is_some_and(|lowest| lowest < priority)
             && group.memory.eviction.is_none()
         {
-            let may_preempt =
-                self.settings.preemption && group.waiting.iter().all(|member| member.pod.may_preempt);
-            obstacle.message += match may_preempt.then(|| search.preempt(priority, &self.doomed)) {
-                Some(Preemption::Evict(units, packing)) => {
+            let bar = self.bar_to_preemption(group, &search.needs, standing.promised);
+            let why_not = match bar.map_or_else(|| Ok(search.preempt(priority, &self.doomed)), Err) {
+                Ok(Preemption::Evict(units, packing)) => {
                     let pods = counted(units.iter().map(|unit| unit.pods.len()).sum::<usize>(), "Pod");
-                    let names = listed(units.iter().map(|unit| unit.name));
+                    let names = named_for(&group.key.namespace, units.iter().map(|unit| unit.name));
                     let message = format!(
                         "preempts {pods} of lower priority in clique {}: {names}",
                         await_room(&packing)
@@ -226,13 +227,13 @@ impl<'a> Round<'a> {
                     decision.victims = units;
                     return Obstacle::new("Preempting", message);
                 }
-                Some(Preemption::Protected) => "; preempting would break a PodDisruptionBudget",
-                Some(Preemption::Useless) => "; preempting Pods of lower priority would not make room",
-                None if self.settings.preemption => "; its preemptionPolicy is Never",
-                None => "; preemption is turned off",
+                Ok(Preemption::Protected) => "preempting would break a PodDisruptionBudget".to_owned(),
+                Ok(Preemption::Useless) => "preempting Pods of lower priority would not make room".to_owned(),
+                Err(bar) => bar,
             };
+            obstacle.message += &format!("; {why_not}");
         }
-        decision.may_drain = is_starving && !self.is_draining;
+        decision.may_drain = standing.is_starving && !self.is_draining;
         if decision.may_drain {
             decision.draining = search.clique_to_drain(group.memory.draining.as_deref());
             if let Some(clique) = decision.draining {

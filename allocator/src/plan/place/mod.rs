@@ -3,6 +3,8 @@
 mod dead_end;
 mod decide;
 mod overdue;
+mod victims;
+mod warrant;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -12,13 +14,12 @@ use cliquet_api::names::annotation;
 
 pub(super) use self::dead_end::DeadEnd;
 use self::decide::{Decision, Seat, Standing};
+use super::Topic;
 use super::fit::Need;
 use super::group::{Chooser, Group, Member};
 use super::notices::{Obstacle, counted};
-use super::preempt::{Eviction, Unit};
 use super::round::{Arrival, Mark, Purpose, Round};
 use super::sizing::{Size, size};
-use super::{Topic, writes};
 use crate::cluster::HostId;
 use crate::model::{ClaimSource, Domain, Kind};
 
@@ -30,8 +31,6 @@ const QUIET: Duration = Duration::from_secs(2);
 const QUIET_LIMIT: Duration = Duration::from_secs(10);
 /// How long a controller gets to replace a Pod, before one that has waited longer may have its node.
 const REPLACEMENT_GRACE: Duration = Duration::from_secs(30);
-/// Evictions that have not happened by now are decided afresh.
-const EVICTION_LIMIT: Duration = Duration::from_secs(30);
 
 impl<'a> Round<'a> {
     pub fn place(&mut self, group: &mut Group<'a>) {
@@ -68,7 +67,8 @@ impl<'a> Round<'a> {
         let is_starving = group.waiting_since().is_some_and(|since| {
             !group.is_placed && group.memory.timers.has_passed(since + self.settings.backfill_patience)
         });
-        let standing = Standing { is_size_known: size.is_known, is_due, is_starving };
+        let standing =
+            Standing { is_size_known: size.is_known, is_due, is_starving, promised: size.promised };
         let decision = self.decide_cheaply(group, &needs, standing);
         if self.is_forecast {
             group.forecast = decision.forecast();
@@ -125,27 +125,6 @@ impl<'a> Round<'a> {
             && group.memory.timers.has_held(&unchanged, self.settings.reservation_timeout)
     }
 
-    pub fn see_eviction_through(&mut self, group: &mut Group<'a>) {
-        let Some(eviction) = group.memory.eviction.take() else { return };
-        let cluster = self.cluster;
-        let pods =
-            eviction.pods.iter().filter_map(|(key, uid)| cluster.pod(key).filter(|pod| pod.meta.uid == *uid));
-        let remaining: Vec<_> = pods.filter(|pod| !pod.meta.is_deleting).collect();
-        if !remaining.is_empty() && !group.memory.timers.has_passed(eviction.decided + EVICTION_LIMIT) {
-            group.writes.extend(remaining.iter().copied().map(writes::evict));
-            self.doomed.extend(remaining.into_iter().map(|pod| {
-                let domain =
-                    cluster.domain_key_of(pod).and_then(|key| cluster.domain(key)).map(|domain| &domain.meta);
-                Unit {
-                    name: &domain.unwrap_or(&pod.meta).key,
-                    domain: domain.map(|it| it.uid.as_str()),
-                    pods: vec![pod],
-                }
-            }));
-            (group.memory.eviction, group.memory.is_waiting) = (Some(eviction), true);
-        }
-    }
-
     fn hold_up_all(&mut self, group: &mut Group<'a>, obstacle: &Obstacle) {
         group.waiting.clone().iter().for_each(|member| self.hold_up(group, member.pod, obstacle));
     }
@@ -196,25 +175,7 @@ impl<'a> Round<'a> {
                 self.hold_up(group, pod, obstacle);
             }
         }
-
-        let pods: Vec<_> = victims.iter().flat_map(|unit| &unit.pods).collect();
-        let message =
-            format!("preempted by the NVLink group {} with priority {}", group.key, group.priority());
-        for pod in &pods {
-            self.plan.notices.push(Obstacle::new("Preempted", &message).about(
-                Kind::Pod,
-                &pod.meta,
-                Topic::Eviction,
-            ));
-            group.writes.push(writes::evict(pod));
-        }
-        if !pods.is_empty() {
-            group.memory.eviction = Some(Eviction {
-                pods: pods.iter().map(|pod| (pod.meta.key.clone(), pod.meta.uid.clone())).collect(),
-                decided: self.now,
-            });
-        }
-        self.doomed.extend(victims);
+        self.evict(group, domain, victims);
     }
 
     fn take_seats(

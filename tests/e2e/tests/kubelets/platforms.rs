@@ -150,8 +150,8 @@ fn a3_mistakes_show_at_apply_and_block_nothing_while_we_are_down() {
         (bad.clone(), 1, r#"Deployment "w": in spec.template.metadata.annotations"#),
         (cron(&indexed("", 4)), 1, r#"CronJob "w""#),
         (deployment("w", 0, &indexed(0, 4).annotated(annotation::SEGMENT_SIZE, 2)), 1, "no ordinal"),
-        (misplaced(stateful_set("w", 0, &plain(4))), 0, "it belongs in spec.template.metadata.annotations"),
-        (misplaced(cron(&plain(4))), 0, "it belongs in spec.jobTemplate.spec.template.metadata.annotations"),
+        (misplaced(stateful_set("w", 0, &plain(4))), 1, "it belongs in spec.template.metadata.annotations"),
+        (misplaced(cron(&plain(4))), 1, "it belongs in spec.jobTemplate.spec.template.metadata.annotations"),
         (pod("w", &nccl), 0, "NCCL_MNNVL_ENABLE=1 but gets no IMEX channel"),
         (job("w", 1, &nccl), 0, "NCCL_MNNVL_ENABLE=1 but gets no IMEX channel"),
     ] {

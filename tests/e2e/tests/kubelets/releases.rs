@@ -63,6 +63,29 @@ fn e1_c9_an_upgrade_and_a_rollback_spare_what_runs_and_replace_idle_daemons() {
 }
 
 #[test]
+fn a_plain_upgrade_brings_the_crds_and_a_rollback_takes_nothing_away() {
+    let lab = Lab::enter();
+    lab.create(&hand_written("mine", 0, "Single"));
+    let (folder, plurals) = (
+        tempfile::tempdir().unwrap(),
+        ["cliques.cliquet.dev", "fabricnodes.cliquet.dev", "computedomains.resource.nvidia.com"],
+    );
+    let chart = folder.path().join("chart").display().to_string();
+    // The next release has a further field in each status.
+    let next = format!("cp -r charts/cliquet {chart}; cd {chart}; for it in crds/* files/computedomains.yaml; do
+        awk '{{print}} /^          status:$/ {{found = 1}} found && /^            properties:$/ {{print \"              novel: {{type: string}}\"; found = 0}}' $it >next; mv next $it; done");
+    assert_eq!(lab.shell(&next).0, 0);
+    let is_new =
+        |name: &str| lab.get("CustomResourceDefinition", name).unwrap()["spec"].to_string().contains("novel");
+    lab.helm(&format!("upgrade cliquet {chart} --reuse-values")).unwrap();
+    assert_eq!(plurals.map(is_new), [true; 3]);
+    lab.helm(ROLLBACK).unwrap();
+    assert!(is_new(plurals[0]) && lab.get("ComputeDomain", "mine").is_some());
+    lab.helm(UPGRADE).unwrap();
+    assert_eq!(plurals.map(is_new), [false; 3]);
+}
+
+#[test]
 fn f2_the_leaf_and_the_ca_rotate_with_no_failed_admission() {
     let lab = Lab::enter();
     let data = || {
@@ -198,19 +221,37 @@ fn uninstalling_is_refused_under_a_job_and_even_forced_does_not_end_it() {
     install();
     assert_eq!(lab.imex_pid(node), pid);
     lab.clear();
+
+    // Only Pods wait, of a domain that holds no node and is not the allocator's to remove.
+    let file = lab.file_of(&[stateful_set("waiting", 3, &indexed(1, 4))]);
+    assert_eq!(lab.shell(&format!("kubectl cliquet inject -f {file} | kubectl -n $NS apply -f -")).0, 0);
+    lab.told("Pod", "waiting-2", "in one clique");
+    let refusal = lab.helm("uninstall cliquet").unwrap_err();
+    assert!(refusal.contains(&format!("{}/waiting-0", lab.namespace)), "{refusal}");
+    lab.clear();
+
+    lab.create(&hand_written("idle", 0, "Single"));
+    lab.until("it has its template", || lab.get("ResourceClaimTemplate", "idle-channel"));
     lab.helm("uninstall cliquet --wait").unwrap();
+    assert!(lab.get("ComputeDomain", "idle").is_some() && lab.get("ComputeDomain", "nvlink-0").is_none());
+    lab.delete_all("ComputeDomain");
     assert!(lab.list("ComputeDomain").is_empty());
 
     let helm_3 = |arguments: &str| lab.shell(&format!("helm3 -n cliquet-system {arguments}"));
     let values = "cliquet charts/cliquet -f tests/lab/config/values.yaml --wait";
     assert_eq!(helm_3(&format!("install {values}")).0, 0);
-    assert_eq!(helm_3(&format!("upgrade {values} --set allocator.preemption=false")).0, 0);
+    assert_eq!(helm_3(&format!("upgrade {values} --set uninstallGuard=false")).0, 0);
     await_admissions(&lab);
-    lab.create(&pod("p", &on(node, indexed(0, 4))));
-    lab.running("p", 1);
-    assert_eq!(helm_3("uninstall cliquet").0, 1);
-    lab.clear();
+    // With no guard, a Pod that waits for another gate and a node that is reserved are let go.
+    let held = json!({"spec": {"schedulingGates": [{"name": "lab.test/hold"}]}});
+    lab.create(&pod("held", &indexed(2, 4)).with(held.clone()));
+    lab.create(&pod("first", &in_rack(2, indexed(3, 4)).annotated(annotation::SIZE, 2)));
+    lab.running("first", 1);
+    let is_tainted = || lab.list("Node").iter().any(|it| !it["spec"]["taints"].items().is_empty());
+    lab.wait("the other node is reserved", is_tainted);
     assert_eq!(helm_3("uninstall cliquet --wait").0, 0);
+    assert_eq!(lab.get("Pod", "held").unwrap()["spec"]["schedulingGates"], held["spec"]["schedulingGates"]);
+    assert!(!is_tainted() && lab.pods("first")[0]["status"]["phase"] == "Running");
     // Helm 4 would not own the fields that Helm 3 wrote.
     lab.in_system("delete daemonset,networkpolicy cliquet-daemon --cascade=foreground");
     install();

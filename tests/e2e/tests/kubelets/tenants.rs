@@ -54,6 +54,51 @@ fn invariant_7_forged_labels_claims_and_config_do_not_join_a_running_domain() {
 }
 
 #[test]
+fn only_a_domains_members_reach_its_imex_with_no_network_policy_enforced() {
+    let (owner, stranger, node, peer) = (Lab::enter(), Lab::enter(), "rack1-node1", "rack1-node2");
+    stranger.create(&pod("stranger", &on(node, plain(0))));
+    owner.create(&stateful_set("g", 1, &on(node, indexed(0, 4))));
+    owner.ready_domain("nvlink-0", 1);
+    stranger.running("stranger", 1);
+    let address = owner.fabric(node)["address"].text().to_owned();
+    let script = format!(
+        "for port in 8080 50000 50005; do timeout 1 bash -c \": </dev/tcp/{address}/$port\" && echo $port; done; true"
+    );
+    let reached_from = |place: &str, process: &str| {
+        let open = owner.in_node(place, &format!("nsenter -n -t $(pgrep -of '{process}') sh -c '{script}'"));
+        open.split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    let (daemon, stranger_pod) = ("^/usr/local/bin/cliquet-daemon run", "^sleep 86401");
+    stranger.shell("kubectl -n $NS exec stranger -- sh -c 'sleep 86401 >/dev/null 2>&1 &'");
+    assert_eq!([reached_from(node, stranger_pod), reached_from(peer, daemon)], ["8080"; 2]);
+
+    owner.create(&pod("joiner", &on(peer, indexed(0, 4))));
+    owner.ready_domain("nvlink-0", 2);
+    assert_eq!([reached_from(node, stranger_pod), reached_from(peer, daemon)], ["8080", "8080 50000 50005"]);
+    owner.delete("Pod", "joiner");
+    owner.wait("the node that has left is shut out", || reached_from(peer, daemon) == "8080");
+}
+
+#[test]
+fn a_node_whose_toolkit_hands_out_channels_takes_no_domain_until_that_is_turned_off() {
+    let (lab, node, folder) = (Lab::enter(), "rack2-node2", "/etc/nvidia-container-runtime");
+    lab.rest_afterwards();
+    lab.defer(move |lab| drop(lab.in_node(node, &format!("rm -r {folder}"))));
+    let configure =
+        |text: &str| lab.in_node(node, &format!("mkdir -p {folder}; printf '{text}' >>{folder}/config.toml"));
+    configure(r#"[nvidia-container-runtime]\nmode = "legacy"\n"#);
+    lab.restart_plugin(node);
+    let setting = "ignore-imex-channel-requests";
+    assert!(lab.told("Node", node, setting).contains(folder));
+    lab.create(&pod("p", &on(node, indexed(0, 4))));
+    lab.told("Pod", "p", setting);
+    let (code, said) = lab.shell("kubectl cliquet doctor");
+    assert!(code == 1 && said.contains(setting), "{said}");
+    configure(&format!(r"[features]\n{setting} = true\n"));
+    lab.running("p", 1);
+}
+
+#[test]
 fn a_plugin_may_write_only_its_own_nodes_objects() {
     let lab = Lab::enter();
     let pod = lab.component_on("plugin", "rack1-node1");

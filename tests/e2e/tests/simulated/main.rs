@@ -1,6 +1,7 @@
 //! Placement, on the real control plane with 2 racks of 18 simulated nodes that run the real plugin and daemon.
 
 mod changes;
+mod defaults;
 mod differential;
 mod forecast;
 mod formation;

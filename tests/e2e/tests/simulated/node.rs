@@ -35,7 +35,7 @@ fn probe_finds_the_clique_with_every_layout_of_nvml_and_fails_without_a_driver()
 }
 
 #[test]
-fn off_the_fabric_a_template_claim_succeeds_with_no_channel_and_no_imex() {
+fn off_the_fabric_only_a_hand_written_claim_succeeds_with_no_channel_and_no_imex() {
     let (lab, node) = (Lab::enter(), "rack2-node18");
     lab.defer(move |lab| {
         lab.wait("it is back", || lab.get("FabricNode", node).unwrap()["status"]["clique"] == clique_id(2))
@@ -45,10 +45,29 @@ fn off_the_fabric_a_template_claim_succeeds_with_no_channel_and_no_imex() {
         lab.daemon_log(node).contains("no fabric: GPU 0 has NVLink within its node only")
     });
     let runs = lab.imex_runs(node);
-    let template = indexed(0, 4).annotated(annotation::PLACEMENT, "scheduler");
-    lab.create(&pod("p", &template.with(json!({"spec": {"nodeSelector": {label::HOSTNAME: node}}}))));
+    let there = json!({"spec": {"nodeSelector": {label::HOSTNAME: node}}});
+    lab.create(&pod("named", &indexed(0, 1)).with(json!({"spec": {"nodeName": node}})));
+    // As `inject` leaves a DaemonSet's Pod, with no affinity for a clique.
+    lab.until("the template exists", || lab.get("ResourceClaimTemplate", "nvlink-0"));
+    lab.create(&pod("injected", &claiming(plain(1), "imex", "nvlink-0")).with(there.clone()));
+    for name in ["named", "injected"] {
+        lab.told("Pod", name, "has no NVLink fabric");
+    }
+    lab.wait("the plugin refuses too", || {
+        std::fs::read_to_string(lab.state.join(format!("logs/{node}-plugin.log")))
+            .unwrap()
+            .contains("has no NVLink fabric")
+    });
+    assert!(lab.pods("").iter().all(|pod| pod["status"]["phase"] == "Pending"));
+    lab.delete_all("Pod");
+
+    lab.create(&hand_written("mine", 1, "Single"));
+    lab.create(&pod("p", &claiming(plain(4), "imex", "mine-channel")).with(there));
     assert!(lab.running("p", 1)[0]["status"]["message"].is_null());
-    let listed = &lab.ready_domain("nvlink-0", 1)["status"]["nodes"][0];
+    lab.unmet("mine", "IMEXReady", "no NVLink fabric");
+    let status = lab.get("ComputeDomain", "mine").unwrap()["status"].take();
+    let listed = &status["nodes"][0];
+    assert_eq!(status["status"], "Ready");
     assert_eq!((&listed["index"], listed["cliqueID"].text(), lab.imex_runs(node)), (&json!(-1), "", runs));
 }
 

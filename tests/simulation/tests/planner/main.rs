@@ -1,7 +1,9 @@
 //! The pure planner, in a cluster in memory.
 
 mod changes;
+mod evictions;
 mod explanations;
+mod fabric;
 mod invariants;
 mod isolation;
 mod nvidia;
@@ -9,6 +11,7 @@ mod peers;
 mod queue;
 mod shortcuts;
 mod sizes;
+mod spread;
 mod stale;
 mod upgrades;
 
@@ -32,6 +35,20 @@ fn group(name: &str, pods: usize) -> Value {
 
 fn with_template(workload: Value, patch: Value) -> Value {
     workload.with(json!({"spec": {"template": patch}}))
+}
+
+fn ranked(name: &str, pods: usize, priority: i32) -> Value {
+    with_template(group(name, pods), json!({"spec": {"priority": priority}}))
+}
+
+fn evicted(world: &World) -> Vec<&str> {
+    world
+        .leader
+        .written
+        .iter()
+        .filter(|(purpose, _)| *purpose == "evict the Pod")
+        .map(|(_, pod)| pod.as_str())
+        .collect()
 }
 
 fn racks(world: &World, prefix: &str) -> Vec<usize> {

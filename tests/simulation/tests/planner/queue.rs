@@ -4,20 +4,6 @@ use cliquet_allocator::plan::Settings;
 
 use crate::*;
 
-fn ranked(name: &str, pods: usize, priority: i32) -> Value {
-    with_template(group(name, pods), json!({"spec": {"priority": priority}}))
-}
-
-fn evicted(world: &World) -> Vec<&str> {
-    world
-        .leader
-        .written
-        .iter()
-        .filter(|(purpose, _)| *purpose == "evict the Pod")
-        .map(|(_, pod)| pod.as_str())
-        .collect()
-}
-
 #[test]
 fn a_group_takes_the_tightest_clique_that_fits() {
     let mut world = World::new(&[3, 18, 5, 6]);

@@ -14,3 +14,9 @@ spec:
   template:
     {{- include "cliquet.hookTemplate" (list . "cliquet-allocator" "cliquet-allocator" (list "--identity=uninstall-guard" "--check-unused")) | nindent 4 }}
 {{- end }}
+{{- $rules := `
+- {apiGroups: [""], resources: [nodes, pods], verbs: [list, patch]}
+- {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, patch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, patch]}
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [get]}` }}
+{{ include "cliquet.hookJob" (list . "clean-up" "post-delete" (fromYamlArray $rules) (list "--clean-up")) }}

@@ -1,4 +1,4 @@
-//! The checks that the chart's hooks run before it is installed or uninstalled.
+//! The checks before the chart is installed or uninstalled.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -12,14 +12,21 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep};
 
+use super::gated_pods;
+
+const IN_USE: &str = "ComputeDomains in use";
 const SHOWN: usize = 10;
 /// A domain whose last Pod has just ended is gone by then.
 const REMOVAL: Duration = Duration::from_secs(30);
 
-/// Fails if NVIDIA's driver serves ComputeDomains.
-pub async fn check_no_rival(client: Client) -> Result<()> {
+/// Whether NVIDIA's driver serves ComputeDomains.
+pub(super) async fn has_rival(client: &Client) -> Result<bool> {
+    Ok(call(Api::<DeviceClass>::all(client.clone()).get_metadata_opt(NVIDIA_DAEMON_CLASS)).await?.is_some())
+}
+
+pub(super) async fn check_no_rival(client: Client) -> Result<()> {
     ensure!(
-        call(Api::<DeviceClass>::all(client).get_metadata_opt(NVIDIA_DAEMON_CLASS)).await?.is_none(),
+        !has_rival(&client).await?,
         "NVIDIA's ComputeDomain driver is on in this cluster, and the two cannot share a node. Set \
         resources.computeDomains.enabled=false in NVIDIA's chart first, or draDriver.computeDomains.enabled=false in the \
         GPU Operator's; running jobs go on"
@@ -27,20 +34,17 @@ pub async fn check_no_rival(client: Client) -> Result<()> {
     Ok(())
 }
 
-/// Fails, naming them, if any domain holds a node, or one of ours is left for the allocator to remove.
-pub async fn check_unused(client: Client) -> Result<()> {
+/// Fails, naming them, if any domain holds a node, a Pod waits for one, or one of ours is left for the allocator to remove.
+pub(super) async fn check_unused(client: Client) -> Result<()> {
     check_no_node_is_held(client.clone()).await?;
+    refuse("Pods that wait for Cliquet", gated_pods(&client).await?.iter().map(full_name).collect())?;
     let (domains, deadline) = (Api::<ComputeDomain>::all(client), Instant::now() + REMOVAL);
     let ours = ListParams::default().labels(label::GENERATED);
     loop {
         let mut left = call(domains.list_metadata(&ours)).await?.items;
         left.retain(|domain| !domain.annotations().contains_key(annotation::INJECTED_FOR));
         if left.is_empty() || Instant::now() > deadline {
-            return refuse(
-                left.iter()
-                    .map(|it| format!("{}/{}", it.namespace().unwrap_or_default(), it.name_any()))
-                    .collect(),
-            );
+            return refuse(IN_USE, left.iter().map(full_name).collect());
         }
         sleep(Duration::from_secs(1)).await;
     }
@@ -56,13 +60,17 @@ async fn check_no_node_is_held(client: Client) -> Result<()> {
         .map(|it| format!("{}/{}", it.namespace, it.name));
     let unlisted =
         nodes.iter().filter(|node| node.status.as_ref().is_some_and(|status| !status.unlisted.is_empty()));
-    refuse(listed.chain(unlisted.map(|node| format!("one on node {}", node.name_any()))).collect())
+    refuse(IN_USE, listed.chain(unlisted.map(|node| format!("one on node {}", node.name_any()))).collect())
 }
 
-fn refuse(users: BTreeSet<String>) -> Result<()> {
+fn full_name(object: &impl ResourceExt) -> String {
+    format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any())
+}
+
+fn refuse(what: &str, users: BTreeSet<String>) -> Result<()> {
     ensure!(
         users.is_empty(),
-        "ComputeDomains in use ({}): {}. End their Pods first, or force it with: helm uninstall --no-hooks",
+        "{what} ({}): {}. End their workloads, and uninstall again. docs/install.md says how to force it",
         users.len(),
         users.iter().take(SHOWN).cloned().collect::<Vec<_>>().join(", ")
     );

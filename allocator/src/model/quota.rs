@@ -1,0 +1,103 @@
+//! What a ResourceQuota would refuse, by the API server's rules.
+
+use std::collections::BTreeMap;
+
+use cliquet_api::quantity::amount;
+use k8s_openapi::api::core::v1::{PodSpec, ResourceQuota, ScopedResourceSelectorRequirement};
+
+use super::{Resources, Shape};
+
+/// What a quota reads of a Pod, beside its requests and claims.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Billing {
+    limits: Resources,
+    priority_class: String,
+    has_deadline: bool,
+}
+
+impl Billing {
+    pub(super) fn read(spec: &PodSpec) -> Self {
+        Self {
+            limits: Resources::limits_of(spec),
+            priority_class: spec.priority_class_name.clone().unwrap_or_default(),
+            has_deadline: spec.active_deadline_seconds.is_some(),
+        }
+    }
+}
+
+/// A Pod that has yet to be admitted.
+pub(crate) struct Applicant<'a> {
+    pub shape: &'a Shape,
+    /// The claims that would be made for it, and their devices by class.
+    pub claims: i64,
+    pub devices: Vec<(&'static str, i64)>,
+}
+
+impl Applicant<'_> {
+    fn cost(&self, resource: &str) -> i64 {
+        let class = resource.strip_suffix(".deviceclass.resource.k8s.io/devices");
+        match (resource, resource.strip_prefix("limits.")) {
+            ("count/pods", _) => 1,
+            ("count/resourceclaims.resource.k8s.io", _) => self.claims,
+            _ if class.is_some() => self.devices.iter().find(|it| Some(it.0) == class).map_or(0, |it| it.1),
+            (_, Some(limited)) => self.shape.billing.as_ref().map_or(0, |it| it.limits.get(limited)),
+            _ => self.shape.request.get(resource.trim_start_matches("requests.")),
+        }
+    }
+
+    fn is_within(&self, scope: &ScopedResourceSelectorRequirement) -> bool {
+        let Billing { priority_class, has_deadline, .. } =
+            self.shape.billing.as_deref().cloned().unwrap_or_default();
+        let is_listed = scope.values.iter().flatten().any(|name| *name == priority_class);
+        let is_best_effort = ["cpu", "memory"].into_iter().all(|name| self.shape.request.get(name) == 0);
+        match (scope.scope_name.as_str(), scope.operator.as_str()) {
+            ("PriorityClass", "In") => is_listed,
+            ("PriorityClass", "NotIn") => !is_listed,
+            ("PriorityClass", operator) => priority_class.is_empty() == (operator == "DoesNotExist"),
+            ("Terminating", _) => has_deadline,
+            ("NotTerminating", _) => !has_deadline,
+            ("BestEffort", _) => is_best_effort,
+            ("NotBestEffort", _) => !is_best_effort,
+            ("CrossNamespacePodAffinity", _) => self.shape.looks_across_namespaces(),
+            _ => false,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Quota {
+    pub name: String,
+    scopes: Vec<ScopedResourceSelectorRequirement>,
+    left: BTreeMap<String, i64>,
+}
+
+impl Quota {
+    pub(super) fn read(quota: ResourceQuota) -> Option<Self> {
+        let (spec, status) = (quota.spec.unwrap_or_default(), quota.status?);
+        let plain = spec
+            .scopes
+            .into_iter()
+            .flatten()
+            .map(|scope_name| ScopedResourceSelectorRequirement { scope_name, ..Default::default() });
+        let selected = spec.scope_selector.and_then(|it| it.match_expressions).unwrap_or_default();
+        let left = status.hard?.into_iter().filter_map(|(name, hard)| {
+            let unit = name.trim_start_matches("requests.").trim_start_matches("limits.");
+            let used = status.used.as_ref().and_then(|used| amount(unit, used.get(&name)?));
+            let left = amount(unit, &hard)?.saturating_sub(used.unwrap_or(0));
+            Some((name, left))
+        });
+        Some(Self {
+            name: quota.metadata.name?,
+            scopes: plain.chain(selected).collect(),
+            left: left.collect(),
+        })
+    }
+
+    /// The first resource of which it has too little left for all these Pods.
+    pub fn shortage(&self, pods: &[Applicant]) -> Option<&str> {
+        let counted: Vec<_> =
+            pods.iter().filter(|pod| self.scopes.iter().all(|it| pod.is_within(it))).collect();
+        let cost = |name: &str| counted.iter().map(|pod| pod.cost(name)).fold(0, i64::saturating_add);
+        self.left.iter().find(|(name, left)| cost(name) > 0.max(**left)).map(|(name, _)| name.as_str())
+    }
+}
