@@ -32,6 +32,8 @@ pub const JOB_FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 pub const TOOLKIT_SETTING: &str = "ignore-imex-channel-requests";
 /// The name of the daemon's DaemonSet.
 pub const DAEMON_SET: &str = "cliquet-daemon";
+/// The name of the plugin's.
+pub const PLUGIN_SET: &str = "cliquet-plugin";
 /// The DeviceClass that NVIDIA's chart has while its ComputeDomain half is on.
 pub const NVIDIA_DAEMON_CLASS: &str = "compute-domain-daemon.nvidia.com";
 /// The scheduler of a Pod that names none.

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use cliquet_service::driver::DriverRoot;
 
-/// Where a host has containerd's config, also under k3s and RKE2.
-const CONTAINERD_FOLDERS: [&str; 3] = [
+/// Where a host has containerd's config, also under k3s, RKE2, k0s and MicroK8s.
+const CONTAINERD_FOLDERS: [&str; 5] = [
     "etc/containerd",
     "var/lib/rancher/k3s/agent/etc/containerd",
     "var/lib/rancher/rke2/agent/etc/containerd",
+    "etc/k0s",
+    "var/snap/microk8s/current/args",
 ];
 
 /// What containerd's usual files set `enable_cdi` to. Later files win, as they do for containerd.
@@ -20,7 +22,8 @@ pub(crate) fn containerd_cdi(host_proc: &Path) -> Option<bool> {
 /// Those files on the host with this root, whether or not they exist.
 pub(crate) fn containerd_files(root: &Path) -> Vec<PathBuf> {
     let files = CONTAINERD_FOLDERS.map(|folder| root.join(folder)).into_iter().flat_map(|folder| {
-        [folder.join("config.toml")].into_iter().chain(config_files(&folder.join("conf.d")))
+        let imports = ["conf.d", "containerd.d"].map(|name| config_files(&folder.join(name))).concat();
+        ["config.toml", "containerd.toml"].map(|name| folder.join(name)).into_iter().chain(imports)
     });
     files.filter(|file| file.extension().is_some_and(|it| it == "toml")).collect()
 }

@@ -40,7 +40,9 @@ pub fn check(object: &Value, schedulers: &[String]) -> Findings {
                 .push(format!("{subject}: in {}, {error}", field_name(&template.annotations()))),
         }
     }
-    findings.errors.extend(misplaced(object, &templates).map(|mistake| format!("{subject}: {mistake}")));
+    findings
+        .errors
+        .extend(misplaced(object, &templates).into_iter().map(|mistake| format!("{subject}: {mistake}")));
     findings
 }
 

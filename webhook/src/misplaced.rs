@@ -5,6 +5,9 @@ use cliquet_api::names::annotation::INDEX;
 use cliquet_api::workloads::templates::{Template, children, field_name};
 use serde_json::Value;
 
+/// Far more than a workload has by accident.
+const MOST: usize = 32;
+
 /// Whether a key is the index's, or can only have been meant as that. The chart's match condition must let these through.
 fn means_index(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
@@ -30,14 +33,14 @@ fn keys<'a>(pointer: &str, value: &'a Value) -> Vec<(String, &'a str)> {
     children(pointer, value).into_iter().flat_map(|(pointer, child)| keys(&pointer, child)).collect()
 }
 
-/// The first such mistake. A copy beside one that takes effect is none, as tools put the same annotations everywhere.
-pub(crate) fn misplaced(object: &Value, templates: &[Template]) -> Option<String> {
+/// Each such mistake, and after a semicolon its cure. A copy beside one that takes effect is none, as tools put the same annotations everywhere.
+pub(crate) fn misplaced(object: &Value, templates: &[Template]) -> Vec<String> {
     let has = |template: &Template, key: &str| {
         object.pointer(&template.annotations()).is_some_and(|it| it.get(key).is_some())
     };
     let has_index = templates.iter().any(|template| has(template, INDEX));
-    let mut all = ["metadata", "spec"].into_iter().flat_map(|part| keys(&format!("/{part}"), &object[part]));
-    all.find_map(|(pointer, key)| {
+    let all = ["metadata", "spec"].into_iter().flat_map(|part| keys(&format!("/{part}"), &object[part]));
+    let mistakes = all.filter_map(|(pointer, key)| {
         let own = templates
             .iter()
             .find(|it| pointer.rsplit_once('/').is_some_and(|(parent, _)| parent == it.metadata));
@@ -59,7 +62,8 @@ pub(crate) fn misplaced(object: &Value, templates: &[Template]) -> Option<String
             true => format!("{key} has no effect in {place}; it belongs in {proper}"),
             false => format!("{} in {place} has no effect; the key is {INDEX}, in {proper}", excerpt(key)),
         })
-    })
+    });
+    mistakes.take(MOST).collect()
 }
 
 #[cfg(test)]

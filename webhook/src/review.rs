@@ -188,8 +188,9 @@ fn judge(request: &Request<OfAny>, Settings { schedulers, .. }: &Settings) -> Re
     let earlier =
         if errors.is_empty() { Vec::new() } else { check(&request.old_object.0, schedulers).errors };
     let is_copy = controller(&request.object.0).is_some();
-    let (old, new): (Vec<_>, Vec<_>) =
-        errors.into_iter().partition(|error| is_copy || earlier.contains(error));
+    let (old, new): (Vec<_>, Vec<_>) = errors
+        .into_iter()
+        .partition(|error| is_copy || earlier.iter().any(|old| mistake(old) == mistake(error)));
     warnings.extend(old);
     if !new.is_empty() || !warnings.is_empty() {
         info!(
@@ -201,6 +202,11 @@ fn judge(request: &Request<OfAny>, Settings { schedulers, .. }: &Settings) -> Re
         );
     }
     if new.is_empty() { allow(Mutation { warnings, ..Mutation::default() }) } else { refuse(&new.join("; ")) }
+}
+
+/// Without its cure, which changes with the rest of the workload.
+fn mistake(error: &str) -> &str {
+    error.rsplit_once("; ").map_or(error, |(mistake, _)| mistake)
 }
 
 fn refuse(message: &str) -> Response {

@@ -198,7 +198,9 @@ impl Host {
             ImexState::Unknown => Some("without the daemon"),
             ImexState::Failed => Some("with a failed IMEX"),
             _ if !status.unlisted.is_empty() => Some(UNLISTED),
-            _ if self.shared.as_ref().is_some_and(|it| it.spec.imex_of(&self.name).is_none()) => {
+            _ if status.channel_leak.is_none()
+                && self.shared.as_ref().is_some_and(|it| it.spec.imex_of(&self.name).is_none()) =>
+            {
                 Some("without a slot in the shared IMEX domain")
             }
             _ => None,

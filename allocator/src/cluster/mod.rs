@@ -190,7 +190,9 @@ impl Cluster {
             // Only a group that waits reads it, and every plan looks at those.
             Body::Quota(_) => {}
             Body::Revision(_) | Body::Rival => self.touch_all(),
-            Body::VolumeClaim(_) | Body::Volume(_) | Body::Budget(_) => self.changes.stirred = Stirred::All,
+            Body::VolumeClaim(_) | Body::Volume(_) | Body::StaticClass | Body::Budget(_) => {
+                self.changes.stirred = Stirred::All
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::NodeSelector;
 use super::{Cluster, Host};
 use crate::model::{
     Body, Budget, Claim, ClaimSource, Domain, Key, Kind, Ledger, Leftover, Owner, Pod, Quota, Revision,
-    Template, Wants,
+    Template, VolumeClaim, Wants,
 };
 
 /// Picks one variant out of a `Body`.
@@ -90,13 +90,22 @@ impl Cluster {
         self.within(Kind::ResourceQuota, namespace).filter_map(only!(Quota)).map(Arc::as_ref).collect()
     }
 
-    /// `None` if there is no such volume claim, and `Some(None)` if it ties a Pod to no nodes.
-    pub(crate) fn volume_reach(&self, namespace: &str, name: &str) -> Option<Option<&NodeSelector>> {
-        let bound =
-            self.get(Kind::PersistentVolumeClaim, &Key::new(namespace, name)).and_then(only!(VolumeClaim))?;
-        let volume =
-            bound.as_ref().and_then(|volume| self.get(Kind::PersistentVolume, &Key::new("", volume)));
-        Some(volume.and_then(only!(Volume)).map(Arc::as_ref))
+    pub(crate) fn volume_claim(&self, namespace: &str, name: &str) -> Option<&VolumeClaim> {
+        self.get(Kind::PersistentVolumeClaim, &Key::new(namespace, name))
+            .and_then(only!(VolumeClaim))
+            .map(Arc::as_ref)
+    }
+
+    /// The nodes that reach a claim's volume, or any one that it could get. `None` ties a Pod to no nodes.
+    pub(crate) fn volume_reach(&self, namespace: &str, name: &str) -> Option<Vec<&NodeSelector>> {
+        let claim = self.volume_claim(namespace, name)?;
+        if let Some(volume) = &claim.volume {
+            let volume = self.get(Kind::PersistentVolume, &Key::new("", volume)).and_then(only!(Volume))?;
+            return Some(vec![volume.reach.as_ref()?]);
+        }
+        self.get(Kind::StorageClass, &Key::new("", &claim.class))?;
+        let volumes = self.within(Kind::PersistentVolume, "").filter_map(only!(Volume));
+        volumes.filter(|it| it.could_serve(namespace, claim)).map(|volume| volume.reach.as_ref()).collect()
     }
 
     /// What one of a Pod's claims asks for, or `None` while neither it nor its template exists.

@@ -8,6 +8,7 @@ mod quota;
 mod resources;
 mod selectors;
 mod shape;
+mod volumes;
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::resource::v1 as dra;
+use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{ApiResource, GroupVersionKind, ObjectMeta};
 use labels::{Labels, Selector};
 pub(crate) use objects::{
@@ -32,6 +34,7 @@ pub(crate) use selectors::{node_matches, tolerates};
 use serde::Deserialize;
 use serde_json::Value;
 pub(crate) use shape::{ClaimSource, Shape, SpreadRule, Term};
+pub(crate) use volumes::{Volume, VolumeClaim};
 
 /// Names an object of a known kind. The namespace of a cluster-wide one is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,6 +72,8 @@ pub enum Kind {
     ResourceSlice,
     PersistentVolumeClaim,
     PersistentVolume,
+    /// Only those with no provisioner.
+    StorageClass,
     PodDisruptionBudget,
     ResourceQuota,
     /// Only those of the daemon's DaemonSet.
@@ -97,6 +102,7 @@ impl Kind {
         let constraints = [
             Self::PersistentVolumeClaim,
             Self::PersistentVolume,
+            Self::StorageClass,
             Self::PodDisruptionBudget,
             Self::ResourceQuota,
         ];
@@ -126,6 +132,7 @@ impl Kind {
             Self::ResourceSlice => ApiResource::erase::<dra::ResourceSlice>(&()),
             Self::PersistentVolumeClaim => ApiResource::erase::<core::PersistentVolumeClaim>(&()),
             Self::PersistentVolume => ApiResource::erase::<core::PersistentVolume>(&()),
+            Self::StorageClass => ApiResource::erase::<StorageClass>(&()),
             Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
             Self::ResourceQuota => ApiResource::erase::<core::ResourceQuota>(&()),
             Self::ControllerRevision => ApiResource::erase::<ControllerRevision>(&()),
@@ -175,10 +182,9 @@ pub(crate) enum Body {
     Template(Arc<Template>),
     /// A node's name, and the GPUs that it offers through DRA.
     Gpus(String, i64),
-    /// The volume that a volume claim is bound to.
-    VolumeClaim(Option<String>),
-    /// The nodes that reach a volume.
-    Volume(Arc<core::NodeSelector>),
+    VolumeClaim(Arc<VolumeClaim>),
+    Volume(Arc<Volume>),
+    StaticClass,
     Budget(Arc<Budget>),
     Quota(Arc<Quota>),
     Owner(Arc<Owner>),
@@ -244,9 +250,10 @@ impl Object {
             }
             Kind::ResourceClaimTemplate => Some(Body::Template(Template::read(meta, &typed(value)?).into())),
             Kind::ResourceSlice => objects::gpus(typed(value)?).map(|(node, count)| Body::Gpus(node, count)),
-            Kind::PersistentVolumeClaim => Some(Body::VolumeClaim(typed(&value["spec"]["volumeName"])?)),
-            Kind::PersistentVolume => {
-                typed::<Option<_>>(&value["spec"]["nodeAffinity"]["required"])?.map(Body::Volume)
+            Kind::PersistentVolumeClaim => Some(Body::VolumeClaim(VolumeClaim::read(typed(value)?).into())),
+            Kind::PersistentVolume => Volume::read(typed(value)?).map(|volume| Body::Volume(volume.into())),
+            Kind::StorageClass => {
+                (value["provisioner"] == volumes::NO_PROVISIONER).then_some(Body::StaticClass)
             }
             Kind::PodDisruptionBudget => {
                 Budget::read(typed(value)?).map(|budget| Body::Budget(budget.into()))

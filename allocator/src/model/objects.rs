@@ -15,9 +15,10 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::resource::v1::ResourceSlice;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Kind, Meta, Resources, Selector, Shape};
+use super::{Kind, Meta, Resources, Selector, Shape, VolumeClaim};
 
 /// NVIDIA's DRA driver for GPUs, and its DeviceClass of whole GPUs.
 pub(crate) const GPU_DRIVER: &str = "gpu.nvidia.com";
@@ -157,13 +158,17 @@ impl Revision {
     }
 }
 
-/// A workload with a template whose Pods join a domain, or one that creates its Pods in stages.
+/// A workload with a template whose Pods join a domain, or one with claims that starts in stages or fails with a Pod.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Owner {
     pub id: WorkloadId,
     pub is_from_helm: bool,
     pub is_staged: bool,
+    /// Whether a rule of its `podFailurePolicy` may fail it for a Pod that kubelet has ended, tracked or not.
+    pub fails_with_pods: bool,
     pub roles: Vec<OwnerRole>,
+    /// A StatefulSet's templates for them.
+    pub volume_claims: Vec<VolumeClaim>,
     /// The domains that `inject` wrote into its templates, whether or not it has Pods now.
     pub injected: Vec<String>,
 }
@@ -216,14 +221,21 @@ impl Owner {
         let named = controller.holder().templates(object).into_iter().filter_map(|template| {
             Some(object.pointer(&template.metadata)?["labels"][label::DOMAIN].as_str()?.to_owned())
         });
+        let list = |pointer| object.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
+        let volume_claims =
+            list("/spec/volumeClaimTemplates").filter_map(|it| Deserialize::deserialize(it).ok());
         let owner = Self {
+            volume_claims: volume_claims.map(VolumeClaim::read).collect(),
+            fails_with_pods: list("/spec/podFailurePolicy/rules").any(|rule| rule["action"] == "FailJob"),
             injected: named.collect(),
             id: WorkloadId { kind: controller.kind.to_owned(), name: metadata.name.clone()? },
             is_from_helm: manager.is_some_and(|manager| manager == "Helm"),
             is_staged: (controller.is_staged)(object),
             roles: roles.collect(),
         };
-        (!owner.roles.is_empty() || !owner.injected.is_empty() || (owner.is_staged && has_claims))
+        (!owner.roles.is_empty()
+            || !owner.injected.is_empty()
+            || ((owner.is_staged || owner.fails_with_pods) && has_claims))
             .then_some(owner)
     }
 }

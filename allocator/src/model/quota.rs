@@ -11,7 +11,7 @@ use super::{Resources, Shape};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Billing {
     limits: Resources,
-    priority_class: String,
+    pub priority_class: String,
     has_deadline: bool,
 }
 
@@ -28,21 +28,22 @@ impl Billing {
 /// A Pod that has yet to be admitted.
 pub(crate) struct Applicant<'a> {
     pub shape: &'a Shape,
-    /// The claims that would be made for it, and their devices by class.
-    pub claims: i64,
-    pub devices: Vec<(&'static str, i64)>,
+    /// What the claims that would be made for it cost, by a quota's name for that.
+    pub claims: Vec<(String, i64)>,
 }
 
 impl Applicant<'_> {
     fn cost(&self, resource: &str) -> i64 {
-        let class = resource.strip_suffix(".deviceclass.resource.k8s.io/devices");
-        match (resource, resource.strip_prefix("limits.")) {
+        let own = match (resource, resource.strip_prefix("limits.")) {
             ("count/pods", _) => 1,
-            ("count/resourceclaims.resource.k8s.io", _) => self.claims,
-            _ if class.is_some() => self.devices.iter().find(|it| Some(it.0) == class).map_or(0, |it| it.1),
             (_, Some(limited)) => self.shape.billing.as_ref().map_or(0, |it| it.limits.get(limited)),
             _ => self.shape.request.get(resource.trim_start_matches("requests.")),
-        }
+        };
+        self.claims
+            .iter()
+            .filter(|(name, _)| name == resource)
+            .map(|(_, cost)| *cost)
+            .fold(own, i64::saturating_add)
     }
 
     fn is_within(&self, scope: &ScopedResourceSelectorRequirement) -> bool {

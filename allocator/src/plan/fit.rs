@@ -27,8 +27,10 @@ pub(super) struct Need<'a> {
     pub member: Option<Member<'a>>,
     /// A claim from the template takes the node's only device.
     pub is_direct: bool,
-    /// The nodes that reach its volumes and its allocated claims.
-    reach: Vec<&'a NodeSelector>,
+    /// Whether it stands in for a Pod that exists and is held back.
+    pub is_held_back: bool,
+    /// For each of its volumes and allocated claims, the selectors of which its node must meet one.
+    reach: Vec<Vec<&'a NodeSelector>>,
     /// The GPUs that it asks for through DRA. `None` is all of a node's.
     dra_gpus: Option<i64>,
     neighbours: Rc<OnceCell<(Neighbours<'a>, Tallies<'a>)>>,
@@ -36,17 +38,22 @@ pub(super) struct Need<'a> {
 
 impl<'a> Need<'a> {
     pub fn new(cluster: &'a Cluster, shape: Arc<Shape>, member: Option<Member<'a>>, is_direct: bool) -> Self {
-        let volumes = shape.volumes.iter().filter_map(|name| cluster.volume_reach(&shape.namespace, name)?);
+        let volumes = shape.volumes.iter().filter_map(|name| cluster.volume_reach(&shape.namespace, name));
         let allocated = |source: &ClaimSource| {
             let claim = cluster.claim(&shape.namespace, source.claim()?);
             claim.filter(|claim| claim.is_allocated && member.is_some())
         };
         let sources = shape.claims.iter().map(|(_, source)| source);
-        let reach =
-            volumes.chain(sources.clone().filter_map(|source| allocated(source)?.reach.as_ref())).collect();
+        let reach = volumes
+            .chain(sources.clone().filter_map(|source| Some(vec![allocated(source)?.reach.as_ref()?])))
+            .collect();
         let dra_gpus =
             dra_gpus(cluster, &shape.namespace, sources.filter(|source| allocated(source).is_none()));
-        Self { shape, member, is_direct, reach, dra_gpus, neighbours: Rc::default() }
+        Self { shape, member, is_direct, is_held_back: false, reach, dra_gpus, neighbours: Rc::default() }
+    }
+
+    pub fn held_back(self) -> Self {
+        Self { is_held_back: true, ..self }
     }
 
     /// How many GPUs it takes on a host, in either way.
@@ -333,7 +340,7 @@ fn check_node<'r>(need: &Need, node: &'r Node, outlook: Outlook) -> Result<(), M
     if !shape.selects_node(node) {
         return Err(Misfit::Is("outside its node selector or affinity"));
     }
-    if !need.reach.iter().copied().all(matches) {
+    if !need.reach.iter().all(|choices| choices.iter().copied().any(matches)) {
         return Err(Misfit::Is("out of reach of its volumes or claims"));
     }
     let is_passing = |key: &str| matches!(outlook, Outlook::Ideal) && key.starts_with("node.kubernetes.io/");

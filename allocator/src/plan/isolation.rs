@@ -14,8 +14,19 @@ use super::round::Round;
 use crate::cluster::{Cluster, Host};
 use crate::model::{Domain, Ledger};
 
+/// In the shared IMEX domain, any Pod on such a node could use the channels of the whole clique.
+fn is_exposed(host: &Host) -> bool {
+    host.fabric.as_ref().is_some_and(|status| status.channel_leak.is_some())
+}
+
 fn join_shared(cluster: &Cluster, shared: &mut LedgerDomain, host: &Host) {
-    let can_join = host.fabric.as_ref().is_some_and(|it| it.has_daemon()) && host.nvidia_domain().is_none();
+    let can_join = host.fabric.as_ref().is_some_and(|it| it.has_daemon())
+        && host.nvidia_domain().is_none()
+        && (!is_exposed(host)
+            || host
+                .residents
+                .iter()
+                .any(|pod| pod.started.is_some() && cluster.domain_key_of(pod).is_some()));
     if can_join && shared.member(&host.name).is_none() {
         shared.members.extend(new_member(cluster, shared, host).ok());
     }
@@ -54,7 +65,7 @@ impl<'a> Round<'a> {
             let is_in_use = domains.iter().any(|domain| domain.member(&host.name).is_some())
                 || !status.channels.is_empty()
                 || !status.unlisted.is_empty();
-            if host.awaits_maintenance() && !is_in_use {
+            if (host.awaits_maintenance() || is_exposed(host)) && !is_in_use {
                 shared.members.retain(|member| member.node != host.name);
             } else {
                 // A node for which no slot is left shows as sick.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use cliquet_api::names::PLUGIN_SET;
 use cliquet_api::resources::{
     CliqueSpec, CliqueStatus, LedgerDomain, LedgerMember, MemberIdentity, PlainCondition,
 };
@@ -12,7 +13,7 @@ use super::notices::{Obstacle, listed};
 use super::round::Round;
 use super::writes;
 use crate::cluster::{Cluster, Host};
-use crate::model::{Domain, Kind, Ledger};
+use crate::model::{Domain, Kind, Ledger, Pod};
 
 impl<'a> Round<'a> {
     pub fn draft(&mut self, ledger: &'a Ledger) -> &mut CliqueSpec {
@@ -226,7 +227,10 @@ impl<'a> Round<'a> {
 
 /// Whether a host's daemon is gone from this address. Peers let it in, and the network may give it to any Pod.
 fn has_lost(host: &Host, address: &str) -> bool {
-    let is_reported = host.is_up() && host.fabric.as_ref().is_some_and(|status| status.address == address);
+    let is_plugin =
+        |pod: &Pod| pod.belongs_to_node() && pod.controller.iter().any(|it| it.name == PLUGIN_SET);
+    let is_silent = !host.is_up() || host.residents.iter().any(|pod| is_plugin(pod) && pod.is_down);
+    let is_reported = !is_silent && host.fabric.as_ref().is_some_and(|status| status.address == address);
     !is_reported && !host.residents.iter().any(|pod| pod.address.as_deref() == Some(address))
 }
 

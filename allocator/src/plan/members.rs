@@ -99,7 +99,7 @@ impl<'a> Round<'a> {
                 Some(_) => {}
             }
         }
-        match pod.shape.volumes.iter().find(|name| self.cluster.volume_reach(namespace, name).is_none()) {
+        match pod.shape.volumes.iter().find(|name| self.cluster.volume_claim(namespace, name).is_none()) {
             Some(name) => refuse("MissingVolume", format!("its PersistentVolumeClaim {name} does not exist")),
             None => Ok(()),
         }

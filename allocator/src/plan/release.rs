@@ -137,7 +137,8 @@ impl<'a> Round<'a> {
             // A replacement would only come back to the same node, or in the same way.
             _ if anchor.chooser == Chooser::Creator
                 || pod.belongs_to_node()
-                || ["MixedPlacement", "NoChannel", "AllChannels", MIGRATING].contains(&obstacle.reason) =>
+                || ["MixedPlacement", "NoChannel", "AllChannels", "NoCdi", MIGRATING]
+                    .contains(&obstacle.reason) =>
             {
                 self.hold_up(group, pod, obstacle);
             }

@@ -6,6 +6,7 @@ use super::group::Group;
 use super::notices::Obstacle;
 use super::round::Round;
 use super::{Topic, writes};
+use crate::cluster::Cluster;
 use crate::model::{Kind, Pod, Tracking};
 
 /// A node that another domain is leaving is usually free sooner than this.
@@ -24,7 +25,7 @@ impl<'a> Round<'a> {
         if !group.memory.timers.has_held(&stuck, WORTH_TELLING) {
             return false;
         }
-        if let Some(doubt) = doubt_of_replacement(pod) {
+        if let Some(doubt) = doubt_of_replacement(self.cluster, pod) {
             let message = format!("{}. {doubt}", obstacle.message.trim_end_matches('.'));
             self.hold_up(group, pod, &Obstacle::new(obstacle.reason, message));
             return false;
@@ -47,10 +48,15 @@ impl<'a> Round<'a> {
     }
 }
 
-fn doubt_of_replacement(pod: &Pod) -> Option<String> {
+fn doubt_of_replacement(cluster: &Cluster, pod: &Pod) -> Option<String> {
     let Some(owner) = &pod.controller else {
         return Some("No controller would replace this Pod, so recreate it by hand".to_owned());
     };
+    // Kubelet gives a Pod that is bound the phase Failed, even if it never started.
+    let known = cluster.owner(&pod.meta.key.namespace, &owner.kind, &owner.name);
+    if pod.bound_to.is_some() && known.is_some_and(|it| it.fails_with_pods) {
+        return Some(format!("Evicting it could fail the Job {} by its podFailurePolicy", owner.name));
+    }
     (!owner.replaces_pods())
         .then(|| format!("Delete this Pod if the {} {} would replace it", owner.kind, owner.name))
 }

@@ -147,8 +147,13 @@ pub(super) fn size<'a>(cluster: &'a Cluster, members: &[Member<'a>]) -> Size {
     }
     size.expected = shares.values().map(|share| share.expected as usize).sum();
     let released = |share: &Share| share.seen.iter().filter(|it| !it.enrolment.has_other_gates).count();
-    let staged = shares.values().filter(|share| share.is_staged);
-    size.promised = staged.map(|share| (share.expected as usize).saturating_sub(released(share))).sum();
+    // An owner with no Pod at all may be unable to make any.
+    let has_begun = |source: &Source| match source {
+        Source::Role(owner, ..) => members.iter().any(|it| it.enrolment.member.workload == **owner),
+        _ => true,
+    };
+    let staged = shares.iter().filter(|(source, share)| share.is_staged && has_begun(source));
+    size.promised = staged.map(|(_, share)| (share.expected as usize).saturating_sub(released(share))).sum();
     if let Some(declared) = members.iter().filter_map(|member| member.enrolment.intent.size).max() {
         let largest = members.iter().max_by_key(|member| member.pod.shape.request.bulk()).unwrap_or(first);
         // With segments, a size above theirs can only be that of the whole workload.

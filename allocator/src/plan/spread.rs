@@ -52,7 +52,17 @@ impl<'a> Tallies<'a> {
                 });
                 tally[value].iter().filter(|pod| stays(pod)).count() + coming.count()
             };
-            let least = (count(own) + usize::from(rule.term.selects(shape))).saturating_sub(rule.max_skew);
+            let itself = usize::from(rule.term.selects(shape));
+            // Once the Pod is pinned the scheduler sees too few domains, and so allows only the skew on its node.
+            if rule.honours_affinity && rule.min_domains > 1 {
+                let running = tally[own].iter().filter(|pod| stays(pod) && pod.node() == Some(&host.name));
+                let coming =
+                    planned.clone().filter(|(at, other)| at.id == host.id && rule.term.selects(other));
+                if running.count() + coming.count() + itself > rule.max_skew {
+                    return false;
+                }
+            }
+            let least = (count(own) + itself).saturating_sub(rule.max_skew);
             least == 0 || (tally.len() >= rule.min_domains && tally.keys().all(|value| count(value) >= least))
         })
     }

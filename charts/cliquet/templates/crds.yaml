@@ -8,10 +8,10 @@ Argo CD renders with no cluster to look anything up in, and runs the hook for al
 {{- $live := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}
 {{- $release := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live }}
 {{- $isShared := hasPrefix "files/" . }}
+{{- $isReleased := and (eq $release $.Release.Name) (eq (dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $live) $.Release.Namespace) }}
 {{- /* NVIDIA's chart or the GPU Operator may own that one, and only ours has this column. */}}
 {{- $isAnothers := and $isShared $live (or (toJson $live.spec | contains `"name":"Placed"` | not)
-  (and $release (ne (dig "metadata" "labels" "app.kubernetes.io/name" "" $live) "cliquet"))) }}
-{{- $isReleased := and (eq $release $.Release.Name) (eq (dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $live) $.Release.Namespace) }}
+  (and $release (not $isReleased) (ne (dig "metadata" "labels" "app.kubernetes.io/name" "" $live) "cliquet"))) }}
 {{- if $isAnothers }}
 {{- else if and $isShared (include "cliquet.seesCluster" $) (or (not $live) $isReleased) }}
 {{- /* From the folder crds, Helm 4 would fail on NVIDIA's. */}}

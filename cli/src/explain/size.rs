@@ -1,15 +1,18 @@
 //! Whether workloads have made all their Pods. Some make each only once the last is ready. No I/O.
 
+use std::collections::BTreeSet;
+
 use cliquet_api::containers::channel_containers;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::{Intent, MAX_GROUP_SIZE};
-use cliquet_api::workloads::{Controller, Member, Role, WorkloadId};
+use cliquet_api::workloads::{Controller, Member, Role, WorkloadId, controller_of, member};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::Value;
 
 use super::facts::Facts;
 use super::subject::{DOMAIN, Subject};
+use crate::cluster::has_ended;
 
 /// A workload that some of the subject's Pods belong to.
 pub struct Owner {
@@ -52,10 +55,56 @@ pub fn expected(subject: &Subject, facts: &Facts) -> usize {
         .iter()
         .flat_map(|it| it.controller.roles(&it.object).into_iter().map(move |role| (it, role)));
     let made = roles.map(|(owner, role)| owner.count(&role, only, facts)).fold(0, usize::saturating_add);
-    let intents = facts.pods.iter().filter_map(|pod| Intent::parse(Some(pod.annotations())).ok()?);
-    let declared = intents.filter(|it| only.is_some() && it.segment_size.is_none()).filter_map(|it| it.size);
-    let wanted = declared.max().map_or(made, |size| size as usize);
-    // Which of a Job's ordinals are still to come is not known, only how many.
+    let intents = || facts.pods.iter().filter_map(|pod| Intent::parse(Some(pod.annotations())).ok()?);
+    let is_segment = only.is_some() && intents().any(|it| it.segment_size.is_some());
+    let declared = intents().filter_map(|it| it.size).max().filter(|_| only.is_some() && !is_segment);
+    // Owners count only what is left to do, except for a stated size, for one segment, and within a JobSet's Jobs.
+    let unfinished: BTreeSet<_> =
+        facts.pods.iter().filter(|pod| !has_ended(pod)).filter_map(controller_of).collect();
+    let is_counted = |pod: &&Pod| {
+        let is_nested = member(pod).workload.kind == "JobSet";
+        declared.is_some()
+            || is_segment
+            || (is_nested && controller_of(pod).is_some_and(|it| unfinished.contains(&it)))
+    };
     let has_succeeded = |pod: &&Pod| pod.status.iter().any(|it| it.phase.as_deref() == Some("Succeeded"));
-    wanted.saturating_sub(facts.pods.iter().filter(has_succeeded).filter(|_| only.is_some()).count())
+    let done = facts.pods.iter().filter(has_succeeded).filter(is_counted).count();
+    declared.map_or(made, |size| size as usize).saturating_sub(done)
+}
+
+#[cfg(test)]
+mod tests {
+    use cliquet_api::names::{POD_CLAIM, label};
+    use cliquet_api::workloads::CONTROLLERS;
+    use cliquet_simulation::build::{Json, indexed, job, object};
+    use cliquet_simulation::controllers::pods_of;
+    use serde_json::json;
+
+    use super::*;
+
+    /// For a workload whose first Pod has succeeded.
+    fn expected_of(subject: &str, object: Value) -> usize {
+        let admitted = json!({"metadata": {"labels": {label::DOMAIN: "nvlink-0"}}, "spec": {"resourceClaims": [{"name": POD_CLAIM}]}});
+        let mut pods: Vec<_> = pods_of(&object).into_iter().map(|pod| pod.with(admitted.clone())).collect();
+        pods[0]["status"] = json!({"phase": "Succeeded"});
+        let controller = CONTROLLERS.iter().find(|it| object["kind"] == it.kind).unwrap();
+        let id = WorkloadId { kind: controller.kind.to_owned(), name: object.name().to_owned() };
+        let (pods, owners) =
+            (serde_json::from_value(json!(pods)).unwrap(), vec![Owner { id, controller, object }]);
+        expected(&subject.parse().unwrap(), &Facts { pods, owners, ..Facts::default() })
+    }
+
+    #[test]
+    fn a_pod_that_has_succeeded_is_taken_off_once() {
+        let plain = job("j", 4, &indexed(0, 4));
+        let jobs = json!([{"name": "w", "replicas": 1, "template": {"spec": plain["spec"]}}]);
+        let set =
+            object("jobset.x-k8s.io/v1alpha2", "JobSet", "s").with(json!({"spec": {"replicatedJobs": jobs}}));
+        let plain = plain.with(json!({"status": {"succeeded": 1}}));
+        for (subject, object) in
+            [("job/j", &plain), ("cd/nvlink-0", &plain), ("jobset/s", &set), ("cd/nvlink-0", &set)]
+        {
+            assert_eq!(expected_of(subject, object.clone()), 3, "{subject}");
+        }
+    }
 }

@@ -104,7 +104,10 @@ impl<'a> Round<'a> {
             let decided: HashSet<_> = decided.map(|pod| &pod.meta.uid).collect();
             let held_back =
                 group.counted.iter().filter(|it| it.pod.is_gated() && !decided.contains(&it.pod.meta.uid));
-            needs.extend(held_back.map(|it| need(Arc::new(it.pod.shape.sibling(None)), None, is_direct(it))));
+            needs.extend(
+                held_back
+                    .map(|it| need(Arc::new(it.pod.shape.sibling(None)), None, is_direct(it)).held_back()),
+            );
             for alike in size.missing.chunk_by(Arc::ptr_eq) {
                 let one = need(alike[0].clone(), None, group.counted.iter().all(is_direct));
                 needs.extend(std::iter::repeat_n(one, alike.len()));

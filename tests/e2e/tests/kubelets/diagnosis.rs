@@ -69,7 +69,8 @@ fn a_tenant_is_told_each_mistake_of_their_own_and_what_they_may_not_read() {
         &spec(2, json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]})),
     ));
     lab.create(&pod("queued", &spec(3, json!({"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}))));
-    lab.create(&pod("labelled", &plain(0).with(json!({"metadata": {"labels": {annotation::INDEX: "0"}}}))));
+    lab.create(&pod("labelled", &plain(0)));
+    lab.patch("Pod", "labelled", json!({"metadata": {"labels": {annotation::INDEX: "0"}}}));
     lab.create(&pod("idle", &indexed(4, 0)));
     for (subject, step, reason, text) in [
         ("sts/waits", "queue", "NoRoom", "needs 2 nodes with 4 GPUs"),

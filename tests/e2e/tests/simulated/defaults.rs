@@ -73,7 +73,14 @@ fn a_job_that_allows_no_failure_survives_a_wrong_pin() {
     );
     let local = json!({"capacity": size, "local": {"path": "/data"}, "nodeAffinity": {"required": {"nodeSelectorTerms": on_hosts(&[far])}}});
     lab.create(
-        &object("v1", "PersistentVolume", &lab.namespace).with(json!({"spec": shared.clone().with(local)})),
+        &object("v1", "PersistentVolume", &lab.namespace)
+            .with(json!({"spec": shared.clone().with(local.clone())})),
+    );
+    // The planner takes this one for a match, and the scheduler does not.
+    let decoy = local.with(json!({"accessModes": ["ReadOnlyMany"], "nodeAffinity": {"required": {"nodeSelectorTerms": on_hosts(&["rack1-node1"])}}}));
+    lab.create(
+        &object("v1", "PersistentVolume", &format!("{}-decoy", lab.namespace))
+            .with(json!({"spec": shared.clone().with(decoy)})),
     );
     let wanted = shared.with(json!({"resources": {"requests": size}}));
     lab.create(&object("v1", "PersistentVolumeClaim", "data").with(json!({"spec": wanted})));
@@ -181,6 +188,7 @@ fn a_misplaced_index_is_refused_when_it_is_added_and_audit_finds_those_that_exis
         );
         assert_eq!(lab.shell(&format!("kubectl -n $NS rollout status deployment {name} --timeout 1m")).0, 0);
     }
+    lab.patch("Deployment", "e", json!({"spec": {"template": {"metadata": {"annotations": {near: "1"}}}}}));
     let (code, said) = lab.shell(&format!("kubectl -n $NS annotate deployment e {}=0", annotation::INDEX));
     assert!(code == 1 && said.contains("it belongs in"), "{said}");
 }

@@ -61,6 +61,7 @@ pub fn key(kind: Kind, name: &str) -> Key {
             | Kind::Clique
             | Kind::ResourceSlice
             | Kind::PersistentVolume
+            | Kind::StorageClass
             | Kind::DeviceClass
     );
     Key::new(if is_global { "" } else { NAMESPACE }, name)

@@ -94,6 +94,84 @@ fn a_group_that_starts_in_stages_preempts_once_its_quota_would_admit_the_rest() 
 }
 
 #[test]
+fn an_owner_promises_nothing_until_it_has_made_a_pod_nor_for_pods_of_another_priority() {
+    let mut world = full_rack();
+    let high = json!({"spec": {"priority": 5, "priorityClassName": "high"}});
+    world.create(ordered(stateful_set("idle", 2, &indexed(1, 4).with(high.clone()))));
+    world.create(pod("bare", &indexed(1, 4).with(high.clone())));
+    let group =
+        json!({"size": 3, "leaderTemplate": indexed(2, 4).with(high), "workerTemplate": indexed(2, 4)});
+    let spec = json!({"replicas": 1, "startupPolicy": "LeaderReady", "leaderWorkerTemplate": group});
+    begin(
+        &mut world,
+        object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "set").with(json!({"spec": spec})),
+    );
+    assert_eq!(evicted(&world), [""; 0]);
+    assert!(world.leader.why("set-0").contains("PriorityClass"), "{}", world.leader.why("set-0"));
+}
+
+#[test]
+fn quota_is_asked_for_the_volumes_to_come_and_not_again_for_pods_that_exist() {
+    let quota = |resource: &str, hard: &str, used: &str| {
+        object("v1", "ResourceQuota", "team")
+            .with(json!({"status": {"hard": {resource: hard}, "used": {resource: used}}}))
+    };
+    let claim = json!({"metadata": {"name": "data"}, "spec": {"storageClassName": "fast", "resources": {"requests": {"storage": "1Ti"}}}});
+    let set = ordered(ranked("urgent", 3, 5)).with(json!({"spec": {"volumeClaimTemplates": [claim]}}));
+    for (hard, victims) in [("2Ti", 0), ("3Ti", 3)] {
+        let mut world = full_rack();
+        world.create(quota("fast.storageclass.storage.k8s.io/requests.storage", hard, "1Ti"));
+        world.create(object("v1", "PersistentVolumeClaim", "data-urgent-0"));
+        begin(&mut world, set.clone());
+        assert_eq!(evicted(&world).len(), victims, "{}", world.leader.why("urgent-0"));
+    }
+    let mut world = full_rack();
+    world.create(quota("pods", "3", "3"));
+    let gated = json!({"spec": {"schedulingGates": [{"name": "grove.io/podgang"}]}});
+    pods_of(&set).into_iter().skip(1).for_each(|pod| world.create(pod.with(gated.clone())));
+    begin(&mut world, set);
+    assert_eq!(evicted(&world).len(), 3);
+}
+
+#[test]
+fn a_group_goes_whole_to_the_rack_of_the_only_volume_that_one_of_its_pods_could_get() {
+    let (mut world, workload) = (World::new(&[2, 2, 3]), group("g", 2));
+    world.create(
+        object("storage.k8s.io/v1", "StorageClass", "local")
+            .with(json!({"provisioner": "kubernetes.io/no-provisioner"})),
+    );
+    for (node, size) in [("rack2-node1", "1Gi"), ("rack3-node2", "2Gi")] {
+        let reach = json!({"required": {"nodeSelectorTerms": [{"matchFields": [cliquet_api::claims::node_pin(node)]}]}});
+        let spec = json!({"storageClassName": "local", "capacity": {"storage": size}, "nodeAffinity": reach});
+        world.create(object("v1", "PersistentVolume", node).with(json!({"spec": spec})));
+    }
+    let spec = json!({"storageClassName": "local", "resources": {"requests": {"storage": "2Gi"}}});
+    world.create(object("v1", "PersistentVolumeClaim", "data").with(json!({"spec": spec})));
+    let volume =
+        json!({"spec": {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]}});
+    world.create(pods_of(&workload).remove(1).with(volume));
+    begin(&mut world, workload);
+    assert_eq!((racks(&world, "g"), &*world.running("g")["g-1"]), (vec![3], "rack3-node2"));
+}
+
+#[test]
+fn a_bound_pod_is_not_evicted_if_its_job_could_fail_for_that() {
+    for (action, evictions) in [("FailJob", 0), ("Ignore", 1)] {
+        let (mut world, template) =
+            (World::new(&[1, 1]), indexed(0, 4).annotated(annotation::PLACEMENT, "scheduler"));
+        let workload = job("j", 2, &template)
+            .with(json!({"spec": {"podFailurePolicy": {"rules": [{"action": action}]}}}));
+        let pods = pods_of(&workload);
+        world.create(workload);
+        for (pod, node) in pods.into_iter().zip(["rack1-node1", "rack2-node1"]) {
+            crate::peers::bind(&mut world, pod, "nvlink-0", node);
+        }
+        world.wait(2 * MINUTE);
+        assert_eq!(evicted(&world).len(), evictions, "{}", world.leader.why("j-1"));
+    }
+}
+
+#[test]
 fn a_group_that_the_scheduler_has_refused_preempts_no_further_rack() {
     let mut world = World::new(&[1, 1]);
     ["first", "second"].into_iter().for_each(|name| start(&mut world, ranked(name, 1, 0)));

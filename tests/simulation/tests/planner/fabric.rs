@@ -1,7 +1,8 @@
 //! A Pod that asks for NVLink starts in its group's clique, with its channel, on a node that keeps it from others.
 
-use cliquet_allocator::plan::Topic;
+use cliquet_allocator::plan::{Settings, Topic};
 use cliquet_api::names::label;
+use cliquet_api::resources::Isolation;
 
 use crate::peers::bind;
 use crate::*;
@@ -155,5 +156,16 @@ fn a_node_whose_runtime_would_drop_the_channel_takes_no_domain() {
         start(&mut world, group("g", 1));
         assert_eq!(world.running("g").len(), usize::from(starts), "{runtime} {setting}");
         assert_eq!(world.leader.why("g-0").contains("CDI"), !starts);
+    }
+}
+
+#[test]
+fn a_node_that_hands_out_channels_leaves_the_shared_imex_domain_until_it_stops() {
+    let settings = Settings { isolation: Isolation::Channel, ..Settings::default() };
+    let (mut world, node) = (World::with_settings(&[2], settings), "rack1-node1");
+    for (leak, is_member) in [(json!("set it"), false), (Value::Null, true)] {
+        world.patch(Kind::FabricNode, node, json!({"status": {"channelLeak": leak}}));
+        world.wait(SECOND);
+        assert_eq!(world.ledger(&clique_id(1)).imex_of(node).is_some(), is_member);
     }
 }

@@ -55,6 +55,8 @@ fn the_skew_is_counted_as_the_scheduler_counts_it() {
         (json!({"maxSkew": 2}), json!({}), vec![2, 2]),
         (json!({"nodeTaintsPolicy": "Honor"}), json!({}), vec![2, 2]),
         (json!({}), first_rack.clone(), vec![2, 2]),
+        (json!({"minDomains": 2}), first_rack.clone(), vec![]),
+        (json!({"minDomains": 2, "maxSkew": 2}), first_rack.clone(), vec![2, 2]),
         (json!({"minDomains": 3}), first_rack.clone(), vec![]),
         (json!({"nodeAffinityPolicy": "Ignore"}), first_rack.clone(), vec![]),
         (json!({"topologyKey": ZONE}), json!({}), vec![]),
