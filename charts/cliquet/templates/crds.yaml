@@ -12,12 +12,14 @@ Argo CD renders with no cluster to look anything up in, and runs the hook for al
 {{- /* NVIDIA's chart or the GPU Operator may own that one, and only ours has this column. */}}
 {{- $isAnothers := and $isShared $live (or (toJson $live.spec | contains `"name":"Placed"` | not)
   (and $release (not $isReleased) (ne (dig "metadata" "labels" "app.kubernetes.io/name" "" $live) "cliquet"))) }}
-{{- if $isAnothers }}
-{{- else if and $isShared (include "cliquet.seesCluster" $) (or (not $live) $isReleased) }}
-{{- /* From the folder crds, Helm 4 would fail on NVIDIA's. */}}
+{{- /* It is rendered here, because from the folder crds Helm 4 would fail on NVIDIA's. */}}
+{{- $isRendered := and $isShared (not $isAnothers) (include "cliquet.seesCluster" $) (or (not $live) $isReleased) }}
+{{- if $isRendered }}
 ---
 {{ toYaml $crd }}
-{{- else if or (not $live) (ne (toJson $crd.spec.versions) (toJson $live.spec.versions)) }}
+{{- end }}
+{{- $differs := and $live (ne (toJson $crd.spec.versions) (toJson $live.spec.versions)) }}
+{{- if and (not $isAnothers) (or $differs (not (or $live $isRendered))) }}
 {{- $outdated = toJson $crd | replace "$" "$$" | print "--apply-crd=" | append $outdated }}
 {{- end }}
 {{- end }}
