@@ -8,18 +8,16 @@ Argo CD renders with no cluster to look anything up in, and runs the hook for al
 {{- $live := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}
 {{- $release := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live }}
 {{- $isShared := hasPrefix "files/" . }}
-{{- $isReleased := and (eq $release $.Release.Name) (eq (dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $live) $.Release.Namespace) }}
 {{- /* NVIDIA's chart or the GPU Operator may own that one, and only ours has this column. */}}
 {{- $isAnothers := and $isShared $live (or (toJson $live.spec | contains `"name":"Placed"` | not)
-  (and $release (not $isReleased) (ne (dig "metadata" "labels" "app.kubernetes.io/name" "" $live) "cliquet"))) }}
-{{- /* It is rendered here, because from the folder crds Helm 4 would fail on NVIDIA's. */}}
-{{- $isRendered := and $isShared (not $isAnothers) (include "cliquet.seesCluster" $) (or (not $live) $isReleased) }}
-{{- if $isRendered }}
+  (and $release (ne (dig "metadata" "labels" "app.kubernetes.io/name" "" $live) "cliquet"))) }}
+{{- if $isAnothers }}
+{{- else if and $isShared (not $live) (include "cliquet.seesCluster" $) }}
+{{- /* From the folder crds Helm 4 would fail on NVIDIA's. As part of the release, Helm could delete it once NVIDIA's has replaced it. */}}
+{{- $_ := set $crd.metadata.annotations "helm.sh/hook" "pre-install,pre-upgrade" }}
 ---
 {{ toYaml $crd }}
-{{- end }}
-{{- $differs := and $live (ne (toJson $crd.spec.versions) (toJson $live.spec.versions)) }}
-{{- if and (not $isAnothers) (or $differs (not (or $live $isRendered))) }}
+{{- else if or (not $live) (ne (toJson $crd.spec.versions) (toJson $live.spec.versions)) }}
 {{- $outdated = toJson $crd | replace "$" "$$" | print "--apply-crd=" | append $outdated }}
 {{- end }}
 {{- end }}

@@ -80,7 +80,9 @@ fn a_plain_upgrade_brings_the_crds_and_a_rollback_takes_nothing_away() {
     lab.helm(&format!("upgrade cliquet {chart} --reuse-values")).unwrap();
     assert_eq!(plurals.map(is_new), [true; 3]);
     lab.helm(ROLLBACK).unwrap();
-    assert!(is_new(plurals[0]) && lab.get("ComputeDomain", "mine").is_some());
+    assert!(plurals.into_iter().all(is_new) && lab.get("ComputeDomain", "mine").is_some());
+    // Helm deletes only what is part of the release.
+    assert!(!lab.helm("get manifest cliquet").unwrap().contains("CustomResourceDefinition"));
     lab.helm(UPGRADE).unwrap();
     assert_eq!(plurals.map(is_new), [false; 3]);
 }
