@@ -59,6 +59,8 @@ test_package() (
   step "Installing the CLI from git"
   git clone --quiet "file://$REPO" clone
   git -C clone switch --quiet --create installed
+  # Cargo takes a git checkout's files for unchanged, and would link our crates as built from an earlier commit.
+  rm -rf "$CARGO_TARGET_DIR"/debug/.fingerprint/{cliquet-*,kubectl-cliquet-*}
   cargo install --quiet --locked --debug --git "file://$folder/clone" --branch installed --root from-git kubectl-cliquet
 
   remove_lab_on_exit
