@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use cliquet_api::claims::node_pin;
 use cliquet_api::names::{DAEMON_SET, annotation};
 use serde_json::{Value, json};
 
@@ -137,6 +138,15 @@ pub fn node(name: &str) -> Value {
     let status = json!({"capacity": resources, "allocatable": resources, "conditions": [{"type": "Ready", "status": "True"}]});
     object("v1", "Node", name)
         .with(json!({"metadata": {"labels": {"kubernetes.io/hostname": name}}, "spec": {}, "status": status}))
+}
+
+/// A volume on a node, and the claim that is bound to it. Both have the node's name.
+pub fn local_volume(node: &str) -> [Value; 2] {
+    let reach = json!({"required": {"nodeSelectorTerms": [{"matchFields": [node_pin(node)]}]}});
+    [
+        object("v1", "PersistentVolume", node).with(json!({"spec": {"nodeAffinity": reach}})),
+        object("v1", "PersistentVolumeClaim", node).with(json!({"spec": {"volumeName": node}})),
+    ]
 }
 
 /// The status of a Pod that started at this time.

@@ -1,5 +1,6 @@
 //! A cluster in memory for the product's decision code, and the objects that all tests build.
 
+pub mod brute_force;
 pub mod build;
 pub mod controllers;
 pub mod docs;

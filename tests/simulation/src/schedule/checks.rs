@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use cliquet_allocator::model::Kind;
+use cliquet_allocator::plan::{Action, Write};
 use cliquet_api::names::label;
 use cliquet_api::resources::{CliqueSpec, Isolation, SHARED_DOMAIN};
 use serde_json::Value;
@@ -106,13 +107,23 @@ impl Schedule {
         assert!(spec["resourceClaims"].is_null() && spec["schedulingGates"].is_null(), "invariant 1: {spec}");
     }
 
+    /// A leader may act late for a group that has gone, so any group that there has been counts.
+    pub(super) fn check_eviction(&self, write: &Write) {
+        let (Action::Evict(uid), name) = (&write.action, &write.key.name) else { return };
+        let pod = self.world.get(Kind::Pod, name).filter(|pod| pod["metadata"]["uid"] == *uid);
+        if let Some(pod) = pod.filter(|_| !name.starts_with("daemon-")) {
+            let priority = pod["spec"]["priority"].count();
+            assert!(priority < self.top_priority, "{name} was preempted by no group of higher priority");
+        }
+    }
+
     pub(super) fn check_converged(&self) {
         let all_running: BTreeSet<_> =
             self.nodes.iter().flat_map(running).map(|sandbox| &sandbox.pod).collect();
         for pod in self.user_pods().iter().filter(|pod| !all_running.contains(pod) && *pod != "plain") {
             let why = self.leaders[0].0.why(pod);
             let is_lasting =
-                ["NoRoom", "NoChannel", "NodeTaken"].iter().any(|reason| why.starts_with(reason));
+                ["NoRoom", "TooLarge", "NoChannel", "NodeTaken"].iter().any(|reason| why.starts_with(reason));
             assert!(is_lasting, "invariants 9 and 10: {pod} does not run, and was told {why:?}");
         }
         for (node, sandbox) in self.nodes.iter().flat_map(|node| running(node).map(move |it| (node, it))) {

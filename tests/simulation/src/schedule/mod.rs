@@ -7,6 +7,7 @@ mod faults;
 mod kubelet;
 pub mod machine;
 mod node;
+mod room;
 mod users;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,7 +24,7 @@ use self::node::Node;
 use crate::build::{self, Json, daemon_revision, node_name};
 use crate::world::{Leader, World};
 
-const RACKS: [usize; 2] = [2, 3];
+const RACKS: [usize; 3] = [2, 3, 2];
 const STEPS: usize = 250;
 /// Longer than the bind deadline and the grace for a replacement together.
 const CALM: Duration = Duration::from_secs(110);
@@ -66,6 +67,8 @@ pub struct Schedule {
     hung: BTreeMap<Part, usize>,
     /// Writes that were given up on, each with the part that holds it up.
     delayed: Vec<(Part, Write)>,
+    /// The highest priority that a group has had.
+    top_priority: usize,
     serial: usize,
     revision: usize,
     epoch: (Instant, Timestamp),
@@ -83,7 +86,8 @@ impl Schedule {
         let nodes: Vec<_> = names.map(|name| Node::new(&name)).collect();
         nodes.iter().for_each(|node| world.create(build::node(&node.name)));
         world.create(daemon_revision(1));
-        let (rng, epoch) = (Rng::with_seed(seed), (Instant::now(), world.now));
+        let (mut rng, epoch) = (Rng::with_seed(seed), (Instant::now(), world.now));
+        users::furnish(&mut world, &mut rng);
         let (leaders, (ledgers, wanted, hung, delayed)) =
             ([(); 2].map(|()| (Leader::elected(&world), Vec::new())), Default::default());
         Self {
@@ -95,6 +99,7 @@ impl Schedule {
             wanted,
             hung,
             delayed,
+            top_priority: 0,
             serial: 0,
             revision: 1,
             epoch,
@@ -131,6 +136,7 @@ impl Schedule {
         self.stop_faults();
         self.wait(CALM);
         self.check_converged();
+        self.check_groups_that_fit_are_placed();
         self.check_silent();
         self.end_workloads();
         self.wait(Duration::from_secs(29));
@@ -188,6 +194,7 @@ impl Schedule {
 
     /// Without a leader, the reply is lost.
     fn send(&mut self, write: &Write, leader: Option<usize>) {
+        self.check_eviction(write);
         let has_changed = match leader {
             Some(which) => self.leaders[which].0.send(&mut self.world, write),
             None => self.world.execute(write),
@@ -216,7 +223,7 @@ impl Schedule {
     fn run_node(&mut self, index: usize, pace: u8) {
         // Few addresses, so that a daemon gets one that another has just had.
         let taken = |it: &_| self.nodes.iter().any(|node| node.keeper.is_some() && node.address == *it);
-        let free = (1..8).map(|it| [10, 0, 0, it].into()).filter(|it| !taken(it));
+        let free = (1..10).map(|it| [10, 0, 0, it].into()).filter(|it| !taken(it));
         let address = self.rng.choice(free.collect::<Vec<_>>()).expect("there are more addresses than nodes");
         let (reached, now) = (self.reached_by(&self.nodes[index]), self.instant());
         let Self { rng, world, revision, sabotage, hung, .. } = self;

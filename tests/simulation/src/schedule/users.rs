@@ -2,28 +2,63 @@
 
 use cliquet_allocator::model::Kind;
 use cliquet_api::claims::{claim_spec, direct_allocation};
-use cliquet_api::names::{TEMPLATE_CLASS, TEMPLATE_DEVICE, annotation};
+use cliquet_api::names::{TEMPLATE_CLASS, TEMPLATE_DEVICE, annotation, label};
 use cliquet_api::resources::AllocationMode;
-use serde_json::json;
+use fastrand::Rng;
+use serde_json::{Value, json};
 
 use super::Schedule;
-use crate::build::{Json, hand_written, indexed, object, plain, pod, stateful_set};
+use crate::build::*;
 use crate::controllers::pods_of;
+use crate::world::World;
 
 pub(super) const HAND_WRITTEN: &str = "mine";
 
+/// Few, so that a domain's name comes back while the last of that name is on its way out.
+const GROUPS: usize = 4;
+
+/// Gives each node a local volume and some a label, and protects some groups from preemption.
+pub(super) fn furnish(world: &mut World, rng: &mut Rng) {
+    for node in Vec::from_iter(world.all(Kind::Node).map(|node| node.name().to_owned())) {
+        local_volume(&node).into_iter().for_each(|object| world.create(object));
+        world.patch(Kind::Node, &node, json!({"metadata": {"labels": {"fast": rng.bool().to_string()}}}));
+    }
+    for name in (0..GROUPS).filter(|_| rng.u8(..4) == 0).map(|index| format!("g{index}")) {
+        let spec = json!({"selector": {"matchLabels": {"app": name}}});
+        world.create(object("policy/v1", "PodDisruptionBudget", &name).with(json!({"spec": spec})));
+    }
+}
+
 impl Schedule {
+    fn new_group(&mut self, name: &str) -> Vec<Value> {
+        let (count, gpus) = (self.rng.usize(1..=3), [1, 2, 2, 4, 4][self.rng.usize(..5)]);
+        let priority = self.rng.usize(..6).saturating_sub(3);
+        self.top_priority = self.top_priority.max(priority);
+        let constraint = match self.rng.u8(..6) {
+            0 => json!({"spec": {"nodeSelector": {"fast": "true"}}}),
+            1 => pod_affinity("podAntiAffinity", label::HOSTNAME, json!({"matchLabels": {"app": name}})),
+            _ => json!({}),
+        };
+        let template = indexed(&name[1..], gpus)
+            .annotated(annotation::SIZE, count)
+            .annotated(annotation::WAIT_FOR_PEERS, self.rng.u8(..4) == 0)
+            .with(json!({"spec": {"priority": priority}}))
+            .with(constraint);
+        let mut pods = pods_of(&stateful_set(name, count, &template));
+        if self.rng.u8(..6) == 0 {
+            let node = &self.nodes[self.rng.usize(..self.nodes.len())].name;
+            pods[0]["spec"]["volumes"] =
+                json!([{"name": "data", "persistentVolumeClaim": {"claimName": node}}]);
+        }
+        pods
+    }
+
     pub(super) fn act_as_user(&mut self) {
-        // Few indexes, so that a domain's name comes back while the last of that name is on its way out.
-        let name = format!("g{}", self.rng.usize(..3));
+        let name = format!("g{}", self.rng.usize(..GROUPS));
         let exists = self.wanted.keys().any(|pod| pod.starts_with(&name));
         match self.rng.u8(..12) {
             ..6 if !exists => {
-                let (pods, gpus) = (self.rng.usize(1..=3), [1, 2, 2, 4, 4][self.rng.usize(..5)]);
-                let template = indexed(&name[1..], gpus)
-                    .annotated(annotation::SIZE, pods)
-                    .annotated(annotation::WAIT_FOR_PEERS, self.rng.u8(..4) == 0);
-                let pods = pods_of(&stateful_set(&name, pods, &template));
+                let pods = self.new_group(&name);
                 self.wanted.extend(pods.into_iter().map(|pod| (pod.name().to_owned(), pod)));
             }
             6 | 9 | 10 => self.wanted.retain(|pod, _| !pod.starts_with(&name)),
@@ -77,10 +112,21 @@ impl Schedule {
                 && self.world.get(kind, &key.name).is_some_and(|it| it["spec"]["nodeName"].is_string());
             if !self.happens(pace) {
                 self.world.todo.insert((kind, key));
+            } else if self.is_refused_by_scheduler(kind, &key.name) {
+                self.world.refuse_to_bind(&key.name);
+                // The scheduler tries again as the cluster changes.
+                self.world.todo.insert((kind, key));
             } else if !is_kubelets && kind != Kind::Clique {
                 self.world.react(kind, &key);
             }
         }
+    }
+
+    fn is_refused_by_scheduler(&self, kind: Kind, name: &str) -> bool {
+        let unbound =
+            self.world.get(kind, name).filter(|it| kind == Kind::Pod && it["spec"]["nodeName"].is_null());
+        let pin = unbound.and_then(|pod| pod["metadata"]["annotations"][annotation::NODE].as_str());
+        pin.zip(unbound).is_some_and(|(node, pod)| !self.has_room_on(node, pod))
     }
 
     pub(super) fn delete_pod(&mut self, name: &str) {

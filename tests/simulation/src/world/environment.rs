@@ -48,10 +48,9 @@ impl World {
         let Some(node) = pod["spec"]["nodeName"].as_str() else {
             let (pin, is_gated) =
                 (&annotations[annotation::NODE], !pod["spec"]["schedulingGates"].items().is_empty());
-            let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no"});
             return match annotations[UNSCHEDULABLE].is_string() {
                 _ if is_gated || pin.is_null() || annotations[UNSCHEDULABLE] == "silently" => {}
-                true => self.patch(Kind::Pod, name, json!({"status": {"conditions": [refusal]}})),
+                true => self.refuse_to_bind(name),
                 false => self.patch(Kind::Pod, name, json!({"spec": {"nodeName": pin}})),
             };
         };
@@ -69,6 +68,13 @@ impl World {
             self.patch(Kind::Pod, name, json!({"status": running_since(self.now)}));
             self.started.push(name.to_owned());
         }
+    }
+
+    /// Notes on a Pod that the scheduler has found no node for it.
+    pub fn refuse_to_bind(&mut self, name: &str) {
+        let refusal =
+            json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no"});
+        self.patch(Kind::Pod, name, json!({"status": {"conditions": [refusal]}}));
     }
 
     /// Returns whether the Pod may start.

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{World, key};
+use crate::brute_force::has_labels;
 use crate::build::Json;
 
 /// As the webhook and the watches read it, so that a field which they skip fails the tests that need it.
@@ -107,6 +108,14 @@ impl World {
         }
     }
 
+    /// Whether a disruption budget forbids the eviction of a Pod.
+    pub fn is_protected(&self, pod: &Value) -> bool {
+        let mut spent =
+            self.all(Kind::PodDisruptionBudget).filter(|it| it["status"]["disruptionsAllowed"].count() == 0);
+        pod["status"]["phase"] == "Running"
+            && spent.any(|it| has_labels(pod, &it["spec"]["selector"]["matchLabels"]))
+    }
+
     /// Makes one of the planner's writes, and says whether it changed anything.
     pub fn execute(&mut self, write: &Write) -> bool {
         let (kind, name, before) = (write.kind, write.key.name.as_str(), self.version);
@@ -130,7 +139,9 @@ impl World {
                 self.delete(kind, name);
                 None
             }
-            (Action::Evict(uid), Some(object)) if object["metadata"]["uid"] == *uid => {
+            (Action::Evict(uid), Some(object))
+                if object["metadata"]["uid"] == *uid && !self.is_protected(&object) =>
+            {
                 self.delete(kind, name);
                 None
             }

@@ -1,0 +1,69 @@
+//! Whether Pods fit on nodes, by trying every way. It reads the API objects, and shares no code with the planner.
+
+use cliquet_allocator::model::Kind;
+use cliquet_api::names::{GPU, RESERVED_TAINT};
+use serde_json::Value;
+
+use crate::build::Json;
+use crate::world::World;
+
+/// A Node, and the Pods on it.
+pub type Occupied<'a> = (&'a Value, Vec<&'a Value>);
+
+/// Whether there is any way to put all these Pods on these nodes.
+pub fn fits<'a>(world: &World, pods: &[&'a Value], nodes: &mut [Occupied<'a>]) -> bool {
+    let Some((pod, rest)) = pods.split_first() else { return true };
+    (0..nodes.len()).any(|at| {
+        if !takes(world, &nodes[at], pod) {
+            return false;
+        }
+        nodes[at].1.push(pod);
+        let is_found = fits(world, rest, nodes);
+        nodes[at].1.pop();
+        is_found
+    })
+}
+
+/// Whether a scheduler would bind the Pod there. It knows only the kinds of constraint that the tests' Pods have.
+pub fn takes(world: &World, (node, others): &Occupied, pod: &Value) -> bool {
+    let has_enough = |resource: &str| {
+        let asked = others.iter().chain([&pod]).map(|pod| amount(&limits(pod)[resource]));
+        asked.sum::<u64>() <= amount(&node["status"]["allocatable"][resource])
+    };
+    let is_tolerated = |taint: &Value| {
+        taint["key"] == RESERVED_TAINT
+            || pod["spec"]["tolerations"].items().iter().any(|it| it["key"] == taint["key"])
+    };
+    [GPU, "cpu"].into_iter().all(has_enough)
+        && has_labels(node, &pod["spec"]["nodeSelector"])
+        && node["spec"]["taints"].items().iter().all(is_tolerated)
+        && !others.iter().any(|other| repels(pod, other) || repels(other, pod))
+        && pod["spec"]["volumes"].items().iter().all(|volume| node_of_volume(world, volume) == node.name())
+}
+
+/// Whether an object has all these labels.
+pub fn has_labels(object: &Value, wanted: &Value) -> bool {
+    wanted.as_object().into_iter().flatten().all(|(key, value)| object["metadata"]["labels"][key] == *value)
+}
+
+fn limits(pod: &Value) -> &Value {
+    &pod["spec"]["containers"][0]["resources"]["limits"]
+}
+
+fn amount(quantity: &Value) -> u64 {
+    quantity.as_str().map_or(0, |text| text.parse().expect("it is a whole number"))
+}
+
+/// From its own node.
+fn repels(pod: &Value, other: &Value) -> bool {
+    let terms = &pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    terms.items().iter().any(|term| has_labels(other, &term["labelSelector"]["matchLabels"]))
+}
+
+fn node_of_volume<'w>(world: &'w World, volume: &Value) -> &'w str {
+    let claim = world.get(Kind::PersistentVolumeClaim, volume["persistentVolumeClaim"]["claimName"].text());
+    let stored =
+        claim.and_then(|claim| world.get(Kind::PersistentVolume, claim["spec"]["volumeName"].text()));
+    let terms = &stored.expect("its claim is bound")["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"];
+    terms[0]["matchFields"][0]["values"][0].text()
+}
