@@ -3,9 +3,11 @@
 pub mod claims;
 pub mod containers;
 pub mod domain;
+pub mod flags;
 pub mod intent;
 pub mod names;
 pub mod quantity;
+pub mod reason;
 pub mod resources;
 pub mod skim;
 pub mod words;

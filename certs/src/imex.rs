@@ -19,11 +19,6 @@ use crate::rotation::valid_for;
 /// Longer than any job, because the end of a certificate must never be the end of one.
 const LIFE: Duration = Duration::days(3650);
 
-/// Whether a member of the domain has a key without a certificate.
-pub fn needs_signing(domain: &LedgerDomain) -> bool {
-    domain.members.iter().filter_map(|member| member.identity.as_ref()).any(|it| it.certificate.is_empty())
-}
-
 /// The key that encrypts the keys of all domains' CAs.
 pub struct MasterKey([u8; 32]);
 

@@ -1,12 +1,9 @@
 //! The pages that are generated from this crate. `UPDATE_DOCS=1 cargo test --workspace` rewrites them.
 
-use std::path::Path;
-
 use clap::CommandFactory;
 use cliquet_simulation::docs::keep_table;
 
 use crate::Arguments;
-use crate::explain::cures::{CURES, cure};
 
 #[test]
 fn the_reference_has_every_command() {
@@ -49,40 +46,4 @@ fn the_reference_has_every_command() {
         );
     }
     keep_table("commands.md", "commands", &text);
-}
-
-#[test]
-fn the_troubleshooting_page_has_every_cure() {
-    let rows = CURES.iter().map(|(reason, cure)| format!("| `{reason}` | {cure} |\n"));
-    keep_table(
-        "troubleshooting.md",
-        "cures",
-        &format!("| Reason | What to do |\n|---|---|\n{}", rows.collect::<String>()),
-    );
-}
-
-#[test]
-fn every_reason_that_the_allocator_or_explain_gives_has_a_cure() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let folders = ["../allocator/src/plan", "../allocator/src/plan/place", "src/explain"];
-    let files = folders
-        .iter()
-        .flat_map(|folder| root.join(folder).read_dir().unwrap())
-        .map(|entry| entry.unwrap().path());
-    let code: String = files
-        .filter_map(|file| std::fs::read_to_string(file).ok())
-        .flat_map(|text| Vec::from_iter(text.chars()))
-        .filter(|c| !c.is_whitespace())
-        .collect();
-    let calls = ["Obstacle::new(\"", "refuse(\"", "Step::blocked(\""];
-    let reasons: Vec<_> = calls
-        .iter()
-        .flat_map(|call| code.split(call).skip(1))
-        .filter_map(|rest| rest.split('"').next())
-        .collect();
-    assert!(reasons.len() > 40, "{reasons:?}");
-    assert_eq!(
-        reasons.iter().find(|reason| cure(reason).is_none() && !["Placed", "HostManaged"].contains(reason)),
-        None
-    );
 }

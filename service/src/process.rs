@@ -1,9 +1,7 @@
-//! Logs, signals and flags.
+//! Logs, signals and locks.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use jiff::SignedDuration;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -28,12 +26,4 @@ pub fn termination() -> std::io::Result<impl Future<Output = &'static str>> {
 /// Locks a mutex, also after a panic in one request, which must not take the others down.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Reads the time in a flag.
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<SignedDuration>().ok().filter(|time| time.as_hours() <= 24 * 365);
-    parsed
-        .and_then(|time| time.try_into().ok())
-        .ok_or("it must be a time of up to a year, such as 90s, 10m or 2h")
 }

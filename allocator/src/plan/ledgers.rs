@@ -6,7 +6,6 @@ use cliquet_api::names::PLUGIN_SET;
 use cliquet_api::resources::{
     CliqueSpec, CliqueStatus, LedgerDomain, LedgerMember, MemberIdentity, PlainCondition,
 };
-use cliquet_certs::imex::needs_signing;
 
 use super::group::Group;
 use super::notices::{Obstacle, listed};
@@ -203,7 +202,10 @@ impl<'a> Round<'a> {
             };
             let is_stale = ledger.status.as_ref() != Some(&status);
             // Writing a ledger is what gets its certificates signed.
-            if ledger.spec != *draft || is_stale || draft.imex_domains().iter().any(needs_signing) {
+            if ledger.spec != *draft
+                || is_stale
+                || draft.imex_domains().iter().any(LedgerDomain::needs_signing)
+            {
                 self.plan.writes.push(writes::update_ledger(ledger, draft, &status));
             }
         }

@@ -35,8 +35,8 @@ mod writes;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
+use cliquet_api::flags::duration;
 use cliquet_api::resources::Isolation;
-use cliquet_service::process::duration;
 pub use forecast::{Forecast, forecast};
 use jiff::Timestamp;
 pub use milestones::Milestone;

@@ -1,8 +1,8 @@
 //! Fills in the certificates that a ledger lacks, on its way to the API server.
 
 use anyhow::{Context, Result};
-use cliquet_api::resources::CliqueSpec;
-use cliquet_certs::imex::{MasterKey, needs_signing};
+use cliquet_api::resources::{CliqueSpec, LedgerDomain};
+use cliquet_certs::imex::MasterKey;
 use cliquet_service::cluster::call;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -34,11 +34,11 @@ impl Signer {
         let (Kind::Clique, Action::Merge(patch)) = (write.kind, &write.action) else { return None };
         let mut spec = CliqueSpec::deserialize(&patch["spec"])
             .ok()
-            .filter(|it| it.imex_domains().iter().any(needs_signing))?;
+            .filter(|it| it.imex_domains().iter().any(LedgerDomain::needs_signing))?;
         let key = self.key.get_or_try_init(|| self.load_key()).await;
         let key =
             key.inspect_err(|error| warn!(error = format!("{error:#}"), "cannot sign for IMEX")).ok()?;
-        for domain in spec.entries_mut().filter(|domain| needs_signing(domain)) {
+        for domain in spec.entries_mut().filter(|domain| domain.needs_signing()) {
             if let Err(error) = key.sign(domain) {
                 warn!(domain.namespace, domain.name, error = format!("{error:#}"), "cannot sign for IMEX");
             }

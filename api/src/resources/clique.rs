@@ -225,6 +225,11 @@ impl LedgerDomain {
         self.members.iter().find(|member| member.node == node)
     }
 
+    /// Whether a member has a key without a certificate.
+    pub fn needs_signing(&self) -> bool {
+        self.members.iter().filter_map(|member| member.identity.as_ref()).any(|it| it.certificate.is_empty())
+    }
+
     /// The members that are not leaving.
     pub fn active(&self) -> impl Iterator<Item = &LedgerMember> {
         self.members.iter().filter(|member| member.leaving.is_none())

@@ -14,8 +14,8 @@ use kube::ResourceExt;
 use super::facts::Facts;
 use super::{Finding, Findings, nodes};
 use crate::cluster::{component, is_ready, trouble};
-use crate::explain::cures::cure;
 use crate::output::span;
+use cliquet_api::reason::Reason;
 
 const INSTALL: &str = "Install Cliquet's chart, or run helm upgrade to bring back what was deleted.";
 /// Our own certificates are replaced four months before they end, and cert-manager's by default one month.
@@ -94,7 +94,7 @@ fn rival(facts: &Facts, _: Timestamp) -> Findings<'_> {
             format!(
                 "NVIDIA's ComputeDomain driver is on, as the DeviceClass {NVIDIA_DAEMON_CLASS} shows, so Cliquet places nothing"
             ),
-            cure("RivalDriver").unwrap_or_default(),
+            Reason::RivalDriver.cure(),
         ),
         false => Finding::pass("NVIDIA's ComputeDomain driver is off"),
     }])

@@ -13,7 +13,7 @@ use super::checks::numbers;
 use super::facts::Facts;
 use super::{Finding, Findings};
 use crate::cluster::{component, is_ready, trouble};
-use crate::explain::cures::cure;
+use cliquet_api::reason::Reason;
 
 /// The first whose IMEX takes names in its node list.
 const OLDEST_DRIVER: [u32; 3] = [570, 158, 1];
@@ -242,7 +242,7 @@ pub fn clique_labels(facts: &Facts, _: Timestamp) -> Findings<'_> {
         let status = node.status.as_ref().filter(|it| it.fabric.state == FabricState::Healthy)?;
         let shown = (*labels.get(&node.name_any())?).filter(|shown| **shown != status.clique)?;
         let detail = format!("{} says {shown}, and the GPUs say {}", label::CLIQUE, status.clique);
-        Some((node.name_any(), Finding::fail(detail, cure("WrongCliqueLabel")?)))
+        Some((node.name_any(), Finding::fail(detail, Reason::WrongCliqueLabel.cure())))
     });
     grouped(faults, "none contradicts the GPUs".to_owned())
 }
@@ -278,9 +278,9 @@ pub fn other_imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
     })
 }
 
-fn unknown(what: &str, why: &str, reason: &str) -> Option<Finding> {
+fn unknown(what: &str, why: &str, reason: Reason) -> Option<Finding> {
     Some(Finding {
-        cure: cure(reason).map(str::to_owned),
+        cure: Some(reason.cure().to_owned()),
         ..Finding::skipped(format!("{what} is unknown: {why}"))
     })
 }
@@ -300,10 +300,10 @@ pub fn imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
                 "Read IMEX's log, which is that of the node's cliquet-daemon. It must have the version of the loaded driver.",
             )),
             None if status.has_daemon() && status.imex.state == ImexState::Unknown => {
-                unknown("its state", &status.imex.reason, "ImexUnknown")
+                unknown("its state", &status.imex.reason, Reason::ImexUnknown)
             }
             None if status.imex.unreachable.is_empty() => {
-                unknown("whom it reaches", status.imex.peer_doubt()?, "PeersUnknown")
+                unknown("whom it reaches", status.imex.peer_doubt()?, Reason::PeersUnknown)
             }
             None => Some(Finding::fail(
                 format!("it does not reach {}", listed(&status.imex.unreachable)),
@@ -335,7 +335,7 @@ pub fn fabric(facts: &Facts, _: Timestamp) -> Findings<'_> {
                 detail,
                 "Cliquet places groups only on nodes with multi-node NVLink, such as GB200's.",
             )),
-            _ => Some(Finding::fail(detail, cure("FabricUnwell")?)),
+            _ => Some(Finding::fail(detail, Reason::FabricUnwell.cure())),
         }
     })
 }

@@ -1,6 +1,5 @@
 //! `explain`: for each domain of the subject, the Pod that is furthest behind.
 
-pub mod cures;
 pub mod facts;
 mod size;
 pub mod subject;
@@ -13,6 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use cliquet_api::names::annotation::INDEX;
+use cliquet_api::reason::Reason;
 use cliquet_api::words::counted;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, Pod};
@@ -97,7 +97,7 @@ impl Group {
             .into_iter()
             .min_by_key(|(_, steps)| (progress(steps), has_channel(steps)))
             .unwrap_or_default();
-        let cure = steps.last().and_then(|step| cures::cure(step.reason.as_ref()?));
+        let cure = steps.last().and_then(Step::known_reason).map(Reason::cure);
         Self { domain, pods, pods_with_channel, pod, steps, cure }
     }
 }
@@ -116,7 +116,7 @@ fn refusal(subject: &Subject, facts: &Facts, now: Timestamp) -> Option<Step> {
     let message =
         facts.events.iter().filter(is_it).max_by_key(|event| &event.last_timestamp)?.message.clone()?;
     let is_ours = message.contains("failed calling webhook \"index.cliquet.dev\"");
-    Some(Step::blocked(if is_ours { "WebhookDown" } else { "Refused" }, message))
+    Some(Step::blocked(if is_ours { Reason::WebhookDown } else { Reason::Refused }, message))
 }
 
 impl Explanation {
@@ -125,7 +125,7 @@ impl Explanation {
         let rank = |pod: &Pod| {
             let is_meant = facts.domain_name(pod).is_some() || pod.annotations().contains_key(INDEX);
             let steps = walk(facts, pod, now);
-            let is_launcher = steps[0].reason.as_deref() == Some("NoGpu");
+            let is_launcher = steps[0].known_reason() == Some(Reason::NoGpu);
             ((has_ended(pod), !is_meant || is_launcher, pod.metadata.deletion_timestamp.is_some()), steps)
         };
         let ranked: Vec<_> = facts.pods.iter().map(|pod| (pod, rank(pod))).collect();
@@ -134,7 +134,8 @@ impl Explanation {
         for (pod, (_, steps)) in ranked.into_iter().filter(|(_, (rank, _))| Some(*rank) == best) {
             by_domain.entry(facts.domain_name(pod)).or_default().push((Some(pod.name_any()), steps));
         }
-        let none = || by_domain.is_empty().then(|| Step::blocked("NoPods", format!("{subject} has no Pods")));
+        let none =
+            || by_domain.is_empty().then(|| Step::blocked(Reason::NoPods, format!("{subject} has no Pods")));
         let missing =
             refusal(subject, facts, now).or_else(none).map(|step| Group::new(None, vec![(None, vec![step])]));
         let mut groups: Vec<_> =
@@ -146,7 +147,7 @@ impl Explanation {
             (groups.iter().map(|group| group.pods).sum::<usize>(), size::expected(subject, facts));
         if is_settled && made < expected {
             let step = Step::blocked(
-                "TooFewPods",
+                Reason::TooFewPods,
                 format!("{subject} has {made} of its {}", counted(expected, "Pod")),
             );
             groups.insert(0, Group::new(None, vec![(None, vec![step])]));

@@ -4,6 +4,7 @@ use cliquet_api::containers::channel_containers;
 use cliquet_api::intent::Intent;
 use cliquet_api::names::annotation::{INDEX, NODE};
 use cliquet_api::names::{GATE, MANAGER, POD_CLAIM};
+use cliquet_api::reason::Reason;
 use cliquet_api::resources::{ComputeDomain, Readiness};
 use cliquet_api::words::listed;
 use jiff::Timestamp;
@@ -16,10 +17,6 @@ use super::facts::{Facts, PULLING};
 use crate::cluster::has_ended;
 
 pub const STEPS: [&str; 7] = ["admission", "queue", "placement", "binding", "prepare", "IMEX", "peers"];
-/// The reasons for which a group waits for room. With any other, it is the Pod that cannot be placed.
-const OF_THE_QUEUE: [&str; 6] = ["NoRoom", "NoChannel", "TooLarge", "RoomComing", "Preempting", "Backlog"];
-/// Warnings that hold nothing up.
-const ASIDES: [&str; 5] = ["SizeUnknown", "NotWaitingForPeers", "ImexRestarted", "Preempted", "Replaced"];
 /// A running allocator makes the domain at once, and explains any wait sooner than this.
 const SILENCE_SECONDS: [i64; 2] = [5, 20];
 /// IMEX starts and connects sooner than this.
@@ -53,8 +50,17 @@ impl Step {
         Self { name: STEPS[0], state, seconds: None, reason: None, detail: detail.into(), end: None }
     }
 
-    pub fn blocked(reason: &str, detail: impl Into<String>) -> Self {
+    pub fn blocked(reason: Reason, detail: impl Into<String>) -> Self {
+        Self::quoted(&reason.to_string(), detail)
+    }
+
+    /// The reason is read from the cluster, and may be that of a newer release.
+    fn quoted(reason: &str, detail: impl Into<String>) -> Self {
         Self { reason: Some(reason.to_owned()), ..Self::new(State::Blocked, detail) }
+    }
+
+    pub fn known_reason(&self) -> Option<Reason> {
+        self.reason.as_ref()?.parse().ok()
     }
 
     fn done(end: Option<Timestamp>, detail: impl Into<String>) -> Self {
@@ -62,12 +68,16 @@ impl Step {
     }
 
     fn told(event: &Event) -> Self {
-        Self::blocked(reason(event), event.message.clone().unwrap_or_default())
+        Self::quoted(reason(event), event.message.clone().unwrap_or_default())
     }
 }
 
 fn reason(event: &Event) -> &str {
     event.reason.as_deref().unwrap_or_default()
+}
+
+fn is_of_the_queue(event: &Event) -> bool {
+    reason(event).parse().is_ok_and(Reason::is_of_the_queue)
 }
 
 /// When the allocator first wrote an object, of the writes that the server still lists.
@@ -186,7 +196,10 @@ impl Walk<'_> {
         let is_ours = |event: &Event| {
             event.source.as_ref().and_then(|it| it.component.as_deref()) == Some("cliquet-allocator")
         };
-        self.warnings.iter().copied().find(|event| is_ours(event) && !ASIDES.contains(&reason(event)))
+        self.warnings
+            .iter()
+            .copied()
+            .find(|event| is_ours(event) && !reason(event).parse().is_ok_and(Reason::is_aside))
     }
 
     fn admission(&self, domain: Option<String>) -> Step {
@@ -196,9 +209,9 @@ impl Walk<'_> {
         );
         let phase = self.pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or_default();
         match (domain, intent) {
-            _ if has_ended(self.pod) => Step::blocked("Ended", format!("it is in the phase {phase}")),
+            _ if has_ended(self.pod) => Step::blocked(Reason::Ended, format!("it is in the phase {phase}")),
             _ if self.pod.metadata.deletion_timestamp.is_some() => {
-                Step::blocked("Terminating", "it is being deleted")
+                Step::blocked(Reason::Terminating, "it is being deleted")
             }
             (Some(domain), _) => Step::done(self.created(), format!("it claims the channel of {domain}")),
             (None, Ok(None)) if spec.resource_claims.is_some() && !self.facts.knows_domains => Step {
@@ -206,17 +219,18 @@ impl Walk<'_> {
                 ..Step::new(State::Unknown, "it has claims, which may be a hand-written domain's")
             },
             (None, Ok(None)) if self.pod.labels().contains_key(INDEX) => {
-                Step::blocked("NoIndex", format!("{INDEX} is a label of it, and must be an annotation"))
+                Step::blocked(Reason::NoIndex, format!("{INDEX} is a label of it, and must be an annotation"))
             }
             (None, Ok(None)) => {
-                Step::blocked("NoIndex", "it has no index, and no claim of a ComputeDomain that exists")
+                Step::blocked(Reason::NoIndex, "it has no index, and no claim of a ComputeDomain that exists")
             }
             (None, Ok(Some(intent))) if channel_containers(&spec, &intent).is_ok_and(|it| it.is_empty()) => {
-                Step::blocked("NoGpu", "it has the index, but no container that asks for a GPU")
+                Step::blocked(Reason::NoGpu, "it has the index, but no container that asks for a GPU")
             }
-            (None, _) => {
-                Step::blocked("MissedWebhook", format!("it has the index, but not the claim {POD_CLAIM}"))
-            }
+            (None, _) => Step::blocked(
+                Reason::MissedWebhook,
+                format!("it has the index, but not the claim {POD_CLAIM}"),
+            ),
         }
     }
 
@@ -234,7 +248,7 @@ impl Walk<'_> {
         let has_domain = self.domain.is_some() || !self.facts.knows_domains;
         match self.obstacle() {
             _ if !others.is_empty() => {
-                Step::blocked("OtherGate", format!("it is held by the gate {}", listed(others)))
+                Step::blocked(Reason::OtherGate, format!("it is held by the gate {}", listed(others)))
             }
             _ if gates.is_empty() => {
                 let named = self
@@ -249,12 +263,12 @@ impl Walk<'_> {
                 let allocated = claims.filter_map(|claim| written_by_us(&claim.metadata, Some("status")));
                 Step::done(allocated.chain(self.released()).min(), "it waits for no other group")
             }
-            Some(event) if OF_THE_QUEUE.contains(&reason(event)) => Step::told(event),
+            Some(event) if is_of_the_queue(event) => Step::told(event),
             Some(_) => Step::done(self.created(), "it waits for no other group"),
             None if age > SILENCE_SECONDS[usize::from(has_domain)]
                 && (self.facts.knows_events || !has_domain) =>
             {
-                Step::blocked("NoAllocator", "the allocator has neither placed it nor said why not")
+                Step::blocked(Reason::NoAllocator, "the allocator has neither placed it nor said why not")
             }
             None => Step::new(State::UnderWay, "the allocator is looking for its nodes"),
         }
@@ -280,8 +294,8 @@ impl Walk<'_> {
             self.condition("PodScheduled").filter(|it| it.reason.as_deref() != Some("SchedulingGated"));
         match (self.node(), self.obstacle(), refusal.and_then(|it| it.message.clone())) {
             (Some(node), ..) => Step::done(self.since("PodScheduled"), format!("bound to {node}")),
-            (_, Some(event), _) if !OF_THE_QUEUE.contains(&reason(event)) => Step::told(event),
-            (_, _, Some(message)) => Step::blocked("Unschedulable", message),
+            (_, Some(event), _) if !is_of_the_queue(event) => Step::told(event),
+            (_, _, Some(message)) => Step::blocked(Reason::Unschedulable, message),
             _ => Step::new(State::UnderWay, "its scheduler has not tried it yet"),
         }
     }
@@ -306,11 +320,11 @@ impl Walk<'_> {
             }
             (Some(event), _) if reason(event) == "ImexNotReady" => waits("IMEX"),
             (Some(event), _) if reason(event) == "WaitingForPeers" => waits("its peers"),
-            (Some(event), _) if !OF_THE_QUEUE.contains(&reason(event)) => Step::told(event),
+            (Some(event), _) if !is_of_the_queue(event) => Step::told(event),
             (_, Some(event)) if failure.is_some() => Step::told(event),
             (_, Some(event)) => Step { reason: Some("NoSandbox".to_owned()), ..Step::told(event) },
             _ if is_bound_long => {
-                Step::blocked("NoSandbox", "kubelet has neither started it nor said why not")
+                Step::blocked(Reason::NoSandbox, "kubelet has neither started it nor said why not")
             }
             _ => Step::new(State::UnderWay, "kubelet is preparing it"),
         }
@@ -357,9 +371,11 @@ impl Walk<'_> {
         match condition.status.as_str() {
             "True" => Step::done(Some(since), message),
             // This alone will never be known, and so is not waited for.
-            _ if condition.reason == "HostManaged" => Step::new(State::Unknown, message),
-            _ if is_fresh || condition.reason == "NoPods" => Step::new(State::UnderWay, message),
-            _ => Step::blocked(&condition.reason, message),
+            _ if condition.reason.parse() == Ok(Reason::HostManaged) => Step::new(State::Unknown, message),
+            _ if is_fresh || condition.reason.parse() == Ok(Reason::NoPods) => {
+                Step::new(State::UnderWay, message)
+            }
+            _ => Step::quoted(&condition.reason, message),
         }
     }
 }

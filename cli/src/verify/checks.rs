@@ -7,8 +7,8 @@ use cliquet_api::words::{counted, listed};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Event, Pod};
 
 use crate::cluster::trouble;
-use crate::explain::cures::cure;
 use crate::report::Finding;
+use cliquet_api::reason::Reason;
 
 const DOCTOR: &str = "Run kubectl cliquet doctor, and read the log of that node's cliquet-daemon.";
 
@@ -151,11 +151,12 @@ fn placement(sight: &Sight) -> Progress {
     let (reason, message) =
         sight.warning.as_ref().map(|it| (it.reason.as_deref(), it.message.as_deref())).unwrap_or_default();
     let detail = format!("its Pods were not placed: {}", message.unwrap_or("nothing says why"));
+    let reason = reason.and_then(|it| it.parse().ok());
     Progress::Waiting(match reason {
-        Some("NoRoom") => Finding::skipped(detail),
+        Some(Reason::NoRoom) => Finding::skipped(detail),
         _ => Finding::fail(
             detail,
-            reason.and_then(cure).unwrap_or("Mend what that names, or run kubectl cliquet doctor."),
+            reason.map_or("Mend what that names, or run kubectl cliquet doctor.", Reason::cure),
         ),
     })
 }
@@ -203,7 +204,7 @@ fn peers(sight: &Sight) -> Progress {
     // Everyone misses a node that is cut off, and it misses everyone.
     let most =
         sight.fabric.iter().map(|(node, status)| missing(node, status).len()).max().unwrap_or_default();
-    let cut_off = sight.blame(cure("PeersUnreachable").unwrap_or_default(), |node, status| {
+    let cut_off = sight.blame(Reason::PeersUnreachable.cure(), |node, status| {
         let missing = Some(missing(node, status)).filter(|missing| most > 0 && missing.len() == most)?;
         let doubt =
             status.imex.peer_doubt().map(|why| format!("the connections of {node} are unknown: {why}"));
@@ -220,7 +221,7 @@ fn channel(sight: &Sight) -> Progress {
         |end: &ContainerStateTerminated| end.message.clone().or(end.reason.clone()).unwrap_or_default();
     let failures = sight.failures(channel_ending);
     if let Some((_, first)) = failures.first() {
-        let cure = cure("NoCdi").unwrap_or_default();
+        let cure = Reason::NoCdi.cure();
         return Progress::Done(Finding::fail(said(first), cure).on(failures.iter().map(|(node, _)| node)));
     }
     if let Some(unfinished) = sight.unfinished("the check", channel_ending) {

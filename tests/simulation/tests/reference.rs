@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use cliquet_allocator::cluster::Cluster;
 use cliquet_api::intent::USER_KEYS;
 use cliquet_api::names::annotation::INDEX;
+use cliquet_api::reason::Reason;
 use cliquet_service::probes::Registry;
 use cliquet_simulation::docs::keep_table;
+use strum::{EnumMessage, IntoEnumIterator};
 
 fn rows(source: &str, registry: &Registry) -> String {
     let mut text = String::new();
@@ -86,4 +88,15 @@ fn every_annotation_has_its_row() {
         .unwrap();
     let listed: BTreeSet<_> = rows.lines().filter_map(|row| row.split('`').nth(1)).collect();
     assert_eq!(listed, USER_KEYS.into_iter().chain([INDEX]).collect());
+}
+
+#[test]
+fn every_reason_is_listed_with_its_meaning_and_its_cure() {
+    let rows = Reason::iter().map(|reason| {
+        let (meaning, cure) =
+            (reason.get_documentation().unwrap(), reason.get_message().expect("it has a cure"));
+        format!("| `{reason}` | {} | {cure} |\n", meaning.trim_end_matches('.'))
+    });
+    let table = format!("| Reason | Meaning | What to do |\n|---|---|---|\n{}", rows.collect::<String>());
+    keep_table("troubleshooting.md", "reasons", &table);
 }

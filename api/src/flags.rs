@@ -1,0 +1,13 @@
+//! Values of command-line flags.
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+
+/// Reads a time.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse::<SignedDuration>().ok().filter(|time| time.as_hours() <= 24 * 365);
+    parsed
+        .and_then(|time| time.try_into().ok())
+        .ok_or("it must be a time of up to a year, such as 90s, 10m or 2h")
+}

@@ -1,0 +1,264 @@
+//! Every reason that an Event, a condition or `explain` gives. The table in the docs is generated from it.
+
+use serde::Serialize;
+use strum::{Display, EnumIter, EnumMessage, EnumString};
+
+/// A variant's name is what users see, its comment what it means, and its message what they can do about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumMessage, EnumString, Serialize)]
+pub enum Reason {
+    /// The Pod is in no domain.
+    #[strum(
+        message = "Put the annotation dra.nvcf.nvidia.io/required-nvlink-domain-index on the Pod template, or create the ComputeDomain that the Pod claims from."
+    )]
+    NoIndex,
+    /// It has the index, but no container gets the channel.
+    #[strum(message = "Give a container a GPU, or name the containers in cliquet.dev/containers.")]
+    NoGpu,
+    /// It has the index, but was not given its claim.
+    #[strum(
+        message = "The Pod is older than Cliquet, or the index was added later. Delete it, so that its replacement is admitted."
+    )]
+    MissedWebhook,
+    /// Its controller cannot create it, because the webhook does not answer.
+    #[strum(
+        message = "Annotated Pods are refused while no webhook replica answers. Have an administrator run kubectl cliquet doctor."
+    )]
+    WebhookDown,
+    /// Its controller cannot create it, because admission refuses.
+    #[strum(
+        message = "Correct what the message names. The controller tries again by itself, ever more slowly."
+    )]
+    Refused,
+    /// The workload or domain has no Pod.
+    #[strum(
+        message = "Check the name, and whether the workload is suspended, queued elsewhere or scaled to zero."
+    )]
+    NoPods,
+    /// The workload has not made all its Pods.
+    #[strum(
+        message = "Its controller may make the next only once these are ready. Look at their probes and logs."
+    )]
+    TooFewPods,
+    /// The Pod has finished.
+    #[strum(message = "It holds no channel any more. Its logs say how it ended.")]
+    Ended,
+    /// The Pod is being deleted.
+    #[strum(
+        message = "Wait for its replacement. If it does not end, have an administrator run kubectl cliquet doctor."
+    )]
+    Terminating,
+    /// Another scheduling gate holds it.
+    #[strum(
+        message = "Cliquet holds nothing for a Pod until its own gate is the last. Ask the owner of that gate, such as Kueue."
+    )]
+    OtherGate,
+    /// The allocator has neither placed it nor said why not.
+    #[strum(
+        message = "Have an administrator run kubectl cliquet doctor. No replica of cliquet-allocator seems to lead."
+    )]
+    NoAllocator,
+    /// No clique has room for the group now.
+    #[strum(
+        message = "Wait for jobs to end, mend the nodes that the message counts, ask for fewer nodes, or raise the priority. kubectl cliquet status shows who has the rest."
+    )]
+    NoRoom,
+    /// Under channel isolation, the clique has no channel left.
+    #[strum(
+        message = "Wait for a domain of that clique to end, or load the driver with a higher NVreg_ImexChannelCount."
+    )]
+    NoChannel,
+    /// Under channel isolation, it asks for all channels.
+    #[strum(
+        message = "Create the ComputeDomain anew with allocationMode Single. All needs domain isolation."
+    )]
+    AllChannels,
+    /// No clique could ever hold the group.
+    #[strum(message = "Make it smaller, or split it with cliquet.dev/segment-size.")]
+    TooLarge,
+    /// Its nodes are chosen, and Pods on them are ending.
+    #[strum(
+        message = "Nothing, unless it lasts. A node or a channel that is a minute late is no longer waited for."
+    )]
+    RoomComing,
+    /// Pods of lower priority are being evicted for it.
+    #[strum(message = "Nothing. It starts once the evicted Pods have ended.")]
+    Preempting,
+    /// Other groups are being released first.
+    #[strum(message = "Nothing, or raise allocator.writesPerSecond.")]
+    Backlog,
+    /// A claim or template that the Pod names does not exist.
+    #[strum(message = "Create the ResourceClaim or template that the message names.")]
+    MissingClaim,
+    /// A volume claim that the Pod names does not exist.
+    #[strum(message = "Create the PersistentVolumeClaim that the message names.")]
+    MissingVolume,
+    /// It has a hand-written channel claim beside the index.
+    #[strum(message = "Remove the hand-written channel claim from the Pod, or the index.")]
+    SecondChannel,
+    /// Its own claim is another's, or is for an earlier domain.
+    #[strum(message = "Delete the Pod, so that its replacement gets a claim of its own.")]
+    ClaimUnusable,
+    /// A hand-written ComputeDomain has its domain's name.
+    #[strum(message = "Delete the hand-written ComputeDomain of that name, or use another index.")]
+    NameTaken,
+    /// Another object has the name of the domain's claim template.
+    #[strum(
+        message = "Delete that ResourceClaimTemplate, or give the ComputeDomain's template another name."
+    )]
+    TemplateTaken,
+    /// Its domain has Pods with the other kind of placement.
+    #[strum(
+        message = "Give all Pods of the domain the same cliquet.dev/placement and scheduler, or give these another index."
+    )]
+    MixedPlacement,
+    /// It has lost its index.
+    #[strum(message = "Delete the Pod. The index was edited away after admission.")]
+    NoDomain,
+    /// Its node is in no clique.
+    #[strum(message = "Send the Pod to a node that kubectl get fabricnodes shows in a clique.")]
+    NoFabric,
+    /// Its node serves another domain, or is having its daemon replaced.
+    #[strum(message = "Wait until the node is free, or let Cliquet choose the node.")]
+    NodeTaken,
+    /// The node that it is tied to cannot take it.
+    #[strum(message = "A Pod with a controller is evicted and placed afresh. Recreate any other by hand.")]
+    NodeLost,
+    /// Its IMEX domain's node list is full.
+    #[strum(message = "Raise allocator.nodesPerClique. It holds for IMEX domains that start afterwards.")]
+    NoSlot,
+    /// Its domain is still on NVIDIA's daemons.
+    #[strum(message = "Restart all Pods of the domain together, so that they leave NVIDIA's daemons.")]
+    Migrating,
+    /// NVIDIA's ComputeDomain driver is on.
+    #[strum(
+        message = "Set resources.computeDomains.enabled=false in NVIDIA's chart, or draDriver.computeDomains.enabled=false in the GPU Operator's."
+    )]
+    RivalDriver,
+    /// The API server refuses the allocator.
+    #[strum(message = "Lift the quota, policy or RBAC rule that the message names.")]
+    WriteRefused,
+    /// The allocator's writes are not getting through.
+    #[strum(message = "Have an administrator read cliquet-allocator's log, and check the API server.")]
+    Stalled,
+    /// It no longer waits.
+    #[strum(message = "Nothing.")]
+    Placed,
+    /// The scheduler finds no node for it.
+    #[strum(
+        message = "Mend what the scheduler names. If the Pod claims from a template, each node takes only one such Pod."
+    )]
+    Unschedulable,
+    /// The plugin on its node cannot prepare claims.
+    #[strum(
+        message = "Have an administrator mend the node, where the disk is most often full. The Pod is then woken."
+    )]
+    NodeUnable,
+    /// Kubelet's call to the plugin has failed.
+    #[strum(
+        message = "Have an administrator run kubectl cliquet doctor, unless the message names a fault of the claim. The Pod is woken once it can start."
+    )]
+    FailedPrepareDynamicResources,
+    /// Its node's runtime has CDI off.
+    #[strum(
+        message = "Turn CDI on in the node's container runtime, and make cdiRoot a folder that it reads."
+    )]
+    NoCdi,
+    /// Kubelet has neither started it nor said why not.
+    #[strum(message = "This is outside Cliquet: look at kubectl describe pod, and at the node's kubelet.")]
+    NoSandbox,
+    /// IMEX does not serve the domain on some node.
+    #[strum(
+        message = "Have an administrator run kubectl cliquet doctor, or cordon that node and delete its Pod, which then takes a spare."
+    )]
+    ImexNotReady,
+    /// IMEX or NVML cannot be asked on some node.
+    #[strum(
+        message = "Nothing while the driver's container restarts: running Pods go on. If it lasts, cordon that node and delete its Pod, which then takes a spare."
+    )]
+    ImexUnknown,
+    /// Some node's IMEX has not said whom it reaches.
+    #[strum(
+        message = "Nothing, unless it lasts. The list of peers is slow when one is down, so look for that with kubectl get fabricnodes."
+    )]
+    PeersUnknown,
+    /// The hosts' own IMEX has a node list that Cliquet does not know.
+    #[strum(message = "Nothing. Ask the hosts' own nvidia-imex-ctl whom they reach.")]
+    HostManaged,
+    /// It asked to start only once all members reach each other.
+    #[strum(message = "Mend the members that the message names, or remove cliquet.dev/wait-for-peers.")]
+    WaitingForPeers,
+    /// Some members do not reach each other.
+    #[strum(
+        message = "Have an administrator check the network between those nodes' daemons, on TCP ports 50000 and 50005."
+    )]
+    PeersUnreachable,
+    /// An IMEX of its domain has ended under running Pods.
+    #[strum(
+        message = "Restart all Pods of the group from a checkpoint. The memory that they shared with that node is lost."
+    )]
+    ImexRestarted,
+    /// Its scheduler has put it in another clique than the rest of its group.
+    #[strum(
+        message = "A Pod with a controller is evicted and placed afresh. Recreate any other by hand, and restart together those that run apart."
+    )]
+    SecondClique,
+    /// The node's container toolkit gives out channels, so the node takes no domain.
+    #[strum(
+        message = "Have an administrator turn on ignore-imex-channel-requests in NVIDIA's container toolkit. The node takes domains again within 15 s."
+    )]
+    ChannelLeak,
+    /// Another writer keeps putting a wrong clique label on the node.
+    #[strum(
+        message = "Restart what writes the label on that node, which is most often gpu-feature-discovery."
+    )]
+    WrongCliqueLabel,
+    /// Fewer nodes have joined than the ComputeDomain asks for.
+    #[strum(message = "Start more Pods, up to the ComputeDomain's numNodes.")]
+    TooFewNodes,
+    /// The group was placed without a known size.
+    #[strum(message = "State the size with cliquet.dev/domain-size, to make the placement all-or-nothing.")]
+    SizeUnknown,
+    /// It asked to wait for its peers, and that could never end.
+    #[strum(message = "State the size, and have the workload create all its Pods at once.")]
+    NotWaitingForPeers,
+    /// It was evicted for a group of higher priority.
+    #[strum(message = "Nothing, or raise the priority. The group queues again.")]
+    Preempted,
+    /// It could not start where it was, and was evicted.
+    #[strum(message = "Nothing, unless it repeats. Then mend what the scheduler names.")]
+    Replaced,
+    /// The node's NVLink fabric is not healthy.
+    #[strum(
+        message = "Check Fabric Manager on the rack's switches, and nvidia-smi -q on the node. It takes groups again by itself."
+    )]
+    FabricUnwell,
+    /// The node's IMEX does not run.
+    #[strum(
+        message = "Run kubectl cliquet doctor, which tells a missing IMEX from one that is in the way or crashes."
+    )]
+    ImexFailed,
+    /// The node has a record of a claim that cannot be read.
+    #[strum(
+        message = "Nothing. The plugin writes the records anew from their claims, or else forgets them once their Pods have ended."
+    )]
+    RecordDamaged,
+}
+
+impl Reason {
+    /// What to do about it.
+    pub fn cure(self) -> &'static str {
+        self.get_message().unwrap_or_default()
+    }
+
+    /// Whether it is the group that waits, for its turn or for room, and not one Pod that cannot be placed.
+    pub fn is_of_the_queue(self) -> bool {
+        use Reason::*;
+        matches!(self, NoRoom | NoChannel | TooLarge | RoomComing | Preempting | Backlog)
+    }
+
+    /// Whether it is a warning that holds nothing up.
+    pub fn is_aside(self) -> bool {
+        use Reason::*;
+        matches!(self, SizeUnknown | NotWaitingForPeers | ImexRestarted | Preempted | Replaced)
+    }
+}
