@@ -120,7 +120,9 @@ impl<'a> Round<'a> {
                 true => self.admit_to_clique(group, domain, host)?,
                 false => is_ours && !self.holds_any(group, host.clique()),
             };
-            self.acquire(group, domain, host.clique(), &[(host, anchor.is_direct)], is_first)?;
+            self.could_enter(domain, host, anchor.is_direct)?;
+            // If another group of this plan was quicker, the next plan sees that.
+            let _ = self.acquire(group, domain, host.clique(), &[(host, anchor.is_direct)], is_first);
             group.memory.is_waiting = true;
         }
         group.kept.insert(host.id);

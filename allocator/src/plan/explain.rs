@@ -74,7 +74,11 @@ impl<'r, 'a> Search<'r, 'a> {
     fn tally(&self, clique: &str, position: usize) -> (usize, String) {
         let mut counts = BTreeMap::<_, usize>::new();
         for host in self.cluster.hosts.in_clique(clique) {
-            *counts.entry(self.base.check(self.needs[position], host, Outlook::Now).err()).or_default() += 1;
+            *counts
+                .entry(
+                    self.base.check(self.needs[position], host, Outlook::Now).err().map(|it| it.to_string()),
+                )
+                .or_default() += 1;
         }
         let free = counts.remove(&None).unwrap_or_default();
         let parts: Vec<_> =

@@ -209,9 +209,6 @@ impl<'r, 'a> Packing<'r, 'a> {
             }
             Outlook::Drained | Outlook::Ideal => true,
         };
-        if !self.round.has_channel_for(host, self.uid, has_left) {
-            return Err(NO_CHANNEL);
-        }
         let is_reserved = |mark: &Mark| match mark.purpose {
             Purpose::Seat if host.is_shared() && self.is_placed && host.is_held_by(self.uid) => false,
             Purpose::Seat if !host.is_shared() || matches!(outlook, Outlook::Now) => true,
@@ -224,7 +221,7 @@ impl<'r, 'a> Packing<'r, 'a> {
         };
         match self.round.marks.get(&host.id).filter(|mark| mark.uid != self.uid && is_reserved(mark)) {
             Some(_) => Err(Misfit::Is("reserved for an earlier group")),
-            None => Ok(()),
+            None => self.round.has_channel_for(host, self.uid, has_left).then_some(()).ok_or(NO_CHANNEL),
         }
     }
 

@@ -150,7 +150,7 @@ impl<'a> Round<'a> {
     /// Whether a host's clique has a channel for this domain, once the domains that `is_gone` picks have left.
     pub fn has_channel_for(&self, host: &Host, uid: &str, is_gone: impl Fn(&LedgerDomain) -> bool) -> bool {
         let Some(stored) = &host.shared else { return true };
-        let entries = &self.ledgers.get(host.clique()).unwrap_or(&stored.spec).domains;
+        let entries = &self.tidied.get(host.clique()).unwrap_or(&stored.spec).domains;
         match entries.iter().find(|entry| entry.uid == uid) {
             Some(own) => own.channel < host.channel_count(),
             // A new domain gets the lowest that is free.
@@ -178,6 +178,6 @@ impl<'a> Round<'a> {
                 member.expecting = member.leaving.is_none() && is_expected(&member.node);
             }
         }
-        group.memory.keeps_room = group.keeps_room && group.is_sharing(self.cluster);
+        group.memory.keeps_room = group.keeps_room;
     }
 }

@@ -59,6 +59,16 @@ impl<'a> Round<'a> {
         self.keep_isolation(ledger);
     }
 
+    /// Whether a node could be entered in the ledger, as far as the other groups of this plan leave it.
+    pub fn could_enter(&self, domain: &Domain, host: &Host, is_direct: bool) -> Result<(), Obstacle> {
+        let Some(ledger) = self.cluster.ledger(host.clique()) else { return Ok(()) };
+        let mut draft = self.tidied.get(host.clique()).unwrap_or(&ledger.spec).clone();
+        if draft.isolation() != ledger.spec.isolation() {
+            return Ok(());
+        }
+        self.enter(&mut draft, domain, host, is_direct)
+    }
+
     /// Enters nodes in the ledger, all or none. Each comes with whether it is to serve direct claims.
     ///
     /// `is_first` says that nothing ties the group to the clique yet, so that its choice must be recorded first.
@@ -172,7 +182,6 @@ impl<'a> Round<'a> {
             let entries = self.draft(ledger).domains.iter_mut();
             let named = entries
                 .filter(|entry| entry.name == group.key.name && entry.namespace == group.key.namespace);
-            let mut departed = Vec::new();
             for entry in named {
                 let is_current = entry.uid == group.uid();
                 for member in &mut entry.members {
@@ -189,9 +198,7 @@ impl<'a> Round<'a> {
                             .get_or_insert_with(|| format!("{}.{}", ledger.meta.version, entry.channel));
                     }
                 }
-                departed.extend((!is_current).then(|| entry.uid.clone()));
             }
-            self.unsettled.retain(|uid| !departed.contains(uid));
         }
     }
 

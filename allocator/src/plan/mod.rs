@@ -163,6 +163,7 @@ impl Planner {
         round.stirred = if self.was_evicting { Stirred::All } else { stirred };
         cliques.iter().for_each(|clique| round.tidy_ledger(clique));
         self.postponed.extend(round.replace_daemons(&cliques, &hosts));
+        round.tidied = round.ledgers.clone();
 
         let mut groups = Vec::new();
         for key in keys {
@@ -179,10 +180,16 @@ impl Planner {
         let only_keeps = |it: &Group| it.is_placed && it.waiting.is_empty() && it.is_sharing(cluster);
         groups.sort_by_cached_key(|group| (!only_keeps(group), group.turn()));
         let shared_obstacle = self.refusal.as_ref().map(|(_, obstacle)| obstacle).or(self.backlog.as_ref());
+        let listed = groups.iter().flat_map(|group| {
+            let entries = cluster.ledgers_of(&group.key).flat_map(|ledger| &ledger.spec.domains);
+            entries.filter(|it| Key::new(&it.namespace, &it.name) == group.key && it.uid != group.uid())
+        });
+        let departed: Vec<_> = listed.map(|entry| &entry.uid).collect();
         for mut group in groups {
             round.place(&mut group);
             round.give_up_unused_nodes(&group);
             round.note_expected(&mut group);
+            round.wake_unblocked(&mut group);
             round.explain_stall(&mut group, shared_obstacle);
             round.keep_barrier(&mut group);
             round.watch_starts(&mut group);
@@ -190,6 +197,7 @@ impl Planner {
             self.memories.extend(round.conclude(group));
         }
 
+        round.unsettled.retain(|uid| !departed.contains(&uid));
         round.write_ledgers();
         round.remove_leftovers(&inherited);
         self.tainted = round.keep_nodes(hosts.iter().chain(&self.tainted), &self.memories);

@@ -53,6 +53,8 @@ pub(super) struct Round<'a> {
     pub plan: Plan,
     /// The ledgers as they should become.
     pub ledgers: BTreeMap<&'a str, CliqueSpec>,
+    /// The same before any group was planned. Only these bear on decisions.
+    pub tidied: BTreeMap<&'a str, CliqueSpec>,
     pub marks: HashMap<HostId, Mark<'a>>,
     /// The cliques in which the groups of this plan or the last may have another claim on room than before.
     pub marked: BTreeSet<String>,
@@ -80,6 +82,7 @@ impl<'a> Round<'a> {
             now,
             plan,
             ledgers,
+            tidied: BTreeMap::new(),
             marks,
             marked: BTreeSet::new(),
             stirred: Stirred::All,

@@ -20,6 +20,14 @@ const CLOCK_SKEW: Duration = Duration::from_secs(5);
 const NEWS_FOR: Duration = Duration::from_secs(15 * 60);
 
 impl<'a> Round<'a> {
+    pub fn wake_unblocked(&self, group: &mut Group<'a>) {
+        for Anchor { pod, node, .. } in group.anchors.clone() {
+            let host =
+                self.cluster.hosts.get(node).filter(|_| pod.bound_to.is_some() && !pod.meta.is_deleting);
+            host.iter().for_each(|host| wake_if_unblocked(group, pod, host));
+        }
+    }
+
     pub fn watch_starts(&mut self, group: &mut Group<'a>) {
         for Anchor { pod, node, .. } in group.anchors.clone() {
             let Some(host) = self.cluster.hosts.get(node).filter(|_| pod.bound_to.is_some()) else {
@@ -31,7 +39,6 @@ impl<'a> Round<'a> {
                 && !group.told.contains(&pod.meta.uid)
             {
                 self.explain_start(group, pod, host);
-                wake_if_unblocked(group, pod, host);
             }
             self.tell_of_restart(group, pod, host);
         }

@@ -154,6 +154,7 @@ impl<'a> Round<'a> {
             }
             group.kept.extend(host.is_held_by(uid).then_some(host.id));
         }
+        group.keeps_room &= group.is_sharing(self.cluster);
         // A shared node offers its device to other domains' Pods that the scheduler places.
         group.guarded.extend(
             seats.iter().filter(|it| it.member.is_none() && it.host.is_shared()).map(|it| it.host.id),
