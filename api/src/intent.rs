@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::names::annotation::{
-    CONTAINERS, INDEX, NODE, PLACEMENT, PREFIX, SCOPE, SEGMENT_SIZE, SIZE, UNTRACKED, WAIT_FOR_PEERS, WOKEN,
+    CONTAINERS, INDEX, NODE, PLACEMENT, PREFIX, SCOPE, SEGMENT_SIZE, SIZE, UNTRACKED, WAIT_FOR_PEERS, WAKE_UP,
 };
 
 /// The most Pods that a group or a segment may declare.
@@ -102,7 +102,7 @@ impl Intent {
             (PLACEMENT, _) => return Err("it must be allocator or scheduler".into()),
             (WAIT_FOR_PEERS, _) => self.waits_for_peers = switch(value)?,
             // The allocator's own marks, which a copy of a running Pod carries.
-            (NODE | WOKEN | UNTRACKED, _) => {}
+            (NODE | WAKE_UP | UNTRACKED, _) => {}
             _ if key.starts_with(PREFIX) => {
                 return Err(format!("that key is unknown; the valid ones are {}", USER_KEYS.join(", ")));
             }

@@ -14,6 +14,8 @@ pub const DIRECT_CLASS: &str = "direct-channel.cliquet.dev";
 pub const CHANNELS: &str = "nvidia-caps-imex-channels";
 /// A whole GPU, as an extended resource.
 pub const GPU: &str = "nvidia.com/gpu";
+/// NVIDIA's DRA driver for GPUs, and its DeviceClass of whole GPUs.
+pub const GPU_DRIVER: &str = "gpu.nvidia.com";
 /// The name of the one request in a channel claim.
 pub const CHANNEL_REQUEST: &str = "channel";
 /// The entry that the webhook adds to a Pod's `resourceClaims`.
@@ -64,7 +66,10 @@ pub mod annotation {
     /// Written by the allocator on a Pod: the node that it was released to.
     pub const NODE: &str = "cliquet.dev/node";
     /// Written by the allocator on a Pod, because any change makes Kubernetes retry it at once.
-    pub const WOKEN: &str = "cliquet.dev/woken-for";
+    pub const WAKE_UP: &str = "cliquet.dev/woken-for";
+    /// Written by the allocator on each waiting Pod before its group moves, which voids a release that is on its way.
+    /// Any change of the Pod would do, so it shares the key.
+    pub const MOVE_FENCE: &str = WAKE_UP;
     /// Written by the allocator on a Job's Pod, while it has taken the Job's finalizer off to evict it.
     pub const UNTRACKED: &str = "cliquet.dev/untracked";
     /// Written by the allocator on a node: the wrong clique label that it last corrected, and when.

@@ -112,7 +112,7 @@ fn forget_release(editor: &mut Editor) {
         editor.remove_where("/spec/tolerations", |toleration| toleration["key"] == RESERVED_TAINT);
         editor.remove(&released_to);
     }
-    editor.remove(&metadata_path("annotations", annotation::WOKEN));
+    editor.remove(&metadata_path("annotations", annotation::WAKE_UP));
     editor.remove(&metadata_path("annotations", annotation::UNTRACKED));
 }
 

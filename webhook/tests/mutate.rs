@@ -142,7 +142,7 @@ fn any_pod() -> impl Strategy<Value = Value> {
     let patches = [
         json!({"metadata": {"name": "Ünï.code/".repeat(40)}}),
         json!({"metadata": {"labels": {label::DOMAIN: "forged", "kueue.x-k8s.io/managed": "true"}}}),
-        json!({"metadata": {"annotations": {annotation::SCOPE: "replica", annotation::NODE: "n", annotation::WOKEN: "w"}}}),
+        json!({"metadata": {"annotations": {annotation::SCOPE: "replica", annotation::NODE: "n", annotation::WAKE_UP: "w"}}}),
         json!({"metadata": {"annotations": {annotation::PLACEMENT: "scheduler"}}}),
         json!({"spec": {"nodeName": "n"}}),
         json!({"spec": {"schedulerName": "kai-scheduler", "schedulingGates": [{"name": "grove.io/podgang"}]}}),

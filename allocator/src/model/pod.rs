@@ -126,7 +126,7 @@ impl Pod {
             ends_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             unschedulable: unschedulable.map(|it| it.message.clone().unwrap_or_default()),
             has_annotations: pod.metadata.annotations.as_ref().is_some_and(|all| !all.is_empty()),
-            woken_for: annotation_of(pod, annotation::WOKEN),
+            woken_for: annotation_of(pod, annotation::WAKE_UP),
             enrolment,
             shape: shape.into(),
             meta,

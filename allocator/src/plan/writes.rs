@@ -261,7 +261,7 @@ fn pin(pod: &Pod, enrolment: &Enrolment, node: &str) -> Vec<Value> {
 }
 
 pub(super) fn wake_pod(pod: &Pod, cause: &str) -> Write {
-    edit("wake the Pod", Kind::Pod, &pod.meta, vec![annotate(pod, annotation::WOKEN, cause)])
+    edit("wake the Pod", Kind::Pod, &pod.meta, vec![annotate(pod, annotation::WAKE_UP, cause)])
 }
 
 /// It has a purpose of its own, since failed writes back off by purpose.

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use cliquet_allocator::model::Kind;
-use cliquet_allocator::plan::Settings;
 use cliquet_api::names::annotation;
 use cliquet_api::resources::Isolation;
+use cliquet_planner::Settings;
+use cliquet_planner::model::Kind;
 use cliquet_simulation::build::*;
 use cliquet_simulation::world::World;
 use fastrand::Rng;

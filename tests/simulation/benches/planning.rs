@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use cliquet_allocator::model::{Kind, Object};
-use cliquet_allocator::plan::Settings;
 use cliquet_api::names::annotation;
+use cliquet_planner::Settings;
+use cliquet_planner::model::{Kind, Object};
+use cliquet_planner::writes::Purpose;
 use cliquet_simulation::build::*;
 use cliquet_simulation::controllers::pods_of;
 use cliquet_simulation::world::World;
@@ -24,7 +25,7 @@ fn measure(world: &mut World, cluster: &str, pods: usize, gpus: u32) {
     let mut leader = std::mem::take(&mut world.leader);
     Kind::all().for_each(|kind| leader.watch(world, kind));
     leader.plan(world.now).iter().for_each(|write| _ = leader.send(world, write));
-    let fits = leader.plan(world.now).iter().any(|write| write.purpose == "record the clique");
+    let fits = leader.plan(world.now).iter().any(|write| write.purpose == Purpose::RecordClique);
     let outcome = if fits {
         "placed"
     } else {
@@ -32,15 +33,15 @@ fn measure(world: &mut World, cluster: &str, pods: usize, gpus: u32) {
     };
     let outcome = outcome.to_owned();
     // Writing the claims and the template is no part of the search.
-    let others = leader.plan(world.now).into_iter().filter(|write| write.purpose != "record the clique");
+    let others = leader.plan(world.now).into_iter().filter(|write| write.purpose != Purpose::RecordClique);
     others.for_each(|write| _ = leader.send(world, &write));
     let first = world.get(Kind::Pod, pods_of(&workload)[0].name()).map(|pod| Object::read(Kind::Pod, pod));
     let first = first.unwrap().unwrap();
     let mut times: Vec<_> = (0..SAMPLES)
         .map(|_| {
             // Only a group that has changed gets a full search.
-            leader.cluster.apply(first.clone().deleted());
-            leader.cluster.apply(first.clone());
+            leader.snapshot.apply(first.clone().deleted());
+            leader.snapshot.apply(first.clone());
             (Instant::now(), leader.plan(world.now)).0.elapsed()
         })
         .collect();

@@ -1,7 +1,7 @@
 //! Whether Pods fit on nodes, by trying every way. It reads the API objects, and shares no code with the planner.
 
-use cliquet_allocator::model::Kind;
 use cliquet_api::names::{GPU, RESERVED_TAINT};
+use cliquet_planner::model::Kind;
 use serde_json::Value;
 
 use crate::build::Json;

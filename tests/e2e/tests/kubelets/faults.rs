@@ -134,7 +134,7 @@ fn b10_pods_created_while_the_allocator_was_down_are_woken() {
     let pods = lab.running("", 2);
     // From 1.36 the controller manager watches templates itself, and may be quicker.
     let is_needed = lab.runtime.block_on(lab.client.apiserver_version()).unwrap().minor.as_str() < "36";
-    assert!(!is_needed || pods[1]["metadata"]["annotations"][annotation::WOKEN].is_string());
+    assert!(!is_needed || pods[1]["metadata"]["annotations"][annotation::WAKE_UP].is_string());
 }
 
 #[test]

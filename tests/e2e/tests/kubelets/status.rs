@@ -98,7 +98,7 @@ fn c8_with_the_barrier_no_member_starts_before_a_late_one_and_all_are_woken_afte
     recoveries.iter().for_each(|recover| recover());
     lab.running("", 4);
     assert!(
-        lab.pods("patient").iter().all(|pod| pod["metadata"]["annotations"][annotation::WOKEN].is_string())
+        lab.pods("patient").iter().all(|pod| pod["metadata"]["annotations"][annotation::WAKE_UP].is_string())
     );
 }
 

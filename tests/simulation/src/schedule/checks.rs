@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use cliquet_allocator::model::Kind;
-use cliquet_allocator::plan::{Action, Write};
 use cliquet_api::names::label;
 use cliquet_api::resources::{CliqueSpec, Isolation, SHARED_DOMAIN};
+use cliquet_planner::model::Kind;
+use cliquet_planner::writes::{Action, Write};
 use serde_json::Value;
 
 use super::Schedule;
@@ -150,7 +150,7 @@ impl Schedule {
 
     pub(super) fn check_silent(&mut self) {
         let before = self.world.version();
-        self.leaders[0].0.cluster.touch_all();
+        self.leaders[0].0.touch_all();
         self.wait(Duration::from_secs(11));
         assert_eq!(self.world.version(), before, "invariant 9: a converged cluster wrote");
     }

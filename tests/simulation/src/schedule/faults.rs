@@ -1,7 +1,7 @@
 //! What goes wrong.
 
-use cliquet_allocator::model::Kind;
 use cliquet_api::resources::{FabricState, Isolation};
+use cliquet_planner::model::Kind;
 use cliquet_plugin::record::Record;
 use serde_json::json;
 
@@ -157,7 +157,7 @@ impl Schedule {
             self.world.patch(Kind::Node, &node.name, json!({"spec": {"unschedulable": null}}));
         }
         // The allocator's loop does this once a minute.
-        self.leaders[0].0.cluster.touch_all();
+        self.leaders[0].0.touch_all();
         self.leaders[0].0.events.clear();
     }
 }

@@ -1,9 +1,9 @@
 //! Kubelet's calls to the plugin. It never retries a Prepare by itself, so a Pod that is not woken stays stuck.
 
-use cliquet_allocator::model::Kind;
 use cliquet_api::claims::allocated_channel;
 use cliquet_api::names::annotation;
 use cliquet_api::resources::Isolation;
+use cliquet_planner::model::Kind;
 use cliquet_plugin::record::Record;
 use cliquet_plugin::state::{Outcome, Ticket};
 use jiff::Timestamp;
@@ -94,7 +94,7 @@ impl Node {
         let live = pod.filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
         let (name, claim_uid, claim) =
             (sandbox.pod.clone(), sandbox.claim_uid.clone(), sandbox.claim.clone());
-        match (sandbox.stage, live.map(|pod| &pod["metadata"]["annotations"][annotation::WOKEN])) {
+        match (sandbox.stage, live.map(|pod| &pod["metadata"]["annotations"][annotation::WAKE_UP])) {
             (Stage::Stopped, _) => {
                 let is_done =
                     self.update(world.now, |state, files| state.unprepare(files, &claim_uid).is_ok());

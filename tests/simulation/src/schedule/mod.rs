@@ -13,9 +13,10 @@ mod users;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use cliquet_allocator::model::Kind;
-use cliquet_allocator::plan::{Action, Settings, Write};
 use cliquet_api::resources::{CliqueSpec, Isolation};
+use cliquet_planner::Settings;
+use cliquet_planner::model::Kind;
+use cliquet_planner::writes::{Action, Write};
 use fastrand::Rng;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -165,7 +166,7 @@ impl Schedule {
         let (leader, in_flight) = &mut self.leaders[which];
         if in_flight.is_empty() || self.rng.u8(..4) == 0 {
             let writes = leader.plan(self.world.now);
-            writes.iter().for_each(|write| leader.cluster.touch(write));
+            writes.iter().for_each(|write| leader.touch(write));
             in_flight.extend(writes);
         }
         self.rng.shuffle(in_flight);

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::IpAddr;
 use std::time::Instant;
 
-use cliquet_allocator::model::Kind;
 use cliquet_api::resources::{CliqueSpec, DriverFacts, FabricHealth, FabricNodeStatus, FabricState};
 use cliquet_daemon::control::Finding;
 use cliquet_daemon::keeper::Keeper;
 use cliquet_daemon::protocol::{Report, Request};
+use cliquet_planner::model::Kind;
 use cliquet_plugin::state::{NodeState, Reading};
 use jiff::Timestamp;
 use serde::Deserialize;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use cliquet_allocator::model::Kind;
 use cliquet_api::names::{RESERVED_TAINT, annotation, label};
+use cliquet_planner::model::Kind;
 use serde_json::Value;
 
 use super::Schedule;

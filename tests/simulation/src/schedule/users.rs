@@ -1,9 +1,9 @@
 //! Workloads that come and go, and the controllers and the scheduler that act on them.
 
-use cliquet_allocator::model::Kind;
 use cliquet_api::claims::{claim_spec, direct_allocation};
 use cliquet_api::names::{TEMPLATE_CLASS, TEMPLATE_DEVICE, annotation, label};
 use cliquet_api::resources::AllocationMode;
+use cliquet_planner::model::Kind;
 use fastrand::Rng;
 use serde_json::{Value, json};
 

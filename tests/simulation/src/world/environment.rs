@@ -1,8 +1,8 @@
 //! The scheduler, the kubelets and the garbage collector, one reaction at a time.
 
-use cliquet_allocator::model::{Key, Kind};
 use cliquet_api::claims::allocated_channel;
 use cliquet_api::names::{POD_CLAIM, annotation};
+use cliquet_planner::model::{Key, Kind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

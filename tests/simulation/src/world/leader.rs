@@ -1,39 +1,45 @@
 use std::collections::{BTreeMap, HashMap};
 
-use cliquet_allocator::cluster::Cluster;
-use cliquet_allocator::model::{Kind, Object};
-use cliquet_allocator::plan::{Planner, Settings, Topic, Write};
+use cliquet_planner::model::{Kind, Object};
+use cliquet_planner::report::Topic;
+use cliquet_planner::snapshot::Snapshot;
+use cliquet_planner::writes::{Purpose, Write};
+use cliquet_planner::{Memory, Settings, plan};
 use jiff::Timestamp;
 
 use super::World;
+use super::former::Former;
 
 /// One allocator, with watches that lag for as long as a test lets them.
 #[derive(Default)]
 pub struct Leader {
     /// Its snapshot.
-    pub cluster: Cluster,
-    planner: Planner,
+    pub snapshot: Snapshot,
+    settings: Settings,
+    memory: Memory,
+    former: Former,
     seen: HashMap<Kind, usize>,
     /// When it asked to plan again.
     pub wake_at: Option<Timestamp>,
     /// The reason and message of each Event, by the name of its object and its topic.
     pub events: BTreeMap<(String, Topic), String>,
     /// The writes that changed something. Readers may drain it.
-    pub written: Vec<(&'static str, String)>,
+    pub written: Vec<(Purpose, String)>,
 }
 
 impl Leader {
     /// A leader that has seen nothing.
     pub fn new(settings: Settings) -> Self {
-        Self { planner: Planner::new(settings), ..Self::default() }
+        Self { former: Former::new(&settings), settings, ..Self::default() }
     }
 
     /// A leader that has just listed everything.
     pub fn elected(world: &World) -> Self {
         let mut leader = Self::new(world.settings.clone());
         for kind in Kind::all() {
+            leader.former.reset(kind, world);
             leader
-                .cluster
+                .snapshot
                 .reset(kind, world.all(kind).filter_map(|object| Object::read(kind, object).ok()).collect());
             leader.seen.insert(kind, world.forgotten + world.history.len());
         }
@@ -48,10 +54,11 @@ impl Leader {
     /// Takes in the next few changes of one kind.
     pub fn watch_some(&mut self, world: &World, kind: Kind, mut count: usize) {
         let seen = self.seen.entry(kind).or_default();
-        for (changed, object) in &world.history[*seen - world.forgotten..] {
+        for (changed, object, former) in &world.history[*seen - world.forgotten..] {
             if *changed == kind {
                 let Some(left) = count.checked_sub(1) else { return };
-                self.cluster.apply(object.clone());
+                self.snapshot.apply(object.clone());
+                self.former.cluster.apply(former.clone());
                 count = left;
             }
             *seen += 1;
@@ -60,26 +67,40 @@ impl Leader {
 
     /// Plans once.
     pub fn plan(&mut self, now: Timestamp) -> Vec<Write> {
-        let changes = self.cluster.take_changes();
-        let plan = self.planner.plan(&self.cluster, changes, now);
-        for notice in plan.notices {
-            self.events
-                .insert((notice.key.name, notice.topic), format!("{}: {}", notice.reason, notice.message));
+        let (changes, memory) = (self.snapshot.take_changes(), std::mem::take(&mut self.memory));
+        let (plan, memory) = plan(&self.snapshot, &changes, &self.settings, memory, now);
+        self.former.check(&plan, memory.wake_at(), now);
+        for event in plan.events {
+            self.events.insert((event.key.name, event.topic), format!("{}: {}", event.reason, event.message));
         }
-        self.wake_at = plan.wake_at;
+        (self.wake_at, self.memory) = (memory.wake_at(), memory);
         plan.writes
+    }
+
+    /// Has the next plan look at everything, as the allocator's loop does once a minute.
+    pub fn touch_all(&mut self) {
+        self.snapshot.touch_all();
+        self.former.cluster.touch_all();
+    }
+
+    /// Has the next plan make a write again, if it is still needed.
+    pub fn touch(&mut self, write: &Write) {
+        self.snapshot.touch(write.kind, &write.key, write.domain.as_ref());
+        self.former.cluster.touch(&Former::write(write));
     }
 
     /// Makes a write and takes in the answer, as the executor does. It says whether anything changed.
     pub fn send(&mut self, world: &mut World, write: &Write) -> bool {
         let refusal = (world.refused == Some(write.kind)).then_some("forbidden by the test");
-        self.planner.note_refusal(write, refusal);
+        self.memory.note_answer(write, refusal);
+        self.former.planner.note_refusal(&Former::write(write), refusal);
         let has_changed = refusal.is_none() && world.execute(write);
         match world.get(write.kind, &write.key.name).filter(|_| has_changed) {
             Some(object) => {
-                self.cluster.apply(Object::read(write.kind, object).expect("it was readable when stored"))
+                self.former.cluster.apply(Former::read(write.kind, object));
+                self.snapshot.apply(Object::read(write.kind, object).expect("it was readable when stored"))
             }
-            None => self.cluster.touch(write),
+            None => self.touch(write),
         }
         self.written.extend(has_changed.then(|| (write.purpose, write.key.name.clone())));
         has_changed

@@ -1,16 +1,17 @@
 //! A cluster in memory, with the real webhook and planner, and a clock that tests turn.
 
 mod environment;
+mod former;
 mod leader;
 mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use cliquet_allocator::model::{Key, Kind, Object};
-use cliquet_allocator::plan::Settings;
 use cliquet_api::names::label;
 use cliquet_api::resources::CliqueSpec;
+use cliquet_planner::Settings;
+use cliquet_planner::model::{Key, Kind, Object};
 use jiff::Timestamp;
 pub use leader::Leader;
 use serde::Deserialize;
@@ -32,7 +33,7 @@ pub struct World {
     objects: BTreeMap<(Kind, Key), Value>,
     version: u64,
     /// The changes from number `forgotten` on, for the leaders' watches.
-    history: Vec<(Kind, Object)>,
+    history: Vec<(Kind, Object, cliquet_allocator::model::Object)>,
     forgotten: usize,
     /// The objects that the environment has yet to react to.
     pub todo: BTreeSet<(Kind, Key)>,

@@ -1,8 +1,8 @@
 //! The API server: versions, conflicts, finalizers and admission.
 
-use cliquet_allocator::model::{Key, Kind, Object};
-use cliquet_allocator::plan::{Action, Write};
 use cliquet_api::skim::{OfPod, Skimmed};
+use cliquet_planner::model::{Key, Kind, Object};
+use cliquet_planner::writes::{Action, Write};
 use cliquet_webhook::mutate::mutate;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -102,7 +102,12 @@ impl World {
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
         let skimmed = (kind == Kind::Pod).then(|| skim_pod(object));
         let read = Object::read(kind, skimmed.as_ref().unwrap_or(object)).expect("the allocator can read it");
-        self.history.push((kind, if is_deleted { read.deleted() } else { read }));
+        let former = super::former::Former::read(kind, skimmed.as_ref().unwrap_or(object));
+        self.history.push(if is_deleted {
+            (kind, read.deleted(), former.deleted())
+        } else {
+            (kind, read, former)
+        });
         if matches!(kind, Kind::Pod | Kind::Clique | Kind::ResourceClaim) {
             self.todo.insert((kind, key(kind, object.name())));
         }
@@ -130,8 +135,7 @@ impl World {
                 Some(object.with(patch.clone()))
             }
             (Action::Edit(patch), Some(mut object)) => {
-                let patch = json_patch::Patch::deserialize(patch).expect("it is a JSON patch");
-                json_patch::patch(&mut object, &patch).ok().map(|()| object)
+                json_patch::patch(&mut object, patch).ok().map(|()| object)
             }
             (Action::Delete(seen) | Action::EvictUnchanged(seen), Some(object))
                 if object["metadata"]["resourceVersion"] == seen.to_string().as_str() =>

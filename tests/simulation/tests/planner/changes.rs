@@ -5,7 +5,7 @@ use cliquet_simulation::world::UNSCHEDULABLE;
 use crate::*;
 
 fn ledger_writes(world: &mut World) -> usize {
-    world.leader.written.drain(..).filter(|(purpose, _)| *purpose == "update the ledger").count()
+    world.leader.written.drain(..).filter(|(purpose, _)| *purpose == Purpose::UpdateLedger).count()
 }
 
 #[test]
@@ -227,7 +227,7 @@ fn a_pod_that_has_been_bound_is_not_evicted_on_an_old_snapshot() {
     let mut deaf = Leader::elected(&world);
     deaf.plan(world.now);
     let late = deaf.plan(world.now + 2 * MINUTE);
-    let eviction = late.iter().find(|write| write.purpose == "evict the Pod").unwrap();
+    let eviction = late.iter().find(|write| write.purpose == Purpose::EvictPod).unwrap();
     world.patch(Kind::Pod, "g-0", json!({"metadata": {"annotations": {UNSCHEDULABLE: null}}}));
     world.settle();
     assert_eq!(world.running("g").len(), 1);

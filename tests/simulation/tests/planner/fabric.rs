@@ -1,8 +1,9 @@
 //! A Pod that asks for NVLink starts in its group's clique, with its channel, on a node that keeps it from others.
 
-use cliquet_allocator::plan::{Settings, Topic};
 use cliquet_api::names::label;
 use cliquet_api::resources::Isolation;
+use cliquet_planner::Settings;
+use cliquet_planner::report::Topic;
 
 use crate::peers::bind;
 use crate::*;
@@ -43,7 +44,7 @@ fn a_clique_label_that_the_hardware_contradicts_is_corrected_with_no_fight() {
     let told = |world: &World| world.leader.events.values().any(|it| it.starts_with("WrongCliqueLabel"));
     assert!(told(&world));
     world.wait(10 * MINUTE);
-    world.leader.cluster.touch_all();
+    world.leader.touch_all();
     world.settle();
     assert_eq!(clique_label(&world, node), clique_id(1));
     take_off_fabric(&mut world, "rack1-node2");

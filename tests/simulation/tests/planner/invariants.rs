@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use cliquet_allocator::plan::Write;
 use cliquet_api::names::label;
+use cliquet_planner::writes::Write;
 use fastrand::Rng;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -52,7 +52,7 @@ impl History {
             20..40 => {
                 let writes = leader.plan(world.now);
                 in_flight.retain(|_| rng.u8(..3) == 0);
-                writes.iter().for_each(|write| leader.cluster.touch(write));
+                writes.iter().for_each(|write| leader.touch(write));
                 in_flight.extend(writes);
             }
             40..70 => {
@@ -224,7 +224,7 @@ proptest! {
         for pod in world.all(Kind::Pod).filter(|pod| pod["status"]["phase"] != "Running") {
             prop_assert!(world.leader.why(pod.name()).starts_with("NoRoom"), "{}: {}", pod.name(), world.leader.why(pod.name()));
         }
-        world.leader.cluster.touch_all();
+        world.leader.touch_all();
         prop_assert_eq!(world.leader.plan(world.now), []);
 
         end(&mut world, "");

@@ -1,7 +1,7 @@
 //! Several domains on one node, each with its own channel.
 
-use cliquet_allocator::plan::Settings;
 use cliquet_api::resources::Isolation;
+use cliquet_planner::Settings;
 
 use crate::*;
 

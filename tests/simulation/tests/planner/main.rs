@@ -18,8 +18,9 @@ mod upgrades;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use cliquet_allocator::model::Kind;
 use cliquet_api::names::annotation;
+use cliquet_planner::model::Kind;
+use cliquet_planner::writes::Purpose;
 use cliquet_simulation::build::*;
 use cliquet_simulation::controllers::pods_of;
 use cliquet_simulation::world::{LINGER, Leader, World};
@@ -46,7 +47,7 @@ fn evicted(world: &World) -> Vec<&str> {
         .leader
         .written
         .iter()
-        .filter(|(purpose, _)| *purpose == "evict the Pod")
+        .filter(|(purpose, _)| *purpose == Purpose::EvictPod)
         .map(|(_, pod)| pod.as_str())
         .collect()
 }

@@ -1,9 +1,9 @@
 //! Waiting for peers, and what is said of them.
 
-use cliquet_allocator::plan::Topic;
 use cliquet_api::claims::{claim_spec, direct_allocation};
 use cliquet_api::names::TEMPLATE_CLASS;
 use cliquet_api::resources::AllocationMode;
+use cliquet_planner::report::Topic;
 
 use crate::*;
 
@@ -96,7 +96,10 @@ fn a_group_that_we_place_can_wait_for_its_peers_although_its_pods_come_in_stages
     world.wait(SECOND);
     assert_eq!((world.running("g").len(), refusal(&world, "nvlink-0")), (1, ""));
     // One write enters the nodes with the barrier up, and one lifts it.
-    assert_eq!(world.leader.written.iter().filter(|(purpose, _)| *purpose == "update the ledger").count(), 2);
+    assert_eq!(
+        world.leader.written.iter().filter(|(purpose, _)| *purpose == Purpose::UpdateLedger).count(),
+        2
+    );
 }
 
 #[test]

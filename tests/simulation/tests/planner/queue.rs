@@ -1,6 +1,6 @@
 //! Who goes first, and who must make way.
 
-use cliquet_allocator::plan::Settings;
+use cliquet_planner::Settings;
 
 use crate::*;
 

@@ -1,7 +1,7 @@
 //! A plan looks only at what has changed, and must come to what a look at everything would.
 
-use cliquet_allocator::plan::Settings;
 use cliquet_api::resources::Isolation;
+use cliquet_planner::Settings;
 use fastrand::Rng;
 
 use crate::*;
@@ -53,7 +53,7 @@ fn a_review_of_everything_finds_nothing_that_the_plans_before_it_missed() {
             disturb(&mut world, &mut rng, step);
             world.wait(2 * SECOND);
             let told = world.leader.events.clone();
-            world.leader.cluster.touch_all();
+            world.leader.touch_all();
             assert_eq!(world.leader.plan(world.now), [], "seed {seed}, step {step}");
             let news: Vec<_> =
                 world.leader.events.iter().filter(|(id, text)| told.get(id) != Some(text)).collect();

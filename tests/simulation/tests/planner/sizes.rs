@@ -1,6 +1,6 @@
 //! Who is in a group, and how much room it gets.
 
-use cliquet_allocator::plan::Topic;
+use cliquet_planner::report::Topic;
 use cliquet_simulation::controllers::jobs_of;
 
 use crate::*;

@@ -1,6 +1,6 @@
 //! Decisions on a view of the Pods that is out of date.
 
-use cliquet_allocator::plan::Write;
+use cliquet_planner::writes::Write;
 
 use crate::*;
 
@@ -14,7 +14,7 @@ fn run_without(world: &mut World, deaf_to: Option<Kind>, is_held_up: impl Fn(&Wr
         Kind::all().filter(|kind| Some(*kind) != deaf_to).for_each(|kind| leader.watch(world, kind));
         for write in leader.plan(world.now) {
             if is_held_up(&write) {
-                leader.cluster.touch(&write);
+                leader.touch(&write);
                 held_up.push(write);
             } else {
                 leader.send(world, &write);
@@ -42,7 +42,7 @@ fn both_kinds() -> [Value; 2] {
 fn about_to_be_released(workload: Value) -> (World, Write) {
     let mut world = World::new(&[2, 3]);
     world.submit(workload);
-    let releases = run_without(&mut world, None, |write| write.purpose == "release the Pod");
+    let releases = run_without(&mut world, None, |write| write.purpose == Purpose::ReleasePod);
     (world, releases.into_iter().rfind(|write| write.key.name == "a-0").unwrap())
 }
 
@@ -75,7 +75,7 @@ fn a_group_moves_off_nodes_that_do_not_answer_and_a_late_release_then_fails() {
         let (mut world, release) = about_to_be_released(workload);
         world.nodes.retain(|name, _| rack_of(name) != 1);
         cordon_first_rack(&mut world, true);
-        run_without(&mut world, None, |write| write.purpose == "release the Pod");
+        run_without(&mut world, None, |write| write.purpose == Purpose::ReleasePod);
         assert!(!world.execute(&release));
         world.wait(SECOND);
         assert_eq!(bound_in(&world), [2, 2]);
@@ -100,10 +100,10 @@ fn a_pod_that_stays_after_all_loses_its_mark_before_it_is_released() {
     let (mut world, _) = about_to_be_released(group("a", 2));
     let choice = &world.all(Kind::ComputeDomain).next().unwrap()["metadata"]["annotations"];
     let mark = format!("leaving {} {}", clique_id(1), choice[annotation::LEDGER_VERSION].text());
-    world.patch(Kind::Pod, "a-0", json!({"metadata": {"annotations": {annotation::WOKEN: mark}}}));
+    world.patch(Kind::Pod, "a-0", json!({"metadata": {"annotations": {annotation::WAKE_UP: mark}}}));
     world.wait(SECOND);
     assert_eq!(bound_in(&world), [1, 1]);
-    assert_ne!(world.get(Kind::Pod, "a-0").unwrap()["metadata"]["annotations"][annotation::WOKEN], mark);
+    assert_ne!(world.get(Kind::Pod, "a-0").unwrap()["metadata"]["annotations"][annotation::WAKE_UP], mark);
 }
 
 #[test]

@@ -1,0 +1,82 @@
+//! Every reason why a node, or a part of it, is taken, and whom it keeps off for how long.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+
+use super::When;
+use crate::model::{DomainUid, Pod};
+use crate::snapshot::{Holder, NodeInfo};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Reservation<'a> {
+    /// A Pod is bound, pinned or nominated there. It takes only what it asks for.
+    Pod(&'a Pod),
+    /// A ledger lists the node for a domain.
+    Ledger(&'a Holder),
+    /// This plan has given the node to a domain.
+    Assigned(&'a DomainUid),
+    /// A domain has it once what is ending there is gone.
+    Awaited(&'a DomainUid),
+    /// It is being saved up for a domain that others keep overtaking.
+    Backfill(&'a DomainUid),
+    /// This plan sets it aside, for its daemon to be replaced.
+    DaemonUpgrade,
+}
+
+/// Who asks for a node.
+#[derive(Clone, Copy)]
+pub(crate) struct Claimant<'a> {
+    pub domain: &'a DomainUid,
+    /// Whether it has Pods on nodes already.
+    pub is_placed: bool,
+}
+
+/// Those that the snapshot shows, and then what this plan has promised.
+pub(crate) fn reservations_on<'a>(
+    node: &'a NodeInfo,
+    promised: Option<Reservation<'a>>,
+) -> impl Iterator<Item = Reservation<'a>> {
+    node.holders.iter().map(Reservation::Ledger).chain(node.pods().map(Reservation::Pod)).chain(promised)
+}
+
+impl<'a> Reservation<'a> {
+    /// The domain that it is for, if it is for a whole one.
+    pub fn domain(self) -> Option<&'a DomainUid> {
+        match self {
+            Self::Ledger(holder) => Some(&holder.uid),
+            Self::Assigned(uid) | Self::Awaited(uid) | Self::Backfill(uid) => Some(uid),
+            Self::Pod(_) | Self::DaemonUpgrade => None,
+        }
+    }
+
+    /// When it should be over, where that is known.
+    pub fn end(self) -> Option<Timestamp> {
+        match self {
+            Self::Pod(pod) => pod.ends_by,
+            _ => None,
+        }
+    }
+
+    /// Whether it keeps the claimant off the whole node. `unsettled` domains are expected to leave by themselves.
+    pub fn closes(self, node: &NodeInfo, to: Claimant, when: When, unsettled: &HashSet<DomainUid>) -> bool {
+        let stays = |holder: &Holder| {
+            when.is_now()
+                || (!holder.is_leaving && when.keeps_domain(&holder.uid) && !unsettled.contains(&holder.uid))
+        };
+        match self {
+            Self::Pod(_) => false,
+            Self::Ledger(holder) => node.is_closed_by(holder, Some(to.domain)) && stays(holder),
+            _ if self.domain() == Some(to.domain) => false,
+            Self::Assigned(_) if !node.is_shared() => true,
+            Self::Assigned(_) if to.is_placed && node.is_held_by(to.domain) => false,
+            // What its Pods leave of a shared node is open again once they have come, if they are coming.
+            Self::Assigned(uid) => {
+                when.is_now() || node.holders.iter().any(|it| it.uid == *uid && it.is_exclusive && stays(it))
+            }
+            // A running group that lacks a Pod goes first.
+            Self::Backfill(_) => !to.is_placed,
+            Self::Awaited(_) | Self::DaemonUpgrade => true,
+        }
+    }
+}

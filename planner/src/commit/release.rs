@@ -1,0 +1,62 @@
+//! One Pod's next step: towards its node, or away from one on which it cannot start.
+
+use super::Outcome;
+use crate::gang::{AnnotatedPod, ClaimRepair};
+use crate::model::{Domain, Kind, Pod, Tracking};
+use crate::schedule::Recovery;
+use crate::snapshot::NodeInfo;
+use crate::writes::{Write, claims, pods};
+
+pub(super) fn repair_claim(domain: &Domain, repair: ClaimRepair) -> Option<Write> {
+    match repair {
+        ClaimRepair::Create { pod, name } => Some(claims::create(domain, pod, name)),
+        ClaimRepair::Discard(claim) if claim.is_allocated => Some(claims::deallocate(claim)),
+        ClaimRepair::Discard(claim) => (!claim.meta.is_deleting).then(|| claims::delete(claim)),
+    }
+}
+
+/// Allocates its claim, and in a later plan releases it. The stored ledger must give its domain the node.
+pub(super) fn send_to<'a>(
+    outcome: &mut Outcome<'a>,
+    domain: &Domain,
+    pod: AnnotatedPod<'a>,
+    node: &'a NodeInfo,
+) {
+    let AnnotatedPod { pod, annotated, claim } = pod;
+    let is_barred = !node.is_shared() && node.tainted_for().is_some_and(|uid| uid != &*domain.uid);
+    match claim {
+        Some(claim) if !claim.is_allocated => {
+            outcome.writes.push(claims::allocate(claim, domain, pod, &node.name))
+        }
+        // A release that was long on its way can arrive after the claim has moved. The pin is final.
+        Some(claim) if claim.channel.as_ref().is_some_and(|channel| channel.node != node.name) => {
+            outcome.writes.push(claims::deallocate(claim))
+        }
+        None if annotated.is_direct() => {}
+        _ if !pod.is_gated() && annotated.released_to.is_some() => {}
+        _ if pod.is_gated() && is_barred => outcome.awaits_taint = true,
+        // Its segment stays after all, and the fence must not vouch for a later move.
+        _ if pod.is_gated() && pod.has_move_fence_of(domain) => {
+            outcome.writes.push(pods::lift_move_fence(pod))
+        }
+        _ => {
+            outcome.writes.push(pods::release(pod, annotated, domain, node));
+            outcome.released.push((pod, node));
+        }
+    }
+}
+
+pub(super) fn recover(pod: &Pod, recovery: &Recovery) -> Option<Write> {
+    match recovery {
+        Recovery::Unassign(claim) => Some(claims::deallocate(claim)),
+        Recovery::Wait(_) => None,
+        Recovery::Replace(_) => Some(pods::replace(pod)),
+    }
+}
+
+/// A Pod that got its node before its eviction must count for its Job again, or the Job would never complete.
+pub(super) fn resume_tracking(pod: &Pod, planned: &[Write]) -> Option<Write> {
+    let Tracking::Suspended(others) = &pod.tracking else { return None };
+    let is_going = planned.iter().any(|write| write.kind == Kind::Pod && write.key == pod.meta.key);
+    (!is_going && pod.is_live()).then(|| pods::resume_tracking(pod, others))
+}

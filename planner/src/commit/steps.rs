@@ -1,0 +1,126 @@
+//! The order in which decisions reach the ledgers.
+
+use std::collections::BTreeSet;
+
+use cliquet_api::resources::LedgerDomain;
+
+use super::barrier::keep_barrier;
+use super::membership::Ledgers;
+use super::release::{recover, repair_claim, resume_tracking, send_to};
+use super::{Outcome, ledger_status};
+use crate::capacity::Drafts;
+use crate::gang::{AnnotatedPod, Chooser, NodeAccess};
+use crate::model::{Domain, Key};
+use crate::schedule::{Decision, PlacedDecision};
+use crate::settings::Settings;
+use crate::snapshot::Snapshot;
+use crate::writes::{self, Write};
+
+pub(crate) struct Commit<'a> {
+    /// One for each decision, in their order.
+    pub outcomes: Vec<Outcome<'a>>,
+    ledger_writes: Vec<Write>,
+}
+
+impl Commit<'_> {
+    pub fn awaiting_taint(&self) -> BTreeSet<Key> {
+        self.outcomes.iter().filter(|it| it.awaits_taint).map(|it| it.decision.segment.key.clone()).collect()
+    }
+
+    pub fn into_writes(self) -> Vec<Write> {
+        let of_domains = self.outcomes.into_iter().flat_map(|Outcome { decision, writes, .. }| {
+            writes.into_iter().map(|write| write.for_domain(&decision.segment.key))
+        });
+        of_domains.chain(self.ledger_writes).collect()
+    }
+}
+
+pub(crate) fn commit<'a>(
+    snapshot: &'a Snapshot,
+    settings: &'a Settings,
+    decisions: &'a [Decision<'a>],
+    drafts: Drafts<'a>,
+) -> Commit<'a> {
+    let mut ledgers = Ledgers { snapshot, settings, drafts };
+    let mut outcomes: Vec<_> = decisions.iter().map(Outcome::new).collect();
+    // Pods that are tied to a node have no other to go to, and so come before the whole queue.
+    let mut by_name: Vec<_> = outcomes.iter_mut().collect();
+    by_name.sort_by_key(|outcome| &outcome.decision.segment.key);
+    for outcome in by_name {
+        outcome.decision.segment.domain.inspect(|domain| follow_placed(&mut ledgers, outcome, domain));
+    }
+    for outcome in &mut outcomes {
+        let Decision { segment, evictions, .. } = outcome.decision;
+        outcome.writes.extend(evictions.iter().copied().map(writes::pods::evict));
+        segment.domain.inspect(|domain| place_pending(&mut ledgers, outcome, domain));
+        ledgers.give_up_unused_nodes(outcome);
+        if let Some(domain) = segment.domain {
+            ledgers.note_expected(outcome, domain);
+            keep_barrier(snapshot, &mut ledgers.drafts, outcome, domain);
+        }
+    }
+    let ledger_writes = ledgers.drafts.all().filter_map(|(ledger, draft)| {
+        let status = ledger_status(snapshot, settings, &ledger.clique, draft);
+        // Writing a ledger is what gets its certificates signed.
+        let is_unsigned = draft.imex_domains().iter().any(LedgerDomain::needs_signing);
+        (ledger.spec != *draft || ledger.status.as_ref() != Some(&status) || is_unsigned)
+            .then(|| writes::ledgers::update(ledger, draft, &status))
+    });
+    Commit { ledger_writes: ledger_writes.collect(), outcomes }
+}
+
+fn follow_placed<'a>(ledgers: &mut Ledgers<'a>, outcome: &mut Outcome<'a>, domain: &Domain) {
+    let decision = outcome.decision;
+    outcome
+        .writes
+        .extend(decision.segment.claim_repairs.iter().filter_map(|repair| repair_claim(domain, *repair)));
+    for PlacedDecision { placed, access, recovery } in &decision.placed {
+        let pod = placed.pod;
+        match access {
+            // If another domain was quicker in this plan, the next one sees that.
+            NodeAccess::Joining { node, is_first } => {
+                _ = ledgers.acquire(outcome, domain, &[(node, placed.is_direct)], *is_first)
+            }
+            NodeAccess::Held(node) if pod.is_live() && placed.chooser != Chooser::Scheduler => {
+                let claim = ledgers.snapshot.direct_claim(pod);
+                pod.annotated.iter().for_each(|annotated| {
+                    send_to(outcome, domain, AnnotatedPod { pod, annotated, claim }, node)
+                });
+            }
+            _ => {}
+        }
+        outcome.writes.extend(recovery.as_ref().and_then(|recovery| recover(pod, recovery)));
+        outcome.writes.extend(resume_tracking(pod, &outcome.writes));
+    }
+}
+
+fn place_pending<'a>(ledgers: &mut Ledgers<'a>, outcome: &mut Outcome<'a>, domain: &Domain) {
+    let Decision { segment, choice, .. } = outcome.decision;
+    let assigned = &choice.assigned;
+    let Some(clique) = assigned.iter().find(|it| it.pod.is_some()).and_then(|it| it.node.clique.as_ref())
+    else {
+        return;
+    };
+    let nodes: Vec<_> = assigned.iter().map(|it| (it.node, it.is_direct)).collect();
+    outcome.refusal = ledgers.acquire(outcome, domain, &nodes, !segment.is_rooted_in(domain, clique)).err();
+    if outcome.refusal.is_some() {
+        return;
+    }
+    let drafted = ledgers.drafts.get(clique).and_then(|draft| draft.domain(&domain.uid));
+    let is_drafted =
+        |name: &String| drafted.is_some_and(|entry| entry.active().any(|member| member.node == *name));
+    outcome.nodes.extend(assigned.iter().filter(|it| is_drafted(&it.node.name)).map(|it| it.node.id));
+    if !segment.is_placed {
+        // No Pod takes a step until all have their room for certain.
+        let has_claims =
+            assigned.iter().all(|it| !it.is_direct || it.pod.is_none_or(|pod| pod.claim.is_some()));
+        let has_nodes = assigned.iter().all(|it| it.node.is_held_by(&domain.uid));
+        if domain.chosen_clique() != Some(clique) || !has_claims || !has_nodes {
+            return;
+        }
+        outcome.first_placement = Some(clique);
+    }
+    for it in assigned.iter().filter(|it| it.node.is_held_by(&domain.uid)) {
+        it.pod.inspect(|pod| send_to(outcome, domain, *pod, it.node));
+    }
+}

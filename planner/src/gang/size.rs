@@ -1,0 +1,224 @@
+//! How large a group is going to be, and what its missing Pods will look like.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cliquet_api::domain::segment;
+use cliquet_api::intent::{Intent, MAX_GROUP_SIZE, Scope};
+use cliquet_api::workloads::WorkloadId;
+
+use super::AnnotatedPod;
+use crate::model::{Owner, OwnerRole, PodRequirements};
+use crate::snapshot::Snapshot;
+
+#[derive(Default)]
+pub(crate) struct Size {
+    /// The Pods that do not exist yet: what they will ask for, and how many ask for that.
+    pub missing: Vec<(Arc<PodRequirements>, usize)>,
+    /// How many Pods it is meant to have, which leaves out those of a surge.
+    pub expected: usize,
+    /// How many Pods its owners are going to make, or to let go, only once others run.
+    pub promised: usize,
+    pub is_known: bool,
+    /// Whether an owner that has yet to be created could add to it, and whether Helm is creating them.
+    pub may_grow: bool,
+    pub is_from_helm: bool,
+}
+
+impl Size {
+    fn missing_count(&self) -> usize {
+        self.missing.iter().map(|(_, count)| count).sum()
+    }
+
+    fn resize_missing(&mut self, mut left: usize, further: Arc<PodRequirements>) {
+        self.missing.push((further, usize::MAX));
+        self.missing.retain_mut(|(_, count)| {
+            *count = left.min(*count);
+            left -= *count;
+            *count > 0
+        });
+    }
+}
+
+/// Where the number of some of a group's Pods comes from.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Source<'a> {
+    /// An owner's unit and role.
+    Role(&'a WorkloadId, &'a str, &'a str),
+    /// The Pods of one unit and replica themselves.
+    Stated(&'a WorkloadId, &'a str, &'a str),
+    Controller(&'a WorkloadId),
+}
+
+struct Share<'a> {
+    expected: u32,
+    is_one_replica: bool,
+    is_staged: bool,
+    template: Option<&'a Arc<PodRequirements>>,
+    seen: Vec<AnnotatedPod<'a>>,
+}
+
+/// The part of its workload that a Pod's domain takes in.
+#[derive(Clone, Copy)]
+struct Extent<'a> {
+    intent: &'a Intent,
+    segment: Option<u32>,
+}
+
+impl<'a> Extent<'a> {
+    fn of(AnnotatedPod { annotated, .. }: AnnotatedPod<'a>) -> Self {
+        let segment = segment(&annotated.intent, &annotated.position).unwrap_or_default();
+        Self { intent: &annotated.intent, segment }
+    }
+
+    fn is_one_replica(self) -> bool {
+        self.intent.scope == Scope::Replica || self.segment.is_some()
+    }
+
+    fn is_namespace(self) -> bool {
+        self.intent.scope == Scope::Namespace && self.segment.is_none()
+    }
+
+    fn takes(self, role: &OwnerRole) -> bool {
+        let (own, other) = (self.intent, &role.intent);
+        own.index == other.index
+            && own.segment_size == other.segment_size
+            && (own.scope == other.scope || self.segment.is_some())
+    }
+
+    fn pods_of(self, role: &OwnerRole) -> u32 {
+        self.count(role.first_ordinal, role.ordinals).min(role.pods)
+    }
+
+    /// How many of these ordinals are in the domain.
+    fn count(self, first: u32, pods: u32) -> u32 {
+        let Some((segment, size)) = self.segment.zip(self.intent.segment_size) else { return pods };
+        let start = segment.saturating_mul(size);
+        first.saturating_add(pods).min(start.saturating_add(size)).saturating_sub(first.max(start))
+    }
+}
+
+pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> Size {
+    let Some(first) = pods.first() else { return Size::default() };
+    let (namespace, extent) = (&first.pod.meta.key.namespace, Extent::of(*first));
+    let mut size = Size { is_known: true, may_grow: extent.is_namespace(), ..Size::default() };
+    let mut shares = BTreeMap::new();
+    let workload = &first.annotated.position.workload;
+    let owners = match extent.is_namespace() {
+        true => snapshot.owners_in(namespace),
+        false => snapshot.owner(namespace, &workload.kind, &workload.name).into_iter().collect(),
+    };
+    for owner in owners {
+        let before = shares.len();
+        shares.extend(roles(owner, extent, &first.annotated.position.unit));
+        size.is_from_helm |= owner.is_from_helm && shares.len() > before;
+    }
+    for it in pods {
+        let own = &it.annotated.position;
+        let by_role = Source::Role(&own.workload, &own.unit, &own.role);
+        let share = match shares.contains_key(&by_role) {
+            true => shares.get_mut(&by_role),
+            false => fallback(snapshot, *it).map(|(source, expected)| {
+                shares.entry(source).or_insert(Share {
+                    expected,
+                    is_one_replica: true,
+                    is_staged: is_staged(snapshot, *it),
+                    template: None,
+                    seen: Vec::new(),
+                })
+            }),
+        };
+        match share {
+            Some(share) => {
+                // A JobSet does not know how many of a Job's Pods have succeeded, and the Job does.
+                let job = controller_role(snapshot, *it).filter(|job| job.is_nested && share.is_one_replica);
+                let is_job = it.pod.controller.as_ref().is_some_and(|controller| controller.kind == "Job");
+                share.expected =
+                    job.filter(|_| is_job).map_or(share.expected, |job| share.expected.min(job.pods));
+                share.seen.push(*it);
+            }
+            None => size.is_known = false,
+        }
+    }
+
+    // A Pod that exists has been through admission, and so shows more than its template.
+    // What admission most often adds to a template is tolerations.
+    let sibling = |it: &AnnotatedPod| Arc::new(it.pod.requirements.sibling(it.pod.pinned_to()));
+    for share in shares.values().filter(|share| share.expected as usize > share.seen.len()) {
+        let newest = share.seen.iter().max_by_key(|it| it.pod.created);
+        let room = (MAX_GROUP_SIZE as usize).saturating_sub(size.missing_count());
+        let count = (share.expected as usize - share.seen.len()).min(room);
+        let requirements = newest.map(sibling).or_else(|| {
+            let mut requirements = PodRequirements::clone(share.template?);
+            requirements.tolerations.extend_from_slice(&first.pod.requirements.tolerations);
+            Some(Arc::new(requirements))
+        });
+        size.missing.extend(requirements.filter(|_| count > 0).map(|requirements| (requirements, count)));
+    }
+    size.expected = shares.values().map(|share| share.expected as usize).sum();
+    let released = |share: &Share| share.seen.iter().filter(|it| !it.annotated.has_other_gates).count();
+    // An owner with no Pod at all may be unable to make any.
+    let has_begun = |source: &Source| match source {
+        Source::Role(owner, ..) => pods.iter().any(|it| it.annotated.position.workload == **owner),
+        _ => true,
+    };
+    let staged = shares.iter().filter(|(source, share)| share.is_staged && has_begun(source));
+    size.promised = staged.map(|(_, share)| (share.expected as usize).saturating_sub(released(share))).sum();
+    if let Some(declared) = pods.iter().filter_map(|it| it.annotated.intent.size).max() {
+        let largest = pods.iter().max_by_key(|it| it.pod.requirements.request.bulk()).unwrap_or(first);
+        // With segments, a size above theirs can only be that of the whole workload.
+        let is_whole = extent.intent.segment_size.is_some_and(|segment| declared > segment);
+        let count = if is_whole { extent.count(0, declared) } else { declared };
+        size.resize_missing((count as usize).saturating_sub(pods.len()), sibling(largest));
+        (size.expected, size.is_known, size.may_grow) = (count as usize, true, false);
+    }
+    size
+}
+
+fn roles<'a>(
+    owner: &'a Owner,
+    extent: Extent<'a>,
+    unit: &'a str,
+) -> impl Iterator<Item = (Source<'a>, Share<'a>)> {
+    let taken = owner.roles.iter().filter(move |role| !role.is_nested && extent.takes(role));
+    taken.filter(move |role| !extent.is_one_replica() || role.unit == unit).map(move |role| {
+        let replicas = if extent.is_one_replica() { 1 } else { role.replicas };
+        let expected = extent.pods_of(role).saturating_mul(replicas);
+        (
+            Source::Role(&owner.id, &role.unit, &role.name),
+            Share {
+                expected,
+                is_one_replica: replicas == 1,
+                is_staged: owner.is_staged,
+                template: Some(&role.requirements),
+                seen: Vec::new(),
+            },
+        )
+    })
+}
+
+fn is_staged(snapshot: &Snapshot, it: AnnotatedPod) -> bool {
+    let (namespace, mut owners) = (&it.pod.meta.key.namespace, it.pod.controller.iter());
+    owners.any(|it| snapshot.owner(namespace, &it.kind, &it.name).is_some_and(|owner| owner.is_staged))
+}
+
+fn controller_role<'a>(snapshot: &'a Snapshot, it: AnnotatedPod) -> Option<&'a OwnerRole> {
+    let controller = it.pod.controller.as_ref()?;
+    snapshot.owner(&it.pod.meta.key.namespace, &controller.kind, &controller.name)?.roles.first()
+}
+
+/// For a Pod whose top-level owner cannot be read: what it states, its controller's size, or a full segment.
+fn fallback<'a>(snapshot: &'a Snapshot, it: AnnotatedPod<'a>) -> Option<(Source<'a>, u32)> {
+    let (own, extent) = (&it.annotated.position, Extent::of(it));
+    let stated = Source::Stated(&own.workload, &own.unit, &own.replica);
+    if let Some(size) = own.stated_size {
+        return Some((stated, extent.count(0, size)));
+    }
+    let by_controller = it.pod.controller.as_ref().and_then(|controller| {
+        let role = controller_role(snapshot, it)?;
+        // An owner of the same kind whose role is not ours has moved on to another index.
+        let pods = if extent.takes(role) { extent.pods_of(role) } else { 0 };
+        Some((Source::Controller(controller), pods))
+    });
+    by_controller.or(extent.intent.segment_size.map(|size| (stated, size)))
+}

@@ -1,0 +1,12 @@
+//! The writes that no decision asks for: tidying, daemon upgrades, labels and taints, and what NVIDIA's driver left.
+
+mod daemons;
+mod domains;
+mod ledgers;
+mod memory;
+mod nodes;
+mod nvidia;
+mod upkeep;
+
+pub(crate) use memory::Memory;
+pub(crate) use upkeep::{Upkeep, maintain, tidy};

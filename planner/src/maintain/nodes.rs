@@ -1,0 +1,111 @@
+//! Our labels and our taint on nodes.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use cliquet_api::names::label;
+use cliquet_api::resources::{FabricState, SHARED_DOMAIN};
+use jiff::Timestamp;
+
+use super::memory::{Taints, Timer};
+use super::nvidia::has_nvidia_job_ended;
+use crate::capacity::Reservation;
+use crate::model::{DomainUid, Node};
+use crate::schedule::{Decision, Guard};
+use crate::snapshot::{NodeId, NodeInfo, Snapshot};
+use crate::timers::Timers;
+use crate::writes::{Write, nodes};
+
+/// Most nodes get their Pod sooner, and are spared two writes.
+const TAINT_AFTER: Duration = Duration::from_millis(250);
+/// For a node whose Pod is only a few writes away. Under load, the taint would delay those more than it guards.
+const TAINT_RELEASE_AFTER: Duration = Duration::from_secs(5);
+const CORRECT_AGAIN_AFTER: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Default)]
+pub(crate) struct NodeUpkeep<'a> {
+    pub writes: Vec<Write>,
+    /// All that were looked at.
+    pub seen: Vec<&'a NodeInfo>,
+    /// Those on which another writer has put a wrong clique label back. That gets an Event, and no fight.
+    pub mislabelled: Vec<&'a NodeInfo>,
+    /// Those that have the taint or should.
+    pub(super) tainted: BTreeSet<String>,
+}
+
+pub(super) fn wanted_taints(snapshot: &Snapshot, decision: &Decision, timers: &mut Timers<Timer>) -> Taints {
+    let Some(domain) = decision.segment.domain else { return Taints::new() };
+    let guarded = decision.guarded.iter().map(|(id, guard)| (&snapshot.nodes[*id], *guard));
+    let due = guarded.filter(|(node, guard)| {
+        let delay = if *guard == Guard::Release { TAINT_RELEASE_AFTER } else { TAINT_AFTER };
+        node.tainted_for() == Some(&domain.uid)
+            || *guard == Guard::Replacement
+            || timers.has_held(Timer::Guarding(node.name.clone()), delay)
+    });
+    due.map(|(node, _)| (node.name.clone(), domain.uid.clone())).collect()
+}
+
+/// Corrects these nodes, and all that some domain wants tainted.
+pub(super) fn keep_nodes<'a, 'n>(
+    snapshot: &'a Snapshot,
+    names: impl Iterator<Item = &'n String>,
+    taints: impl Iterator<Item = &'n Taints>,
+    promises: &HashMap<NodeId, Reservation>,
+    now: Timestamp,
+) -> NodeUpkeep<'a> {
+    let mut wanted: BTreeMap<&String, Option<&DomainUid>> = names.map(|name| (name, None)).collect();
+    wanted.extend(taints.flatten().map(|(name, uid)| (name, Some(uid))));
+    let mut upkeep = NodeUpkeep::default();
+    for (name, wanted) in wanted {
+        let Some((node, object)) = snapshot.nodes.get(name).and_then(|it| Some((it, it.object.as_ref()?)))
+        else {
+            continue;
+        };
+        // A gang further up the queue may have taken the node in this plan.
+        let is_still_its = |uid: &&DomainUid| {
+            node.is_shared() || promises.get(&node.id).is_none_or(|it| it.domain() == Some(uid))
+        };
+        let (actual, wanted) = (node.tainted_for(), wanted.filter(is_still_its).map(|uid| &**uid));
+        if actual != wanted {
+            upkeep.writes.push(nodes::set_taint(object, wanted));
+        } else if has_nvidia_job_ended(snapshot, node) {
+            upkeep.writes.push(nodes::set_label(object, label::DOMAIN_UID, None));
+        } else if has_wrong_clique_label(node) && !was_just_corrected(object, now) {
+            upkeep.writes.push(nodes::set_clique_label(object, node.clique.as_deref(), now));
+        } else {
+            upkeep.mislabelled.extend(has_wrong_clique_label(node).then_some(node));
+            upkeep.writes.extend(keep_use_label(node, object));
+        }
+        upkeep.seen.push(node);
+        upkeep.tainted.extend(actual.or(wanted).map(|_| name.clone()));
+    }
+    upkeep
+}
+
+/// The label is to say what the hardware does, and is taken off only when that is certain.
+fn has_wrong_clique_label(node: &NodeInfo) -> bool {
+    let (Some(status), shown) = (&node.fabric, node.label(label::CLIQUE)) else { return false };
+    let is_certain = matches!(status.fabric.state, FabricState::Healthy | FabricState::Absent);
+    shown != node.clique.as_deref() && (shown.is_none() || is_certain)
+}
+
+fn was_just_corrected(node: &Node, now: Timestamp) -> bool {
+    let is_back = |wrong| node.labels.get(label::CLIQUE) == Some(wrong);
+    node.corrected.as_ref().is_some_and(|(wrong, time)| is_back(wrong) && now < *time + CORRECT_AGAIN_AFTER)
+}
+
+fn keep_use_label(node: &NodeInfo, object: &Node) -> Option<Write> {
+    // Waiting for IMEX to start keeps this write out of a new Pod's way.
+    let is_serving = node.fabric.as_ref().is_some_and(|it| {
+        !["", SHARED_DOMAIN].contains(&it.imex.domain.as_str())
+            || !it.unlisted.is_empty()
+            || !it.channels.is_empty()
+    });
+    match node.label(label::IN_USE) {
+        None if is_serving => Some(nodes::set_label(object, label::IN_USE, Some("true"))),
+        Some(_) if !is_serving && node.holders.is_empty() => {
+            Some(nodes::set_label(object, label::IN_USE, None))
+        }
+        _ => None,
+    }
+}

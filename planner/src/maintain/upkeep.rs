@@ -1,0 +1,96 @@
+//! The two halves of the stage: one before any decision, and one after them all.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::daemons::upgrade_daemons;
+use super::domains::{keep_domain, wake_unblocked};
+use super::ledgers::tidy_ledger;
+use super::memory::Memory;
+use super::nodes::{NodeUpkeep, keep_nodes, wanted_taints};
+use super::nvidia::remove_leftovers;
+use crate::capacity::Drafts;
+use crate::model::{CliqueId, Key};
+use crate::schedule::Schedule;
+use crate::settings::Settings;
+use crate::snapshot::{Changes, NodeId, Snapshot};
+use crate::wait::WaitReason;
+use crate::writes::Write;
+
+/// The ledgers that decisions start from.
+pub(crate) struct Tidied<'a> {
+    pub drafts: Drafts<'a>,
+    /// The idle nodes that those set aside, for their daemon to be replaced.
+    pub upgrading: Vec<NodeId>,
+    pub writes: Vec<Write>,
+    /// The cliques whose daemons are replaced only once one of the new revision has become ready.
+    pub postponed: BTreeSet<CliqueId>,
+}
+
+/// It comes first, so that a node that is free is free in this plan, and a queue cannot keep it from its upgrade.
+pub(crate) fn tidy<'a>(
+    snapshot: &'a Snapshot,
+    settings: &Settings,
+    changes: &Changes,
+    mut postponed: BTreeSet<CliqueId>,
+) -> Tidied<'a> {
+    let mut cliques = changes.cliques.clone();
+    if changes.has_daemons {
+        cliques.append(&mut postponed);
+    }
+    let mut drafts = Drafts::default();
+    let mut writes: Vec<_> =
+        cliques.iter().filter_map(|it| tidy_ledger(snapshot, settings, it, &mut drafts)).collect();
+    let mut rollout = upgrade_daemons(snapshot, &cliques, &changes.nodes, &mut drafts);
+    writes.append(&mut rollout.writes);
+    postponed.append(&mut rollout.postponed);
+    Tidied { drafts, upgrading: rollout.set_aside, writes, postponed }
+}
+
+pub(crate) struct Upkeep<'a> {
+    /// One for each decision, in their order.
+    pub domains: Vec<DomainUpkeep<'a>>,
+    pub nodes: NodeUpkeep<'a>,
+    leftover_writes: Vec<Write>,
+}
+
+impl Upkeep<'_> {
+    pub fn into_writes(self) -> Vec<Write> {
+        let of_domains = self.domains.into_iter().flat_map(|DomainUpkeep { key, writes, .. }| {
+            writes.into_iter().map(|write| write.for_domain(key))
+        });
+        of_domains.chain(self.leftover_writes).chain(self.nodes.writes).collect()
+    }
+}
+
+pub(crate) struct DomainUpkeep<'a> {
+    key: &'a Key,
+    pub writes: Vec<Write>,
+    /// Why it cannot have its template.
+    pub problem: Option<WaitReason>,
+}
+
+pub(crate) fn maintain<'a>(
+    snapshot: &'a Snapshot,
+    changes: &Changes,
+    schedule: &Schedule<'a>,
+    mut memory: Memory,
+    now: Timestamp,
+) -> (Upkeep<'a>, Memory) {
+    let mut domains = Vec::new();
+    for decision in &schedule.decisions {
+        let segment = decision.segment;
+        let (_, mut timers) = memory.domains.take(&segment.key, now);
+        let mut writes = Vec::new();
+        let problem = keep_domain(snapshot, segment, &mut writes, &mut timers).err();
+        writes.extend(segment.placed.iter().filter_map(wake_unblocked));
+        let taints = wanted_taints(snapshot, decision, &mut timers);
+        memory.domains.put(&segment.key, taints, timers);
+        domains.push(DomainUpkeep { key: &segment.key, writes, problem });
+    }
+    let names = changes.nodes.iter().chain(&memory.tainted);
+    let mut nodes = keep_nodes(snapshot, names, memory.domains.notes(), &schedule.promises, now);
+    memory.tainted = std::mem::take(&mut nodes.tainted);
+    (Upkeep { domains, nodes, leftover_writes: remove_leftovers(snapshot, &changes.inherited) }, memory)
+}

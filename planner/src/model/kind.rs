@@ -1,0 +1,103 @@
+//! The kinds of API object that plans rest on.
+
+use cliquet_api::resources::{Clique, ComputeDomain, FabricNode};
+use cliquet_api::workloads::CONTROLLERS;
+use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::resource::v1 as dra;
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::core::{ApiResource, GroupVersionKind};
+
+/// The kinds that the allocator reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs, reason = "they are the API's kinds")]
+pub enum Kind {
+    Node,
+    FabricNode,
+    Clique,
+    ComputeDomain,
+    Pod,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    ResourceSlice,
+    PersistentVolumeClaim,
+    PersistentVolume,
+    /// Only those with no provisioner.
+    StorageClass,
+    PodDisruptionBudget,
+    ResourceQuota,
+    /// Only those of the daemon's DaemonSet.
+    ControllerRevision,
+    /// Only the one that shows that NVIDIA's ComputeDomain half is on.
+    DeviceClass,
+    /// Only those of NVIDIA's daemons.
+    DaemonSet,
+    ComputeDomainClique,
+    /// The entry of [`CONTROLLERS`] at this position.
+    Workload(usize),
+}
+
+impl Kind {
+    /// Every kind.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let ours = [
+            Self::Node,
+            Self::FabricNode,
+            Self::Clique,
+            Self::ComputeDomain,
+            Self::Pod,
+            Self::ControllerRevision,
+        ];
+        let devices = [Self::ResourceClaim, Self::ResourceClaimTemplate, Self::ResourceSlice];
+        let constraints = [
+            Self::PersistentVolumeClaim,
+            Self::PersistentVolume,
+            Self::StorageClass,
+            Self::PodDisruptionBudget,
+            Self::ResourceQuota,
+        ];
+        let nvidias = [Self::DeviceClass, Self::DaemonSet, Self::ComputeDomainClique];
+        ours.into_iter()
+            .chain(devices)
+            .chain(constraints)
+            .chain(nvidias)
+            .chain((0..CONTROLLERS.len()).map(Self::Workload))
+    }
+
+    /// Whether it is another project's, which a cluster may well lack.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Workload(_) | Self::ComputeDomainClique)
+    }
+
+    /// Where the API serves it.
+    pub fn resource(self) -> ApiResource {
+        match self {
+            Self::Node => ApiResource::erase::<core::Node>(&()),
+            Self::FabricNode => ApiResource::erase::<FabricNode>(&()),
+            Self::Clique => ApiResource::erase::<Clique>(&()),
+            Self::ComputeDomain => ApiResource::erase::<ComputeDomain>(&()),
+            Self::Pod => ApiResource::erase::<core::Pod>(&()),
+            Self::ResourceClaim => ApiResource::erase::<dra::ResourceClaim>(&()),
+            Self::ResourceClaimTemplate => ApiResource::erase::<dra::ResourceClaimTemplate>(&()),
+            Self::ResourceSlice => ApiResource::erase::<dra::ResourceSlice>(&()),
+            Self::PersistentVolumeClaim => ApiResource::erase::<core::PersistentVolumeClaim>(&()),
+            Self::PersistentVolume => ApiResource::erase::<core::PersistentVolume>(&()),
+            Self::StorageClass => ApiResource::erase::<StorageClass>(&()),
+            Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
+            Self::ResourceQuota => ApiResource::erase::<core::ResourceQuota>(&()),
+            Self::ControllerRevision => ApiResource::erase::<ControllerRevision>(&()),
+            Self::DeviceClass => ApiResource::erase::<dra::DeviceClass>(&()),
+            Self::DaemonSet => ApiResource::erase::<DaemonSet>(&()),
+            Self::ComputeDomainClique => {
+                let kind = GroupVersionKind::gvk("resource.nvidia.com", "v1beta1", "ComputeDomainClique");
+                ApiResource::from_gvk_with_plural(&kind, "computedomaincliques")
+            }
+            Self::Workload(position) => {
+                let entry = &CONTROLLERS[position];
+                let kind = GroupVersionKind::gvk(entry.group, entry.version, entry.kind);
+                ApiResource::from_gvk_with_plural(&kind, entry.plural)
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! A Node, and the GPUs that its slices offer.
+
+use std::collections::BTreeMap;
+
+use cliquet_api::names::{GPU_DRIVER, RESERVED_TAINT, annotation, label};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::resource::v1::ResourceSlice;
+
+use super::{Meta, Resources};
+
+#[derive(Debug)]
+pub(crate) struct Node {
+    pub meta: Meta,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<core::Taint>,
+    pub allocatable: Resources,
+    pub is_cordoned: bool,
+    /// Whether the GPU Operator waits for the driver's clients to leave it.
+    pub is_paused: bool,
+    pub is_ready: bool,
+    pub runtime: String,
+    /// The wrong clique label that we last corrected, and when.
+    pub corrected: Option<(String, Timestamp)>,
+}
+
+impl Node {
+    pub(super) fn read(meta: Meta, node: core::Node) -> Self {
+        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let labels = node.metadata.labels.unwrap_or_default();
+        let note = node.metadata.annotations.as_ref().and_then(|all| all.get(annotation::CORRECTED));
+        let corrected = note.and_then(|note| note.split_once(' '));
+        Self {
+            runtime: status.node_info.map(|it| it.container_runtime_version).unwrap_or_default(),
+            corrected: corrected.and_then(|(wrong, time)| Some((wrong.to_owned(), time.parse().ok()?))),
+            is_paused: labels.iter().any(|(key, value)| label::is_pause(key, value)),
+            labels,
+            taints: spec.taints.unwrap_or_default(),
+            allocatable: Resources::read(status.allocatable.as_ref()),
+            is_cordoned: spec.unschedulable == Some(true) || meta.is_deleting,
+            is_ready: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
+            meta,
+        }
+    }
+
+    /// The taints that keep a Pod off unless it tolerates them. Our own is planned as a reservation.
+    pub fn barring_taints(&self) -> impl Iterator<Item = &core::Taint> {
+        self.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule" && taint.key != RESERVED_TAINT)
+    }
+}
+
+pub(super) fn slice_gpus(slice: ResourceSlice) -> Option<(String, i64)> {
+    let devices = slice.spec.devices.iter().flatten();
+    let kinds = devices.filter_map(|device| device.attributes.as_ref()?.get("type")?.string.as_deref());
+    let count = kinds.filter(|kind| *kind == "gpu").count().try_into().ok()?;
+    (slice.spec.driver == GPU_DRIVER).then_some((slice.spec.node_name?, count))
+}

@@ -1,0 +1,95 @@
+use std::sync::Arc;
+
+use cliquet_api::containers::channel_containers;
+use cliquet_api::intent::Intent;
+use cliquet_api::names::label;
+use cliquet_api::workloads::{Controller, WorkloadId};
+use k8s_openapi::api::core::v1 as core;
+use kube::core::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{PodRequirements, VolumeClaim};
+
+/// A workload with a template whose Pods join a domain, or one with claims that starts in stages or fails with a Pod.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Owner {
+    pub id: WorkloadId,
+    pub is_from_helm: bool,
+    pub is_staged: bool,
+    /// Whether a rule of its `podFailurePolicy` may fail it for a Pod that kubelet has ended, tracked or not.
+    pub fails_with_pods: bool,
+    pub roles: Vec<OwnerRole>,
+    /// A StatefulSet's templates for them.
+    pub volume_claims: Vec<VolumeClaim>,
+    /// The domains that `inject` wrote into its templates, whether or not it has Pods now.
+    pub injected: Vec<String>,
+}
+
+/// As `workloads::Role`, with its template read.
+#[derive(Debug, PartialEq)]
+pub(crate) struct OwnerRole {
+    pub unit: String,
+    pub name: String,
+    pub intent: Intent,
+    pub requirements: Arc<PodRequirements>,
+    pub pods: u32,
+    pub replicas: u32,
+    pub first_ordinal: u32,
+    pub ordinals: u32,
+    pub is_nested: bool,
+}
+
+impl Owner {
+    pub(super) fn read(controller: &Controller, metadata: &ObjectMeta, object: &Value) -> Option<Self> {
+        let namespace = metadata.namespace.as_deref()?;
+        let roles = controller.roles(object);
+        // Pods of a hand-written domain have no index, only a claim.
+        let has_claims = roles
+            .iter()
+            .filter_map(|role| role.template.spec.as_ref())
+            .any(|it| it.resource_claims.is_some());
+        let roles = roles.into_iter().filter_map(|role| {
+            let is_nested = controller.is_nested(&role);
+            let (spec, metadata) = (role.template.spec?, role.template.metadata?);
+            let intent = Intent::parse(metadata.annotations.as_ref()).ok()??;
+            let joins =
+                !channel_containers(&spec, &intent).ok()?.is_empty() && role.pods > 0 && role.replicas > 0;
+            let pod = core::Pod { metadata, spec: Some(spec), status: None };
+            let requirements =
+                PodRequirements::read(&pod, pod.spec.as_ref()?, namespace, &Default::default()).into();
+            let (pods, replicas, first_ordinal) = (role.pods, role.replicas, role.first_ordinal);
+            joins.then_some(OwnerRole {
+                unit: role.unit,
+                name: role.name,
+                intent,
+                requirements,
+                pods,
+                replicas,
+                first_ordinal,
+                ordinals: role.ordinals,
+                is_nested,
+            })
+        });
+        let manager = metadata.labels.as_ref().and_then(|labels| labels.get(label::MANAGED_BY));
+        let named = controller.holder().templates(object).into_iter().filter_map(|template| {
+            Some(object.pointer(&template.metadata)?["labels"][label::DOMAIN].as_str()?.to_owned())
+        });
+        let list = |pointer| object.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
+        let volume_claims =
+            list("/spec/volumeClaimTemplates").filter_map(|it| Deserialize::deserialize(it).ok());
+        let owner = Self {
+            volume_claims: volume_claims.map(VolumeClaim::read).collect(),
+            fails_with_pods: list("/spec/podFailurePolicy/rules").any(|rule| rule["action"] == "FailJob"),
+            injected: named.collect(),
+            id: WorkloadId { kind: controller.kind.to_owned(), name: metadata.name.clone()? },
+            is_from_helm: manager.is_some_and(|manager| manager == "Helm"),
+            is_staged: (controller.is_staged)(object),
+            roles: roles.collect(),
+        };
+        (!owner.roles.is_empty()
+            || !owner.injected.is_empty()
+            || ((owner.is_staged || owner.fails_with_pods) && has_claims))
+            .then_some(owner)
+    }
+}

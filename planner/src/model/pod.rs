@@ -1,0 +1,264 @@
+use std::sync::Arc;
+
+use cliquet_api::domain::domain_name;
+use cliquet_api::intent::Intent;
+use cliquet_api::names::{DAEMON_SET, GATE, JOB_FINALIZER, POD_CLAIM, annotation, label};
+use cliquet_api::workloads::{self, Member, WorkloadId};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+
+use super::requirements::claim_sources;
+use super::resources::Granted;
+use super::{ClaimSource, Domain, Meta, PodRequirements};
+
+/// A Pod that has not finished.
+#[derive(Debug)]
+pub(crate) struct Pod {
+    pub meta: Meta,
+    pub created: Timestamp,
+    pub requirements: Arc<PodRequirements>,
+    pub priority: i32,
+    pub may_preempt: bool,
+    pub controller: Option<WorkloadId>,
+    pub bound_to: Option<String>,
+    /// The node on which the scheduler is making room for it.
+    pub nominated_to: Option<String>,
+    pub is_pending: bool,
+    /// When its sandbox was made, which is after its claims were prepared.
+    pub started: Option<Timestamp>,
+    pub is_ready: bool,
+    /// Whether all its containers wait because they cannot be pulled, made or kept running.
+    pub is_down: bool,
+    /// The top-level owner of a Pod that has claims but no annotated.
+    pub workload: Option<WorkloadId>,
+    /// Not ready yet, and not failing over and over either.
+    pub is_starting: bool,
+    /// When its grace period ends, once it is terminating.
+    pub ends_by: Option<Timestamp>,
+    /// The scheduler's words, once it has tried and failed.
+    pub unschedulable: Option<String>,
+    pub has_annotations: bool,
+    /// The one annotation that holds a wake-up or a move fence, whichever came last.
+    woken_for: Option<String>,
+    pub tracking: Tracking,
+    /// Kept only for our daemon.
+    pub address: Option<String>,
+    pub annotated: Option<Box<Annotated>>,
+}
+
+/// What the webhook made of a Pod with the index.
+#[derive(Debug)]
+pub(crate) struct Annotated {
+    /// The name of its domain. A direct claim that exists overrules it.
+    pub domain: String,
+    pub claim: ClaimSource,
+    pub intent: Intent,
+    pub position: Member,
+    /// What its replacement will have in common with it. Pods without an ordinal are all alike.
+    pub identity: Option<String>,
+    /// The position of our gate.
+    pub gate: Option<usize>,
+    pub has_other_gates: bool,
+    pub released_to: Option<String>,
+    /// Set if its node was chosen before we saw it.
+    pub fixed_to: Option<String>,
+    pub has_affinity: bool,
+    pub has_node_affinity: bool,
+}
+
+/// Whether a Job would count the end of a Pod.
+#[derive(Debug)]
+pub(crate) enum Tracking {
+    No,
+    /// By the finalizer at this position.
+    Yes(usize),
+    /// We have taken that off. These others are left.
+    Suspended(Box<[String]>),
+}
+
+impl Tracking {
+    fn read(pod: &core::Pod) -> Self {
+        let finalizers = pod.metadata.finalizers.as_deref().unwrap_or_default();
+        match finalizers.iter().position(|name| name == JOB_FINALIZER) {
+            Some(position) => Self::Yes(position),
+            None if annotation_of(pod, annotation::UNTRACKED).is_some() => Self::Suspended(finalizers.into()),
+            None => Self::No,
+        }
+    }
+}
+
+impl Pod {
+    pub(super) fn read(meta: Meta, pod: &core::Pod, granted: &Granted) -> Option<Self> {
+        let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref());
+        let phase = status.and_then(|status| status.phase.as_deref()).unwrap_or("Pending");
+        if matches!(phase, "Succeeded" | "Failed") {
+            return None;
+        }
+        let condition =
+            |kind: &str| status?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind);
+        let unschedulable = condition("PodScheduled")
+            .filter(|it| matches!(it.reason.as_deref(), Some("Unschedulable" | "SchedulerError")));
+        let is_ready = condition("Ready").is_some_and(|ready| ready.status == "True");
+        let requirements = PodRequirements::read(pod, spec, &meta.key.namespace, granted);
+        let annotated = Annotated::read(pod, spec, &requirements).map(Box::new);
+        let requirements = if annotated.is_some() { requirements } else { requirements.into_neighbour() };
+        let controller = workloads::controller_of(pod);
+        Some(Self {
+            address: status.filter(|_| is_daemon_set(controller.as_ref())).and_then(|it| it.pod_ip.clone()),
+            created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
+            priority: spec.priority.unwrap_or_default(),
+            may_preempt: spec.preemption_policy.as_deref() != Some("Never"),
+            controller,
+            tracking: Tracking::read(pod),
+            bound_to: spec.node_name.clone().filter(|node| !node.is_empty()),
+            nominated_to: status
+                .and_then(|status| status.nominated_node_name.clone())
+                .filter(|it| !it.is_empty()),
+            is_pending: phase == "Pending",
+            started: condition("PodReadyToStartContainers")
+                .filter(|it| it.status == "True")
+                .and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
+            is_ready,
+            is_down: status
+                .and_then(|it| it.container_statuses.as_ref())
+                .is_some_and(|all| !all.is_empty() && all.iter().all(is_stuck)),
+            workload: (annotated.is_none() && spec.resource_claims.is_some())
+                .then(|| workloads::member(pod).workload),
+            is_starting: !is_ready && !status.is_some_and(is_failing),
+            ends_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            unschedulable: unschedulable.map(|it| it.message.clone().unwrap_or_default()),
+            has_annotations: pod.metadata.annotations.as_ref().is_some_and(|all| !all.is_empty()),
+            woken_for: annotation_of(pod, annotation::WAKE_UP),
+            annotated,
+            requirements: requirements.into(),
+            meta,
+        })
+    }
+
+    /// The node whose resources it takes or is about to.
+    pub fn node(&self) -> Option<&str> {
+        self.bound_to.as_deref().or(self.pinned_to()).or(self.nominated_to.as_deref())
+    }
+
+    pub fn pinned_to(&self) -> Option<&str> {
+        self.annotated.as_ref().filter(|annotated| annotated.gate.is_none())?.released_to.as_deref()
+    }
+
+    pub fn is_gated(&self) -> bool {
+        self.annotated.as_ref().is_some_and(|annotated| annotated.gate.is_some())
+    }
+
+    /// DaemonSet and static Pods come straight back to their node, so evicting them frees nothing.
+    pub fn belongs_to_node(&self) -> bool {
+        self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node")
+    }
+
+    pub fn was_woken_for(&self, cause: &str) -> bool {
+        self.woken_for.as_deref() == Some(cause)
+    }
+
+    /// Whether it was marked as waiting, so that its domain may leave the clique that is chosen now.
+    pub fn has_move_fence_of(&self, domain: &Domain) -> bool {
+        self.woken_for.is_some() && self.woken_for == domain.move_fence()
+    }
+
+    pub fn is_live(&self) -> bool {
+        !self.meta.is_deleting
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        is_daemon_set(self.controller.as_ref())
+    }
+
+    /// Its top-level owner, if it has claims.
+    pub fn workload(&self) -> Option<&WorkloadId> {
+        self.annotated.as_ref().map(|it| &it.position.workload).or(self.workload.as_ref())
+    }
+
+    /// All of its claims, ours included.
+    pub fn claims(&self) -> impl Iterator<Item = &ClaimSource> {
+        self.requirements
+            .claims
+            .iter()
+            .map(|(_, source)| source)
+            .chain(self.annotated.iter().map(|it| &it.claim))
+    }
+}
+
+fn is_daemon_set(controller: Option<&WorkloadId>) -> bool {
+    controller.is_some_and(|owner| owner.kind == "DaemonSet" && owner.name == DAEMON_SET)
+}
+
+fn is_failing(status: &core::PodStatus) -> bool {
+    let mut containers =
+        [&status.init_container_statuses, &status.container_statuses].into_iter().flatten().flatten();
+    containers.any(|container| container.restart_count >= 3 || is_stuck(container))
+}
+
+fn is_stuck(container: &core::ContainerStatus) -> bool {
+    let waits_for = container.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref());
+    waits_for.is_some_and(|it| !["ContainerCreating", "PodInitializing"].contains(&it))
+}
+
+fn annotation_of(pod: &core::Pod, key: &str) -> Option<String> {
+    pod.metadata.annotations.as_ref()?.get(key).cloned()
+}
+
+impl Annotated {
+    /// Whether the allocator makes its claim. Otherwise that comes from the domain's template.
+    pub fn is_direct(&self) -> bool {
+        matches!(self.claim, ClaimSource::Named(_))
+    }
+
+    fn read(pod: &core::Pod, spec: &core::PodSpec, requirements: &PodRequirements) -> Option<Self> {
+        let (_, claim) = claim_sources(pod).find(|(name, _)| name == POD_CLAIM)?;
+        let intent = Intent::parse(pod.metadata.annotations.as_ref()).ok().flatten();
+        let member = workloads::member(pod);
+        let gates = spec.scheduling_gates.as_deref().unwrap_or_default();
+        let gate = gates.iter().position(|gate| gate.name == GATE);
+        let released_to = annotation_of(pod, annotation::NODE);
+        let named = || {
+            let labelled = requirements.labels.get(label::DOMAIN).map(str::to_owned);
+            labelled.or_else(|| domain_name(intent.as_ref()?, &member).ok())
+        };
+        let domain = match &claim {
+            // Anyone may give a claim of their own this name, and only the webhook adds the label or the index too.
+            ClaimSource::Template(template, _) => named().map(|_| template.clone())?,
+            // With its label and index edited away, the claim still says where it belongs.
+            ClaimSource::Named(_) => {
+                named().or_else(|| (gate.is_some() || released_to.is_some()).then(String::new))?
+            }
+        };
+        let affinity = spec.affinity.as_ref();
+        Some(Self {
+            fixed_to: fixed_node(spec, requirements, &member)
+                .filter(|_| matches!(claim, ClaimSource::Named(_))),
+            identity: member.ordinal.map(|ordinal| {
+                format!(
+                    "{}/{}/{}/{}/{ordinal}",
+                    member.workload.name, member.unit, member.replica, member.role
+                )
+            }),
+            has_other_gates: gates.len() > usize::from(gate.is_some()),
+            has_affinity: affinity.is_some(),
+            has_node_affinity: affinity.is_some_and(|affinity| affinity.node_affinity.is_some()),
+            intent: intent.unwrap_or_default(),
+            domain,
+            claim,
+            position: member,
+            gate,
+            released_to,
+        })
+    }
+}
+
+/// The node of a DaemonSet's Pod, or of one that is bound without a pin of ours, and so came with a `nodeName`.
+fn fixed_node(spec: &core::PodSpec, requirements: &PodRequirements, member: &Member) -> Option<String> {
+    let terms = requirements.node_affinity.iter().flat_map(|affinity| &affinity.node_selector_terms);
+    let mut named =
+        terms.flat_map(|term| &term.match_fields).flatten().flat_map(|field| &field.values).flatten();
+    if member.workload.kind == "DaemonSet" {
+        return named.next().cloned();
+    }
+    spec.node_name.clone().filter(|node| !node.is_empty() && !named.any(|pinned| pinned == node))
+}

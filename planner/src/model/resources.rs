@@ -1,0 +1,180 @@
+use std::collections::BTreeMap;
+
+use cliquet_api::quantity::amount;
+use k8s_openapi::api::core::v1::{Container, PodSpec, PodStatus, ResourceRequirements};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use serde::Deserialize;
+
+const COMMON: [&str; 4] = ["nvidia.com/gpu", "cpu", "memory", "pods"];
+
+/// Amounts of resources. The common ones sit in an array, since every plan compares them for every node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Resources {
+    common: [i64; COMMON.len()],
+    other: BTreeMap<String, i64>,
+}
+
+/// What kubelet has granted a Pod as a whole. Its status says so from Kubernetes 1.35, which is newer than our types.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Granted {
+    resources: Option<ResourceRequirements>,
+    allocated_resources: Option<BTreeMap<String, Quantity>>,
+}
+
+impl Resources {
+    pub fn read(list: Option<&BTreeMap<String, Quantity>>) -> Self {
+        let mut resources = Self::default();
+        resources.overwrite(list);
+        resources
+    }
+
+    /// What the scheduler charges a node for a Pod, in any state of a resize.
+    pub fn of_pod(spec: &PodSpec, status: Option<&PodStatus>, whole: &Granted) -> Self {
+        let conditions = status.iter().flat_map(|status| &status.conditions).flatten();
+        let is_infeasible = conditions
+            .into_iter()
+            .any(|it| it.type_ == "PodResizePending" && it.reason.as_deref() == Some("Infeasible"));
+        let resized = |asked: Self, applied: Option<&ResourceRequirements>, allocated: &Option<_>| {
+            let Some(applied) = applied else { return asked };
+            let mut most = if is_infeasible { Self::default() } else { asked };
+            [&applied.requests, allocated]
+                .iter()
+                .for_each(|it| most.combine(&Self::read(it.as_ref()), i64::max));
+            most
+        };
+        let lists = status.iter().flat_map(|it| [&it.container_statuses, &it.init_container_statuses]);
+        let statuses: Vec<_> = lists.flatten().flatten().collect();
+        let mut total = Self::peak(spec, |container| {
+            let mut asked = Self::default();
+            asked.overwrite_with_requests(container.resources.as_ref());
+            match statuses.iter().find(|status| status.name == container.name) {
+                Some(status) => resized(asked, status.resources.as_ref(), &status.allocated_resources),
+                None => asked,
+            }
+        });
+        if let Some(asked) = spec.resources.as_ref().and_then(|whole| whole.requests.as_ref()) {
+            let whole =
+                resized(Self::read(Some(asked)), whole.resources.as_ref(), &whole.allocated_resources);
+            asked.keys().for_each(|name| *total.entry(name) = whole.get(name));
+        }
+        total.add(&Self::read(spec.overhead.as_ref()));
+        *total.entry("pods") = 1;
+        total
+    }
+
+    pub fn limits_of(spec: &PodSpec) -> Self {
+        let mut total =
+            Self::peak(spec, |it| Self::read(it.resources.as_ref().and_then(|it| it.limits.as_ref())));
+        total.overwrite(spec.resources.as_ref().and_then(|whole| whole.limits.as_ref()));
+        total.add(&Self::read(spec.overhead.as_ref()));
+        total
+    }
+
+    /// The most that a Pod's containers have at one time.
+    fn peak(spec: &PodSpec, amount_of: impl Fn(&Container) -> Self) -> Self {
+        let (mut total, mut peak) = (Self::default(), Self::default());
+        for container in spec.init_containers.iter().flatten() {
+            let mut running = amount_of(container);
+            running.add(&total);
+            peak.combine(&running, i64::max);
+            if container.restart_policy.as_deref() == Some("Always") {
+                total = running;
+            }
+        }
+        spec.containers.iter().for_each(|container| total.add(&amount_of(container)));
+        total.combine(&peak, i64::max);
+        total
+    }
+
+    /// A template has not been through the API server's defaulting of requests to limits.
+    fn overwrite_with_requests(&mut self, requirements: Option<&ResourceRequirements>) {
+        self.overwrite(requirements.and_then(|it| it.limits.as_ref()));
+        self.overwrite(requirements.and_then(|it| it.requests.as_ref()));
+    }
+
+    fn overwrite(&mut self, list: Option<&BTreeMap<String, Quantity>>) {
+        for (name, quantity) in list.into_iter().flatten() {
+            *self.entry(name) = amount(name, quantity).unwrap_or_default().max(0);
+        }
+    }
+
+    fn entry(&mut self, name: &str) -> &mut i64 {
+        match COMMON.iter().position(|common| *common == name) {
+            Some(position) => &mut self.common[position],
+            None => self.other.entry(name.to_owned()).or_default(),
+        }
+    }
+
+    fn combine(&mut self, with: &Self, operation: fn(i64, i64) -> i64) {
+        for (own, amount) in self.common.iter_mut().zip(with.common) {
+            *own = operation(*own, amount);
+        }
+        for (name, amount) in &with.other {
+            let own = self.entry(name);
+            *own = operation(*own, *amount);
+        }
+    }
+
+    pub fn add(&mut self, more: &Self) {
+        self.combine(more, i64::saturating_add);
+    }
+
+    pub fn sum<'a>(all: impl Iterator<Item = &'a Self>) -> Self {
+        all.fold(Self::default(), |mut sum, next| {
+            sum.add(next);
+            sum
+        })
+    }
+
+    pub fn get(&self, name: &str) -> i64 {
+        match COMMON.iter().position(|common| *common == name) {
+            Some(position) => self.common[position],
+            None => self.other.get(name).copied().unwrap_or_default(),
+        }
+    }
+
+    pub fn gpus(&self) -> i64 {
+        self.common[0]
+    }
+
+    /// Orders requests from small to large: by GPUs, then CPU, then memory.
+    pub fn bulk(&self) -> [i64; COMMON.len()] {
+        self.common
+    }
+
+    /// The first resource of this request that a node lacks.
+    pub fn shortage(&self, allocatable: &Self, used: &Self) -> Option<&str> {
+        let lacks = |wanted: i64, all: i64, used: i64| wanted > 0 && wanted > all.saturating_sub(used);
+        let common =
+            (0..COMMON.len()).find(|&at| lacks(self.common[at], allocatable.common[at], used.common[at]));
+        common.map(|at| COMMON[at]).or_else(|| {
+            let short = self
+                .other
+                .iter()
+                .find(|(name, wanted)| lacks(**wanted, allocatable.get(name), used.get(name)));
+            short.map(|(name, _)| name.as_str())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_is_charged_its_peak_with_sidecars_and_overhead() {
+        let cpu = |amount: &str| json!({"requests": {"cpu": amount}});
+        let spec = serde_json::from_value(json!({
+            "initContainers": [
+                {"name": "sidecar", "restartPolicy": "Always", "resources": cpu("1")},
+                {"name": "setup", "resources": cpu("5")},
+            ],
+            "containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": "2", "cpu": "3"}}}],
+            "overhead": {"cpu": "100m"},
+        }));
+        assert_eq!(Resources::of_pod(&spec.unwrap(), None, &Granted::default()).bulk(), [2, 6100, 0, 1]);
+    }
+}

@@ -1,0 +1,61 @@
+//! What of volumes bears on a Pod's node, and on its quota.
+
+use cliquet_api::quantity::amount;
+use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolumeClaim};
+
+use super::Key;
+
+/// The provisioner of a class whose volumes are made by hand, as local ones are.
+pub(super) const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct VolumeClaim {
+    pub name: String,
+    /// The volume that it is bound to.
+    pub volume: Option<String>,
+    pub class: String,
+    pub bytes: i64,
+}
+
+impl VolumeClaim {
+    pub(super) fn read(claim: PersistentVolumeClaim) -> Self {
+        let spec = claim.spec.unwrap_or_default();
+        let requests = spec.resources.and_then(|it| it.requests).unwrap_or_default();
+        Self {
+            name: claim.metadata.name.unwrap_or_default(),
+            volume: spec.volume_name.filter(|name| !name.is_empty()),
+            class: spec.storage_class_name.unwrap_or_default(),
+            bytes: requests.get("storage").and_then(|size| amount("storage", size)).unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Volume {
+    /// The nodes that reach it, if not all do.
+    pub reach: Option<NodeSelector>,
+    class: String,
+    bytes: i64,
+    claim: Option<Key>,
+}
+
+impl Volume {
+    /// `None` for one that is bound and ties a Pod to no nodes, as most are.
+    pub(super) fn read(volume: PersistentVolume) -> Option<Self> {
+        let (spec, phase) = (volume.spec?, volume.status.and_then(|status| status.phase));
+        let reach = spec.node_affinity.and_then(|it| it.required);
+        let size = spec.capacity.as_ref().and_then(|all| amount("storage", all.get("storage")?));
+        (reach.is_some() || phase.as_deref() != Some("Bound")).then(|| Self {
+            reach,
+            class: spec.storage_class_name.unwrap_or_default(),
+            bytes: size.unwrap_or_default(),
+            claim: spec.claim_ref.and_then(|it| Some(Key { namespace: it.namespace?, name: it.name? })),
+        })
+    }
+
+    /// Whether it could be bound to a claim, by class and size.
+    pub fn could_serve(&self, namespace: &str, claim: &VolumeClaim) -> bool {
+        let is_open = self.claim.as_ref().is_none_or(|it| it.namespace == namespace && it.name == claim.name);
+        is_open && self.class == claim.class && self.bytes >= claim.bytes
+    }
+}

@@ -1,0 +1,15 @@
+//! Finds nodes in one clique for a segment's Pods, or says why there are none. It changes nothing.
+
+mod affinity;
+mod filters;
+mod no_fit;
+mod packing;
+mod request;
+mod search;
+mod spread;
+
+pub(crate) use filters::{AvoidedNode, Trial, used_dra_gpus};
+pub(crate) use no_fit::{Extent, NoFit, explain};
+pub(crate) use packing::{Packing, nodes_in_order};
+pub(crate) use request::PodRequest;
+pub(crate) use search::{Assignment, Search, Strategy};

@@ -1,0 +1,115 @@
+//! Why Pods fit nowhere, in numbers.
+
+use std::collections::BTreeMap;
+
+use super::filters::FilterFailure;
+use super::request::PodRequest;
+use super::search::{Assignment, Search};
+use crate::capacity::{When, channels_to_give};
+use crate::model::CliqueId;
+
+/// What some Pods would take of an empty clique.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Extent {
+    pub pods: usize,
+    pub nodes: usize,
+    /// The most on any one node.
+    pub gpus: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum NoFit {
+    /// No node is in a clique.
+    NoClique,
+    /// No clique could ever hold them. The largest has `offered` nodes for them.
+    TooLarge {
+        extent: Extent,
+        offered: usize,
+        is_spread: bool,
+    },
+    NoChannel {
+        clique: CliqueId,
+        channels: u32,
+    },
+    NoRoom {
+        extent: Extent,
+        /// The one that comes nearest.
+        clique: CliqueId,
+        /// Whether the segment runs there, and so has no choice.
+        is_own_clique: bool,
+        /// How many of its nodes would take one of the Pods.
+        free: usize,
+        /// What is the matter with the others, and with how many.
+        failures: BTreeMap<String, usize>,
+        fitting_pods: usize,
+    },
+}
+
+/// `roomiest` is the search's.
+pub(crate) fn explain<'a>(search: &Search<'_, 'a>, roomiest: Option<&'a CliqueId>) -> NoFit {
+    let Some(clique) = roomiest else { return NoFit::NoClique };
+    let pods = search.pod_count();
+    let ideal = search.within(clique, When::Ideally).or_else(|| search.best(When::Ideally)).or_else(|| {
+        search.cliques().map(|clique| search.first_fit(clique, When::Ideally)).max_by_key(|it| it.pods.len())
+    });
+    let seated = ideal.as_ref().map_or(0, |ideal| ideal.pods.len());
+    let (offered, gpus) = ideal.as_ref().map_or((0, 0), nodes_and_gpus);
+    let extent =
+        Extent { pods, nodes: if seated == 0 { pods } else { (pods * offered).div_ceil(seated) }, gpus };
+
+    // The Pod that is left over must be of a kind that fits on some node, or its size is not the trouble.
+    let left_over = nth_pod(search, seated);
+    let unfit = left_over.filter(|request| !fits_on_some_node(search, request));
+    if left_over.is_some() && unfit.is_none() && search.confined_to.is_none() {
+        let is_spread = search.requests.iter().any(|it| !it.requirements.spread.is_empty());
+        return NoFit::TooLarge { extent, offered, is_spread };
+    }
+    let (snapshot, trial) = (search.snapshot(), search.base.trial);
+    let lacks_channel = |clique: &&CliqueId| {
+        snapshot
+            .nodes
+            .in_clique(clique)
+            .any(|node| trial.check_open(node, When::Now) == Err(FilterFailure::NoChannel))
+    };
+    if search.room(clique, When::Now) == 0
+        && let Some(clique) = search.cliques().find(lacks_channel)
+    {
+        return NoFit::NoChannel { clique: clique.clone(), channels: channels_to_give(snapshot, clique) };
+    }
+    let (mut free, mut failures) = (0, BTreeMap::new());
+    for node in snapshot.nodes.in_clique(clique) {
+        match search.base.check(unfit.unwrap_or(search.requests[0]), node, When::Now) {
+            Ok(()) => free += 1,
+            Err(failure) => *failures.entry(failure.to_string()).or_default() += 1,
+        }
+    }
+    NoFit::NoRoom {
+        extent,
+        clique: clique.clone(),
+        is_own_clique: search.confined_to.is_some() && trial.claimant.is_placed,
+        free,
+        failures,
+        fitting_pods: search.first_fit(clique, When::Now).pods.len(),
+    }
+}
+
+fn nth_pod<'t, 'a>(search: &Search<'t, 'a>, position: usize) -> Option<&'t PodRequest<'a>> {
+    let mut before = 0;
+    search.requests.iter().copied().find(|request| {
+        before += request.count;
+        before > position
+    })
+}
+
+fn fits_on_some_node<'t, 'a>(search: &Search<'t, 'a>, request: &'t PodRequest<'a>) -> bool {
+    let mut nodes = search.cliques().flat_map(|clique| search.snapshot().nodes.in_clique(clique));
+    nodes.any(|node| search.base.check(request, node, When::Ideally).is_ok())
+}
+
+fn nodes_and_gpus(assignment: &Assignment) -> (usize, i64) {
+    let mut gpus = BTreeMap::<_, i64>::new();
+    for (request, node) in &assignment.pods {
+        *gpus.entry(node.id).or_default() += request.gpus(node);
+    }
+    (gpus.len(), gpus.into_values().max().unwrap_or_default())
+}

@@ -1,0 +1,108 @@
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use cliquet_api::names::label;
+use k8s_openapi::api::core::v1::NodeSelector;
+
+use super::affinity::PodAffinity;
+use super::spread::TopologySpread;
+use crate::gang::AnnotatedPod;
+use crate::model::{ClaimSource, PodRequirements};
+use crate::snapshot::{NodeInfo, Snapshot};
+
+/// A pending Pod to find a node for, or some that are alike and cannot be placed yet.
+pub(crate) struct PodRequest<'a> {
+    pub requirements: Arc<PodRequirements>,
+    /// `None` if room is only to be kept.
+    pub pod: Option<AnnotatedPod<'a>>,
+    pub count: usize,
+    /// A claim from the template takes the node's only device.
+    pub is_direct: bool,
+    /// Whether it stands in for a Pod that exists and is blocked.
+    pub is_blocked: bool,
+    /// For each of its volumes and allocated claims, the selectors of which its node must meet one.
+    pub(super) reach: Vec<Vec<&'a NodeSelector>>,
+    /// The GPUs that it asks for through DRA. `None` is all of a node's.
+    pub(super) dra_gpus: Option<i64>,
+    neighbours: OnceCell<(PodAffinity<'a>, TopologySpread<'a>)>,
+}
+
+impl<'a> PodRequest<'a> {
+    pub fn pending(snapshot: &'a Snapshot, pod: AnnotatedPod<'a>) -> Self {
+        Self::new(snapshot, pod.pod.requirements.clone(), Some(pod), pod.annotated.is_direct())
+    }
+
+    pub fn blocked(snapshot: &'a Snapshot, pod: AnnotatedPod<'a>) -> Self {
+        let likely = Arc::new(pod.pod.requirements.sibling(None));
+        Self { is_blocked: true, ..Self::new(snapshot, likely, None, pod.annotated.is_direct()) }
+    }
+
+    pub fn missing(
+        snapshot: &'a Snapshot,
+        likely: Arc<PodRequirements>,
+        count: usize,
+        is_direct: bool,
+    ) -> Self {
+        Self { count, ..Self::new(snapshot, likely, None, is_direct) }
+    }
+
+    fn new(
+        snapshot: &'a Snapshot,
+        requirements: Arc<PodRequirements>,
+        pod: Option<AnnotatedPod<'a>>,
+        is_direct: bool,
+    ) -> Self {
+        let namespace = &requirements.namespace;
+        let volumes = requirements.volumes.iter().filter_map(|name| snapshot.volume_reach(namespace, name));
+        let allocated = |source: &ClaimSource| {
+            snapshot.claim(namespace, source.claim()?).filter(|claim| claim.is_allocated && pod.is_some())
+        };
+        let sources = requirements.claims.iter().map(|(_, source)| source);
+        let devices = sources.clone().filter_map(|source| Some(vec![allocated(source)?.reach.as_ref()?]));
+        let reach = volumes.chain(devices).collect();
+        let dra_gpus = dra_gpus(snapshot, namespace, sources.filter(|source| allocated(source).is_none()));
+        Self {
+            requirements,
+            pod,
+            count: 1,
+            is_direct,
+            is_blocked: false,
+            reach,
+            dra_gpus,
+            neighbours: OnceCell::new(),
+        }
+    }
+
+    /// How many GPUs it takes on a node, in either way.
+    pub fn gpus(&self, node: &NodeInfo) -> i64 {
+        self.requirements
+            .request
+            .gpus()
+            .saturating_add(self.dra_gpus.unwrap_or_else(|| node.dra_gpus.values().sum()))
+    }
+
+    /// From the hardest to the easiest. Those drawn to other Pods follow them.
+    pub fn packing_order(&self) -> impl Ord + use<> {
+        let own = &*self.requirements;
+        let is_bound_to_node = !self.reach.is_empty() || own.node_selector.contains_key(label::HOSTNAME);
+        let follows = own.affinity.iter().any(|term| !term.selects(own));
+        let bulk = (self.dra_gpus.unwrap_or(i64::MAX), own.request.bulk());
+        (follows, !is_bound_to_node, !own.is_tied(), Reverse(bulk))
+    }
+
+    /// The Pods of the snapshot that its affinity and its spread count. They are looked for once.
+    pub(super) fn neighbours(&self, snapshot: &'a Snapshot) -> &(PodAffinity<'a>, TopologySpread<'a>) {
+        let own = &self.requirements;
+        self.neighbours.get_or_init(|| (PodAffinity::of(own, snapshot), TopologySpread::of(own, snapshot)))
+    }
+}
+
+pub(super) fn dra_gpus<'s>(
+    snapshot: &Snapshot,
+    namespace: &str,
+    sources: impl Iterator<Item = &'s ClaimSource>,
+) -> Option<i64> {
+    let mut counts = sources.filter_map(|source| snapshot.wants(namespace, source)).map(|wants| wants.gpus);
+    counts.try_fold(0i64, |sum, count| Some(sum.saturating_add(count?)))
+}

@@ -1,0 +1,116 @@
+//! Finding the clique for a set of Pods.
+
+use std::cmp::Reverse;
+
+use super::packing::{Packing, all_gpus, free_gpus, nodes_in_order};
+use super::request::PodRequest;
+use crate::capacity::When;
+use crate::model::{CliqueId, DomainUid};
+use crate::snapshot::{NodeInfo, Snapshot};
+
+/// Which of the cliques that fit to take.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Strategy {
+    /// It leaves the large gaps for large groups.
+    Tightest,
+    /// It leaves room for Pods that nothing announced.
+    Emptiest,
+}
+
+/// Some Pods that must all go into one clique.
+pub(crate) struct Search<'t, 'a> {
+    /// The Pods that have their nodes already.
+    pub base: Packing<'t, 'a>,
+    /// In packing order, and never empty.
+    pub requests: Vec<&'t PodRequest<'a>>,
+    /// The only clique allowed, if there is one.
+    pub confined_to: Option<&'a CliqueId>,
+    /// In order, the only cliques worth a look, if not all are.
+    pub among: Option<&'t [&'a CliqueId]>,
+    /// The clique to stay with if it fits.
+    pub preferred: Option<&'a CliqueId>,
+    pub strategy: Strategy,
+}
+
+/// A clique, and a node in it for each of a search's Pods.
+pub(crate) struct Assignment<'t, 'a> {
+    pub clique: &'a CliqueId,
+    pub pods: Vec<(&'t PodRequest<'a>, &'a NodeInfo)>,
+}
+
+impl<'t, 'a> Search<'t, 'a> {
+    pub fn snapshot(&self) -> &'a Snapshot {
+        self.base.trial.capacity.snapshot
+    }
+
+    pub fn domain(&self) -> &'a DomainUid {
+        self.base.trial.claimant.domain
+    }
+
+    pub fn pod_count(&self) -> usize {
+        self.requests.iter().map(|request| request.count).sum()
+    }
+
+    pub fn cliques(&self) -> Box<dyn Iterator<Item = &'a CliqueId> + 't> {
+        let all = &self.snapshot().nodes.cliques;
+        match (self.confined_to, self.among) {
+            (Some(only), _) => Box::new(all.contains_key(only).then_some(only).into_iter()),
+            (None, Some(some)) => Box::new(some.iter().copied()),
+            (None, None) => Box::new(all.keys()),
+        }
+    }
+
+    /// The clique with the most nodes for the hardest Pod. If none has any, the first that it could ever use.
+    pub fn roomiest(&self) -> Option<&'a CliqueId> {
+        let rooms = self.cliques().map(|clique| (clique, self.room(clique, When::Now)));
+        match rooms.min_by_key(|(_, room)| Reverse(*room))? {
+            (first, 0) => self.cliques().find(|clique| self.room(clique, When::Ideally) > 0).or(Some(first)),
+            (clique, _) => Some(clique),
+        }
+    }
+
+    /// How many of a clique's nodes would take the hardest Pod.
+    pub fn room(&self, clique: &CliqueId, when: When) -> usize {
+        let nodes = self.snapshot().nodes.in_clique(clique);
+        nodes.filter(|node| self.base.check(self.requests[0], node, when).is_ok()).count()
+    }
+
+    /// The best clique that takes them all.
+    pub fn best(&self, when: When) -> Option<Assignment<'t, 'a>> {
+        let asked =
+            self.requests.iter().map(|it| it.requirements.request.gpus().saturating_mul(it.count as i64));
+        let gpus = asked.fold(0, i64::saturating_add);
+        let could_fit = |clique: &&CliqueId| {
+            let nodes = self.snapshot().nodes.in_clique(clique);
+            let open = nodes.filter(|node| self.base.trial.check_open(node, when).is_ok());
+            let spare = if when.is_now() { free_gpus } else { all_gpus };
+            open.map(spare).fold(0, i64::saturating_add) >= gpus
+        };
+        let preferred = self.preferred.filter(|it| self.confined_to.is_none_or(|only| only == *it));
+        preferred.filter(could_fit).and_then(|clique| self.within(clique, when)).or_else(|| {
+            let mut others: Vec<_> = self.cliques().map(|clique| (clique, self.room(clique, when))).collect();
+            others.retain(|(_, room)| *room > 0);
+            others.sort_by_key(
+                |(_, room)| if self.strategy == Strategy::Tightest { *room } else { usize::MAX - room },
+            );
+            others
+                .into_iter()
+                .map(|(clique, _)| clique)
+                .filter(could_fit)
+                .find_map(|it| self.within(it, when))
+        })
+    }
+
+    /// Nodes for them all in this clique.
+    pub fn within(&self, clique: &'a CliqueId, when: When) -> Option<Assignment<'t, 'a>> {
+        Some(self.first_fit(clique, when)).filter(|found| found.pods.len() == self.pod_count())
+    }
+
+    /// Nodes for the Pods up to the first that finds none.
+    pub(super) fn first_fit(&self, clique: &'a CliqueId, when: When) -> Assignment<'t, 'a> {
+        let (mut packing, nodes) =
+            (self.base.clone(), nodes_in_order(self.snapshot(), clique, self.domain()));
+        let _ = self.requests.iter().all(|request| packing.first_fit(request, &nodes, when));
+        Assignment { clique, pods: packing.pods.split_off(self.base.pods.len()) }
+    }
+}

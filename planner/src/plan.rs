@@ -1,0 +1,71 @@
+//! The stages, in order.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::capacity::Capacity;
+use crate::commit::commit;
+use crate::gang::assemble;
+use crate::maintain::{maintain, tidy};
+use crate::memory::Memory;
+use crate::report::{Event, Forecast, Milestone, beside_nvidias_driver, report};
+use crate::schedule::{Mode, schedule};
+use crate::settings::Settings;
+use crate::snapshot::{Changes, Snapshot};
+use crate::writes::Write;
+
+/// What to do next.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// To be made in any order, or at once. Those of gangs are in queue order.
+    pub writes: Vec<Write>,
+    /// To be shown, in this order.
+    pub events: Vec<Event>,
+    /// For the metrics.
+    pub milestones: Vec<Milestone>,
+}
+
+/// Plans for what has changed, for every gang that waits, and for the timers that are due.
+pub fn plan(
+    snapshot: &Snapshot,
+    changes: &Changes,
+    settings: &Settings,
+    memory: Memory,
+    now: Timestamp,
+) -> (Plan, Memory) {
+    // NVIDIA's controller acts on every ComputeDomain, and would undo what we write.
+    if snapshot.has_nvidia_driver() {
+        return (Plan { events: beside_nvidias_driver(snapshot, changes), ..Plan::default() }, memory);
+    }
+    let domains: BTreeSet<_> = memory.due(now).chain(&changes.domains).cloned().collect();
+
+    let tidied = tidy(snapshot, settings, changes, memory.postponed);
+    let gangs = assemble(snapshot, domains);
+    let capacity = Capacity::new(snapshot, settings, &tidied.drafts, &tidied.upgrading);
+    let (decided, schedule) = schedule(&gangs, capacity, changes, memory.schedule, Mode::Live, now);
+    let committed = commit(snapshot, settings, &decided.decisions, tidied.drafts.clone());
+    let (upkeep, maintain) = maintain(snapshot, changes, &decided, memory.maintain, now);
+    let (told, report) = report(snapshot, &committed, &upkeep, memory.report, now);
+
+    let awaiting_taint = committed.awaiting_taint();
+    let writes = [tidied.writes, committed.into_writes(), upkeep.into_writes(), told.status_writes];
+    let plan = Plan {
+        writes: writes.into_iter().flatten().collect(),
+        events: told.events,
+        milestones: told.milestones,
+    };
+    (plan, Memory { postponed: tidied.postponed, schedule, awaiting_taint, maintain, report })
+}
+
+/// What a new leader would decide for every domain, if it waited for no further Pods.
+pub fn forecast(snapshot: &mut Snapshot, settings: &Settings, now: Timestamp) -> Vec<Forecast> {
+    snapshot.touch_all();
+    let (changes, snapshot) = (snapshot.take_changes(), &*snapshot);
+
+    let tidied = tidy(snapshot, settings, &changes, BTreeSet::new());
+    let gangs = assemble(snapshot, changes.domains.iter().cloned());
+    let capacity = Capacity::new(snapshot, settings, &tidied.drafts, &tidied.upgrading);
+    let (decided, _) = schedule(&gangs, capacity, &changes, Default::default(), Mode::Forecast, now);
+    decided.decisions.iter().map(Forecast::of).collect()
+}

@@ -1,0 +1,209 @@
+//! The whole fabric at a glance, for `kubectl cliquet status` and the metrics.
+
+use std::cmp::Reverse;
+
+use cliquet_api::reason::Reason;
+use cliquet_api::resources::Isolation;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::{CliqueId, Key, Pod};
+use crate::placement::used_dra_gpus;
+use crate::snapshot::{NodeInfo, Snapshot};
+
+/// The fabric and its queue.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview {
+    /// By id.
+    pub cliques: Vec<CliqueView>,
+    /// The nodes that run the plugin, but are in no clique.
+    pub outside: Vec<NodeView>,
+    /// The most nodes that one new group could have now, if it tolerates every taint of the administrator's.
+    pub largest_group: Room,
+    /// The same for a group of small Pods, which may be in another clique.
+    pub most_gpus: Room,
+    /// By priority, then age.
+    pub queue: Vec<WaitingGroup>,
+}
+
+/// One clique.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CliqueView {
+    /// Its id.
+    pub id: String,
+    /// The isolation in force.
+    pub isolation: Isolation,
+    /// The one that it takes once it is empty, if that is another.
+    pub pending_isolation: Option<Isolation>,
+    /// By name.
+    pub nodes: Vec<NodeView>,
+}
+
+/// What a node is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum NodeUse {
+    /// All its GPUs are free.
+    #[default]
+    Free,
+    /// It has Pods of a domain.
+    Domain,
+    /// It is kept for a group's Pods to come.
+    Reserved,
+    /// Pods of no domain have some of its GPUs.
+    Busy,
+    /// It takes no groups.
+    Sick,
+}
+
+/// One node.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeView {
+    /// Its name.
+    pub name: String,
+    /// What it is doing.
+    pub state: NodeUse,
+    /// The domains that hold it or that it is kept for, as `namespace/name`.
+    pub domains: Vec<String>,
+    /// Why it is sick.
+    pub problem: Option<String>,
+    /// Whether that is a fault, and not a cordon, a pause or a model without a fabric.
+    pub is_broken: bool,
+    /// How many GPUs it has.
+    pub gpus: i64,
+    /// Those that a new group could have.
+    pub free_gpus: i64,
+    /// Those that are idle, and closed to other groups because a domain has the node.
+    pub stranded_gpus: i64,
+}
+
+/// What is free in one clique.
+#[derive(Debug, Default, Serialize)]
+pub struct Room {
+    /// The clique.
+    pub clique: String,
+    /// Its wholly free nodes.
+    pub nodes: usize,
+    /// Its free GPUs, on those nodes and others.
+    pub gpus: i64,
+}
+
+/// A domain with Pods that have our gate.
+#[derive(Debug, Default, Serialize)]
+pub struct WaitingGroup {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub domain: String,
+    /// How many such Pods it has.
+    pub pods: usize,
+    /// The lowest of their priorities.
+    pub priority: i32,
+    /// When the first was created.
+    pub since: Timestamp,
+    /// Why they wait, as the allocator last wrote it. Empty if it has not yet.
+    pub reason: String,
+    /// The same in a sentence.
+    pub message: String,
+}
+
+impl CliqueView {
+    /// What is free in it.
+    pub fn room(&self) -> Room {
+        let nodes = self.nodes.iter().filter(|node| node.state == NodeUse::Free && node.gpus > 0).count();
+        Room { clique: self.id.clone(), nodes, gpus: self.nodes.iter().map(|node| node.free_gpus).sum() }
+    }
+}
+
+impl Overview {
+    /// Its cost grows with the cluster, so it is no part of a plan.
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let clique = |id: &CliqueId| CliqueView {
+            id: id.to_string(),
+            isolation: snapshot.ledger(id).map(|ledger| ledger.spec.isolation()).unwrap_or_default(),
+            pending_isolation: snapshot
+                .ledger(id)
+                .and_then(|ledger| ledger.status.as_ref()?.pending_isolation),
+            nodes: snapshot.nodes.in_clique(id).map(|node| node_view(snapshot, node)).collect(),
+        };
+        let cliques: Vec<_> = snapshot.nodes.cliques.keys().map(clique).collect();
+        let outside = snapshot.nodes.all().filter(|node| node.fabric.is_some() && node.clique.is_none());
+        let mut outside: Vec<_> = outside.map(|node| node_view(snapshot, node)).collect();
+        outside.sort_by(|one, other| one.name.cmp(&other.name));
+        let largest =
+            cliques.iter().map(CliqueView::room).min_by_key(|room| Reverse((room.nodes, room.gpus)));
+        let most_gpus = cliques
+            .iter()
+            .map(CliqueView::room)
+            .min_by_key(|room| Reverse((room.gpus, room.nodes)))
+            .unwrap_or_default();
+        let mut queue: Vec<_> =
+            snapshot.joined_domains().filter_map(|key| waiting_group(snapshot, key)).collect();
+        queue.sort_by_cached_key(|it| {
+            (Reverse(it.priority), it.since, it.namespace.clone(), it.domain.clone())
+        });
+        Self { cliques, outside, largest_group: largest.unwrap_or_default(), most_gpus, queue }
+    }
+
+    /// The nodes of all cliques.
+    pub fn nodes(&self) -> impl Iterator<Item = &NodeView> {
+        self.cliques.iter().flat_map(|clique| &clique.nodes)
+    }
+}
+
+fn node_view(snapshot: &Snapshot, node: &NodeInfo) -> NodeView {
+    let gpus =
+        node.object.as_ref().map_or(0, |node| node.allocatable.gpus()).max(node.dra_gpus.values().sum());
+    let claimed = used_dra_gpus(snapshot, node, node.pods().map(|pod| &*pod.requirements));
+    let idle = gpus.saturating_sub(node.used.gpus()).saturating_sub(claimed).max(0);
+    let mut domains: Vec<_> = node.holders.iter().map(|holder| holder.domain.to_string()).collect();
+    if domains.is_empty() {
+        let saved_for = node.tainted_for().and_then(|uid| snapshot.domain_by_uid(uid));
+        domains.extend(saved_for.map(|domain| domain.meta.key.to_string()));
+    }
+    let has_domain_pods = node.pods().any(|pod| snapshot.domain_key_of(pod).is_some());
+    let state = match node.sickness() {
+        Some(_) => NodeUse::Sick,
+        None if has_domain_pods && !node.holders.is_empty() => NodeUse::Domain,
+        None if !domains.is_empty() => NodeUse::Reserved,
+        None if idle < gpus || node.problem.is_some() => NodeUse::Busy,
+        None => NodeUse::Free,
+    };
+    let is_open =
+        node.problem_for(None).is_none() && node.tainted_for().is_none() && !node.is_closed_to(None);
+    let detail = node.fabric.iter().flat_map(|it| &it.conditions).find(|it| !it.message.is_empty());
+    let detail = detail.map(|condition| format!(": {}", condition.message)).unwrap_or_default();
+    NodeView {
+        name: node.name.clone(),
+        state,
+        domains,
+        problem: node.sickness().map(|sickness| format!("{sickness}{detail}")),
+        is_broken: node.is_broken(),
+        gpus,
+        free_gpus: if is_open { idle } else { 0 },
+        stranded_gpus: if state == NodeUse::Domain && !is_open { idle } else { 0 },
+    }
+}
+
+fn waiting_group(snapshot: &Snapshot, key: &Key) -> Option<WaitingGroup> {
+    let is_ours = |pod: &&Pod| {
+        pod.is_live() && pod.annotated.as_ref().is_some_and(|it| it.gate.is_some() && !it.has_other_gates)
+    };
+    let pods: Vec<_> = snapshot.annotated_pods(key).filter(is_ours).collect();
+    let conditions = snapshot.domain(key).into_iter().flat_map(|it| &it.status).flat_map(|it| &it.conditions);
+    let why = conditions
+        .into_iter()
+        .find(|it| it.type_ == "Placed" && it.status == "False" && it.reason.parse() != Ok(Reason::NoPods));
+    Some(WaitingGroup {
+        since: pods.iter().map(|pod| pod.created).min()?,
+        priority: pods.iter().map(|pod| pod.priority).min()?,
+        namespace: key.namespace.clone(),
+        domain: key.name.clone(),
+        pods: pods.len(),
+        reason: why.map(|it| it.reason.clone()).unwrap_or_default(),
+        message: why.map(|it| it.message.clone()).unwrap_or_default(),
+    })
+}

@@ -1,0 +1,118 @@
+//! Puts the queue's decisions into words.
+
+use cliquet_api::names::annotation::SEGMENT_SIZE;
+use cliquet_api::reason::Reason;
+use cliquet_api::words::{counted, listed};
+
+use crate::capacity::no_channel;
+use crate::placement::{Extent, NoFit};
+use crate::schedule::{Decision, PreemptionBar, Victim, Wait};
+use crate::wait::WaitReason;
+
+pub(super) fn word(Decision { segment, choice, .. }: &Decision, wait: &Wait) -> WaitReason {
+    match wait {
+        Wait::MixedPlacement => WaitReason::new(
+            Reason::MixedPlacement,
+            "other Pods of its domain were placed by the scheduler, and a domain has one kind of placement",
+        ),
+        Wait::Forerunner { node } => WaitReason::new(
+            Reason::RoomComing,
+            format!("waits for a terminating Pod to leave its node {node}"),
+        ),
+        Wait::RoomComing { clique, busy_nodes } => WaitReason::new(
+            Reason::RoomComing,
+            format!("has room in clique {clique} once what is ending on {} is gone", listed(busy_nodes)),
+        ),
+        Wait::Preempting { clique } => {
+            let pods = counted(choice.victims.iter().map(|victim| victim.pods.len()).sum::<usize>(), "Pod");
+            let names = victims_for(&segment.key.namespace, &choice.victims);
+            WaitReason::new(
+                Reason::Preempting,
+                format!("preempts {pods} of lower priority in clique {clique}: {names}"),
+            )
+        }
+        Wait::NoFit { why, bar } => {
+            let mut wait = no_fit(why);
+            wait.message.extend(bar.iter().map(|bar| format!("; {}", why_not_preempting(bar))));
+            let saved = choice
+                .backfill
+                .iter()
+                .map(|(clique, _)| format!("; nodes that come free in {clique} are saved for it"));
+            wait.message.extend(saved);
+            wait
+        }
+    }
+}
+
+fn no_fit(why: &NoFit) -> WaitReason {
+    let nodes = |Extent { nodes, gpus, .. }: &Extent, noun| match gpus {
+        0 => counted(*nodes, noun),
+        _ => format!("{} with {}", counted(*nodes, noun), counted(*gpus, "GPU")),
+    };
+    match why {
+        NoFit::NoClique => {
+            WaitReason::new(Reason::NoRoom, "no node is in a clique; see kubectl get fabricnodes")
+        }
+        NoFit::NoChannel { clique, channels } => no_channel(clique, *channels),
+        NoFit::TooLarge { extent, offered, is_spread } => {
+            let under = if *is_spread { " under their topology spread" } else { "" };
+            let message = format!(
+                "its {} need {} in one clique, but the largest offers {offered}{under}; {SEGMENT_SIZE} splits a workload into several domains",
+                counted(extent.pods, "Pod"),
+                nodes(extent, "node"),
+            );
+            WaitReason::new(Reason::TooLarge, message)
+        }
+        NoFit::NoRoom { extent, clique, is_own_clique, free, failures, fitting_pods } => {
+            let mut message = match is_own_clique {
+                true => {
+                    format!("needs {} in its clique, {clique}, which has {free}", nodes(extent, "more node"))
+                }
+                false => {
+                    format!("needs {} in one clique; the best, {clique}, has {free}", nodes(extent, "node"))
+                }
+            };
+            if !failures.is_empty() {
+                let parts: Vec<_> =
+                    failures.iter().map(|(failure, count)| format!("{count} {failure}")).collect();
+                message += &format!(" ({})", parts.join(", "));
+            }
+            if *free >= extent.nodes {
+                message +=
+                    &format!(", but only {fitting_pods} of its {} fit on them", counted(extent.pods, "Pod"));
+            }
+            WaitReason::new(Reason::NoRoom, message)
+        }
+    }
+}
+
+fn why_not_preempting(bar: &PreemptionBar) -> String {
+    let until = |event: &str| format!("nobody is preempted for it until {event}");
+    match bar {
+        PreemptionBar::TurnedOff => "preemption is turned off".to_owned(),
+        PreemptionBar::PolicyNever => "its preemptionPolicy is Never".to_owned(),
+        PreemptionBar::WronglyPinned => {
+            "nobody is preempted for it while the scheduler refuses nodes that seemed to fit".to_owned()
+        }
+        PreemptionBar::AbsentPods(pods) => {
+            until(&format!("{} can be placed with these", counted(*pods, "more Pod")))
+        }
+        PreemptionBar::MixedPriorityClasses => until("its later Pods have the PriorityClass of these"),
+        PreemptionBar::ClaimsNotMade => until("its ResourceClaims have been created"),
+        PreemptionBar::Quota { name, resource, pods } => {
+            until(&format!("the ResourceQuota {name} has {resource} for {}", counted(*pods, "more Pod")))
+        }
+        PreemptionBar::WouldNotHelp => "preempting Pods of lower priority would not make room".to_owned(),
+        PreemptionBar::DisruptionBudget => "preempting would break a PodDisruptionBudget".to_owned(),
+    }
+}
+
+/// A reader in one namespace is told only how many there are in others.
+fn victims_for(namespace: &str, victims: &[Victim]) -> String {
+    let (own, others): (Vec<_>, Vec<_>) =
+        victims.iter().map(Victim::key).partition(|key| key.namespace == namespace);
+    let rest =
+        (!others.is_empty()).then(|| format!("{} of other namespaces", counted(others.len(), "workload")));
+    let parts = (!own.is_empty()).then(|| listed(own)).into_iter().chain(rest);
+    parts.collect::<Vec<_>>().join(", and ")
+}

@@ -1,0 +1,86 @@
+//! What the stage remembers. It is only timers and hints, so a new leader can start without it.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Wait;
+use crate::model::{CliqueId, DomainUid, Key};
+use crate::placement::AvoidedNode;
+use crate::timers::{PerDomain, Timers};
+
+const AVOID_FOR: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Debug, Default)]
+pub(crate) struct Memory {
+    pub domains: PerDomain<Notes, Timer>,
+    /// See `Capacity::unsettled`.
+    pub(super) unsettled: HashSet<DomainUid>,
+    /// The cliques in which the last plan promised room.
+    pub(super) promised: BTreeSet<CliqueId>,
+    /// Whether it counted on evictions.
+    pub(super) had_victims: bool,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Notes {
+    /// Where each Pod last was, by identity, so that its replacement goes back there.
+    pub(super) last_nodes: BTreeMap<String, String>,
+    /// The clique that is being saved up for it.
+    pub(super) backfill: Option<CliqueId>,
+    /// Nodes that have let it down, and until when to pass them over.
+    pub(super) avoided: BTreeMap<String, (AvoidedNode, Timestamp)>,
+    pub(super) overdue_channels: BTreeSet<(CliqueId, DomainUid)>,
+    pub(super) pending_victims: Option<PendingVictims>,
+    pub(super) no_fit: Option<Box<CachedNoFit>>,
+    /// Whether it keeps room on a shared node for Pods to come, which every plan must then count.
+    pub(super) keeps_shared_room: bool,
+}
+
+/// Evictions that were decided. They are seen through, since a group that is half evicted helps no one.
+#[derive(Debug, PartialEq)]
+pub(super) struct PendingVictims {
+    /// The Pods and their uids.
+    pub pods: Vec<(Key, String)>,
+    pub decided: Timestamp,
+}
+
+/// The result of a search that found no room, now or soon.
+#[derive(Debug, PartialEq)]
+pub(super) struct CachedNoFit {
+    pub wait: Wait,
+    pub roomiest: CliqueId,
+    pub may_backfill: bool,
+    pub backfill: Option<CliqueId>,
+}
+
+/// Pods are named by their uid.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Timer {
+    /// The segment has pending Pods and no place.
+    New,
+    /// It has had this many Pods.
+    PodCount(usize),
+    /// It has had this many Pods, of which the newest is from this time.
+    NoNewPod(usize, Timestamp),
+    /// No Pod has this identity.
+    Vacant(String),
+    /// A pinned Pod has not been tried by its scheduler.
+    Untried(String),
+    /// A Pod cannot start where it is.
+    Stuck(String),
+    AwaitingNode(String),
+    AwaitingChannelOf(DomainUid),
+}
+
+impl Notes {
+    pub(super) fn avoid(&mut self, node: &str, why: AvoidedNode, timers: &mut Timers<Timer>) {
+        let until = timers.now() + AVOID_FOR;
+        self.avoided.insert(node.to_owned(), (why, until));
+        // Else the first would be tried again before the last, in a rack of more than ten nodes.
+        let refused = self.avoided.values_mut().filter(|it| why == AvoidedNode::Refused && it.0 == why);
+        refused.for_each(|it| it.1 = until);
+        timers.plan_again_at(until);
+    }
+}

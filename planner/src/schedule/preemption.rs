@@ -1,0 +1,77 @@
+//! Choosing whom to evict. A gated Pod preempts nothing by itself, so this falls to us.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use super::PreemptionBar;
+use super::victims::{Victim, gone, victims_below};
+use crate::capacity::When;
+use crate::placement::{Assignment, Search};
+use crate::snapshot::Snapshot;
+
+/// The cheapest victims in any one clique after whose eviction all the Pods fit, and where those then go.
+///
+/// `pending` are going anyway, and have spent their part of the budgets.
+pub(super) fn cheapest_victims<'t, 'a>(
+    search: &Search<'t, 'a>,
+    priority: i32,
+    pending: &[Victim<'a>],
+) -> Result<(Vec<Victim<'a>>, Assignment<'t, 'a>), PreemptionBar> {
+    let (snapshot, mut options, mut bar) = (search.snapshot(), Vec::new(), PreemptionBar::WouldNotHelp);
+    for clique in search.cliques() {
+        let fit_without =
+            |victims: &[Victim<'a>]| search.within(clique, When::After(&gone(victims.iter().chain(pending))));
+        let mut victims = victims_below(snapshot, clique, priority, search.domain());
+        victims.retain(|victim| !pending.iter().any(|other| other.is(victim)));
+        let Some(mut found) = (!victims.is_empty()).then(|| fit_without(&victims)).flatten() else {
+            continue;
+        };
+        // Spare each in turn if the Pods still fit: those under a budget first, then the dearest.
+        victims.sort_by_cached_key(|it| (budgets_spent(snapshot, [it]).map(Reverse), Reverse(cost([it]))));
+        let mut next = 0;
+        while next < victims.len() {
+            let spared = victims.remove(next);
+            if let Some(other) = fit_without(&victims) {
+                found = other;
+            } else {
+                victims.insert(next, spared);
+                next += 1;
+            }
+        }
+        match budgets_spent(snapshot, victims.iter().chain(pending)) {
+            Some(_) => options.push((victims, found)),
+            None => bar = PreemptionBar::DisruptionBudget,
+        }
+    }
+    options.into_iter().min_by_key(|(victims, _)| cost(victims)).ok_or(bar)
+}
+
+/// The highest priority first, as kube-scheduler has it. Then GPUs, then Pods.
+fn cost<'v, 'a: 'v>(victims: impl IntoIterator<Item = &'v Victim<'a>>) -> (i32, i64, usize) {
+    victims.into_iter().fold((i32::MIN, 0, 0), |(priority, gpus, pods), victim| {
+        let priority = victim.pods.iter().map(|pod| pod.priority).fold(priority, i32::max);
+        (priority, gpus.saturating_add(victim.gpus()), pods + victim.pods.len())
+    })
+}
+
+/// How many disruption budgets cover these Pods, or `None` if evicting them all would break one.
+fn budgets_spent<'v, 'a: 'v>(
+    snapshot: &Snapshot,
+    victims: impl IntoIterator<Item = &'v Victim<'a>>,
+) -> Option<usize> {
+    let mut spent = HashMap::<_, usize>::new();
+    for pod in victims.into_iter().flat_map(|victim| &victim.pods).filter(|pod| !pod.is_pending) {
+        let budgets = snapshot.budgets_in(&pod.meta.key.namespace).into_iter().enumerate();
+        let covering: Vec<_> =
+            budgets.filter(|(_, budget)| budget.selector.matches(&pod.requirements.labels)).collect();
+        for (position, budget) in &covering {
+            let count = spent.entry((&pod.meta.key.namespace, *position)).or_default();
+            *count += 1;
+            // The Eviction API refuses a Pod that two budgets cover.
+            if *count > budget.allowed || covering.len() > 1 {
+                return None;
+            }
+        }
+    }
+    Some(spent.len())
+}

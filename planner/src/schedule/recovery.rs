@@ -1,0 +1,180 @@
+//! Pods that are tied to a node: keeps their room, or gives up on one that can never start there.
+
+use std::time::Duration;
+
+use cliquet_api::reason::Reason;
+
+use super::memory::{Notes, Timer};
+use super::{Decision, Guard, PlacedDecision, Recovery};
+use crate::capacity::{Capacity, IncomingPod, Reservation};
+use crate::gang::{Chooser, NodeAccess, PlacedPod};
+use crate::model::{Domain, Pod, Resources};
+use crate::placement::AvoidedNode;
+use crate::snapshot::{NodeInfo, Snapshot};
+use crate::timers::Timers;
+use crate::wait::WaitReason;
+
+/// A node that another domain is leaving is usually free sooner than this.
+const WORTH_TELLING: Duration = Duration::from_secs(1);
+/// How long the scheduler gets to clear a node that something else has filled.
+const TAKEN_DEADLINE: Duration = Duration::from_secs(2);
+/// A scheduler that has not tried a Pod yet may only have a long queue, and gets this many deadlines.
+const UNTRIED_DEADLINES: u32 = 5;
+
+pub(super) fn keep_placed<'a>(
+    capacity: &mut Capacity<'a>,
+    domain: &'a Domain,
+    decision: &mut Decision<'a>,
+    notes: &mut Notes,
+    timers: &mut Timers<Timer>,
+) {
+    let (snapshot, segment) = (capacity.snapshot, decision.segment);
+    notes
+        .last_nodes
+        .retain(|_, name| snapshot.nodes.get(name).is_some_and(|node| node.is_held_by(&domain.uid)));
+    for (&placed, access) in segment.placed.iter().zip(&segment.access) {
+        let refusal = match access {
+            NodeAccess::Joining { node, .. } => capacity.could_enter(domain, node, placed.is_direct).err(),
+            _ => None,
+        };
+        let access = refusal.map_or_else(|| access.clone(), NodeAccess::Refused);
+        let recovery = match &access {
+            NodeAccess::WithoutChannel => None,
+            NodeAccess::Refused(wait) => when_refused(capacity, placed, wait, timers),
+            NodeAccess::Held(node) | NodeAccess::Joining { node, .. } => {
+                keep_room(capacity, domain, placed, node, decision, notes);
+                when_unbound(capacity, placed, node, notes, timers)
+            }
+        };
+        if matches!(access, NodeAccess::Joining { .. }) {
+            timers.include_in_next_plan();
+        }
+        decision.placed.push(PlacedDecision { placed, access, recovery });
+    }
+}
+
+fn keep_room<'a>(
+    capacity: &mut Capacity<'a>,
+    domain: &'a Domain,
+    PlacedPod { pod, chooser, is_direct, .. }: PlacedPod<'a>,
+    node: &'a NodeInfo,
+    decision: &mut Decision,
+    notes: &mut Notes,
+) {
+    decision.kept.insert(node.id);
+    let Some(annotated) = &pod.annotated else { return };
+    notes.last_nodes.extend(annotated.identity.clone().map(|identity| (identity, node.name.clone())));
+    if !pod.is_live() || chooser == Chooser::Scheduler {
+        return;
+    }
+    if pod.node().is_none() {
+        // The ledger may not list it here yet, and on a shared node another domain can then come in beside it.
+        if node.is_shared() && capacity.promise_on(node).is_none() {
+            capacity.promise(node, Reservation::Assigned(&domain.uid));
+        }
+        capacity.expect(IncomingPod {
+            domain: &domain.uid,
+            node,
+            requirements: pod.requirements.clone(),
+            is_direct,
+        });
+    }
+    // A taint that kept the node for this Pod stays until the Pod is bound.
+    if pod.bound_to.is_none() && chooser == Chooser::Allocator && node.tainted_for() == Some(&domain.uid) {
+        decision.guarded.insert(node.id, Guard::Newcomer);
+    }
+}
+
+/// For a Pod whose domain may not have its node.
+fn when_refused<'a>(
+    capacity: &Capacity<'a>,
+    PlacedPod { pod, chooser, .. }: PlacedPod,
+    wait: &WaitReason,
+    timers: &mut Timers<Timer>,
+) -> Option<Recovery<'a>> {
+    use Reason::{AllChannels, Migrating, MixedPlacement, NoCdi, NoChannel};
+    // A job on NVIDIA's daemons may run for weeks, and no plan needs to look at it.
+    if !pod.is_live() || (wait.reason == Migrating && pod.started.is_some()) {
+        return None;
+    }
+    timers.include_in_next_plan();
+    if !pod.is_pending || pod.started.is_some() {
+        return None;
+    }
+    // A replacement would only come back to the same node, or in the same way.
+    let would_recur = chooser == Chooser::Creator
+        || pod.belongs_to_node()
+        || matches!(wait.reason, MixedPlacement | NoChannel | AllChannels | NoCdi | Migrating);
+    match capacity.snapshot.direct_claim(pod) {
+        Some(claim) if chooser == Chooser::Allocator && pod.is_gated() => Some(Recovery::Unassign(claim)),
+        _ if would_recur => Some(Recovery::Wait(wait.clone())),
+        _ => give_up(capacity.snapshot, pod, wait.clone(), capacity.settings.bind_deadline, timers),
+    }
+}
+
+/// For a Pod that we have released, while the scheduler has not bound it.
+fn when_unbound<'a>(
+    capacity: &Capacity,
+    placed: PlacedPod,
+    node: &NodeInfo,
+    notes: &mut Notes,
+    timers: &mut Timers<Timer>,
+) -> Option<Recovery<'a>> {
+    let (pod, snapshot, deadline) = (placed.pod, capacity.snapshot, capacity.settings.bind_deadline);
+    // From 1.35 the scheduler also nominates a Pod that it only means to bind.
+    let awaits_victims = pod.nominated_to.is_some() && pod.unschedulable.is_some() && node.has_terminating;
+    if !placed.is_ours_and_live() || pod.bound_to.is_some() || pod.is_gated() || awaits_victims {
+        return None;
+    }
+    let lost =
+        |how: String| WaitReason::new(Reason::NodeLost, format!("it is pinned to node {}, {how}", node.name));
+    let Some(why) = &pod.unschedulable else {
+        timers.has_held(Timer::Untried(pod.meta.uid.clone()), deadline).then_some(())?;
+        let wait = lost("but its scheduler has not bound it".to_owned());
+        return give_up(snapshot, pod, wait, deadline * (UNTRIED_DEADLINES - 1), timers);
+    };
+    let bound = node.pods().filter(|other| other.bound_to.is_some());
+    let used = Resources::sum(bound.map(|other| &other.requirements.request));
+    let is_full =
+        node.object.iter().any(|it| pod.requirements.request.shortage(&it.allocatable, &used).is_some());
+    let is_explained =
+        node.problem.is_some() || (is_full && !node.has_terminating && pod.nominated_to.is_none());
+    let wait = lost(format!("which the scheduler refuses: {why}"));
+    let recovery = give_up(snapshot, pod, wait, if is_explained { TAKEN_DEADLINE } else { deadline }, timers);
+    // For a reason that we do not model, we would choose the same node again.
+    if matches!(recovery, Some(Recovery::Replace(_))) && !is_explained {
+        notes.avoid(&node.name, AvoidedNode::Refused, timers);
+    }
+    recovery
+}
+
+fn give_up<'a>(
+    snapshot: &Snapshot,
+    pod: &Pod,
+    wait: WaitReason,
+    deadline: Duration,
+    timers: &mut Timers<Timer>,
+) -> Option<Recovery<'a>> {
+    let stuck = || Timer::Stuck(pod.meta.uid.clone());
+    timers.has_held(stuck(), WORTH_TELLING).then(|| match doubt_of_replacement(snapshot, pod) {
+        Some(doubt) => Recovery::Wait(WaitReason::new(
+            wait.reason,
+            format!("{}. {doubt}", wait.message.trim_end_matches('.')),
+        )),
+        None if timers.has_held(stuck(), deadline) => Recovery::Replace(wait),
+        None => Recovery::Wait(wait),
+    })
+}
+
+fn doubt_of_replacement(snapshot: &Snapshot, pod: &Pod) -> Option<String> {
+    let Some(owner) = &pod.controller else {
+        return Some("No controller would replace this Pod, so recreate it by hand".to_owned());
+    };
+    // Kubelet gives a Pod that is bound the phase Failed, even if it never started.
+    let known = snapshot.owner(&pod.meta.key.namespace, &owner.kind, &owner.name);
+    if pod.bound_to.is_some() && known.is_some_and(|it| it.fails_with_pods) {
+        return Some(format!("Evicting it could fail the Job {} by its podFailurePolicy", owner.name));
+    }
+    (!owner.replaces_pods())
+        .then(|| format!("Delete this Pod if the {} {} would replace it", owner.kind, owner.name))
+}

@@ -1,0 +1,65 @@
+//! Room for the further Pods of a segment that has its clique: replacements, a scale-up, or the rest of a start.
+
+use std::collections::BTreeSet;
+
+use super::memory::Notes;
+use super::{Choice, Wait};
+use crate::capacity::{Gone, When};
+use crate::model::CliqueId;
+use crate::placement::{Packing, PodRequest, Search, nodes_in_order};
+use crate::snapshot::NodeInfo;
+
+/// Assigns what fits, and leaves in the search the pending Pods that do not.
+pub(super) fn refill<'t, 'a>(
+    search: &mut Search<'t, 'a>,
+    clique: Option<&CliqueId>,
+    notes: &Notes,
+    vacated: &BTreeSet<String>,
+    choice: &mut Choice<'a>,
+) {
+    let all =
+        clique.map(|clique| nodes_in_order(search.snapshot(), clique, search.domain())).unwrap_or_default();
+    let own: Vec<_> = all.iter().copied().filter(|node| node.is_held_by(search.domain())).collect();
+    let go_back = |packing: &mut Packing<'t, 'a>, request: &'t PodRequest<'a>| {
+        let name = request.pod.and_then(|it| notes.last_nodes.get(it.annotated.identity.as_ref()?));
+        packing.first_fit(
+            request,
+            own.iter().copied().find(|node| Some(&node.name) == name).as_slice(),
+            When::Now,
+        )
+    };
+    // As at first placement, so that a small Pod that comes early does not take a large one's node.
+    let mut whole = search.base.clone();
+    if search
+        .requests
+        .iter()
+        .all(|request| go_back(&mut whole, request) || whole.first_fit(request, &own, When::Now))
+    {
+        search.requests.clear();
+        return choice.assign(&whole.pods);
+    }
+
+    let (mut pending, to_come): (Vec<_>, Vec<_>) =
+        search.requests.iter().copied().partition(|it| it.pod.is_some());
+    let not_vacated = |nodes: &[&'a NodeInfo]| {
+        Vec::from_iter(nodes.iter().copied().filter(|it| !vacated.contains(&it.name)))
+    };
+    let (packing, open, all) = (&mut search.base, not_vacated(&own), not_vacated(&all));
+    pending.retain(|request| !go_back(packing, request));
+    pending.retain(|request| !packing.first_fit(request, &open, When::Now));
+    choice.assign(&packing.pods);
+    pending.retain(|request| {
+        let is_awaited = packing.first_fit(request, &open, When::After(&Gone::default()));
+        if let Some((_, node)) = packing.pods.last().filter(|_| is_awaited) {
+            choice.wait(&[request], Wait::Forerunner { node: node.name.clone() });
+            choice.awaited.push(node);
+        }
+        !is_awaited
+    });
+    let given = packing.pods.len();
+    pending.retain(|request| !packing.first_fit(request, &all, When::Now));
+    // Nodes are kept for Pods to come, but after first placement never taken for them.
+    to_come.into_iter().for_each(|request| _ = packing.first_fit(request, &own, When::Now));
+    choice.assign(&packing.pods[given..]);
+    search.requests = pending;
+}

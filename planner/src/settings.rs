@@ -1,0 +1,36 @@
+use std::time::Duration;
+
+use cliquet_api::flags::duration;
+use cliquet_api::resources::Isolation;
+
+/// How the planner is set up.
+#[derive(Clone, Debug, clap::Parser)]
+pub struct Settings {
+    /// Whether a waiting group may evict Pods of lower priority
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+    pub preemption: bool,
+    /// How long smaller groups may overtake a waiting one, before a clique is drained for it
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
+    pub backfill_patience: Duration,
+    /// How long nodes stay reserved for Pods that do not come
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    pub reservation_timeout: Duration,
+    /// How long a released Pod may be unschedulable before it is evicted, for its controller to replace
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = duration)]
+    pub bind_deadline: Duration,
+    /// The length of a domain's IMEX node list, unless its clique has more nodes
+    #[arg(long, value_name = "COUNT", default_value_t = 18, value_parser = clap::value_parser!(u32).range(1..=1024))]
+    pub nodes_per_clique: u32,
+    /// domain gives each ComputeDomain its own IMEX domain and nodes, and channel its own channel in the clique's
+    #[arg(long, value_name = "KIND", default_value_t)]
+    pub isolation: Isolation,
+    /// Whether the IMEX of new domains uses mutual TLS
+    #[arg(long, value_name = "BOOL", default_value_t = false, action = clap::ArgAction::Set)]
+    pub imex_mutual_tls: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        clap::Parser::parse_from([""])
+    }
+}

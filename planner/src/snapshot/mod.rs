@@ -1,0 +1,18 @@
+//! The cluster as last seen, with its indexes and a note of what has changed.
+
+mod changes;
+mod imex;
+mod index;
+mod node_info;
+mod nodes;
+mod problem;
+mod relation;
+mod store;
+
+pub(crate) use changes::ChangedCliques;
+pub use changes::Changes;
+pub(crate) use imex::{ImexMembers, disconnected_members, unready_members};
+pub(crate) use node_info::{Holder, NodeId, NodeInfo};
+pub(crate) use nodes::Nodes;
+pub(crate) use problem::NodeProblem;
+pub use store::Snapshot;

@@ -1,0 +1,178 @@
+//! Everything that is known of one node, in one place.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cliquet_api::names::{RESERVED_TAINT, label};
+use cliquet_api::reason::Reason;
+use cliquet_api::resources::{DEFAULT_CHANNEL_COUNT, FabricNodeStatus, FabricState, ImexState, Isolation};
+
+use super::NodeProblem;
+use crate::model::{CliqueId, DomainUid, Key, Ledger, Node, Pod, Resources};
+
+/// A position in the snapshot's table of nodes. It may be reused, so it is good for one plan only.
+pub(crate) type NodeId = usize;
+
+#[derive(Debug, Default)]
+pub(crate) struct NodeInfo {
+    pub id: NodeId,
+    pub name: String,
+    pub object: Option<Arc<Node>>,
+    pub fabric: Option<Arc<FabricNodeStatus>>,
+    pub clique: Option<CliqueId>,
+    /// Those that are bound, pinned or nominated here.
+    pub pods: Vec<Arc<Pod>>,
+    /// Its entries in the ledgers. Under domain isolation there are two only while it moves to another clique.
+    pub holders: Vec<Holder>,
+    /// The ledger of its clique, if that is under channel isolation.
+    pub shared: Option<Arc<Ledger>>,
+    /// The GPUs that it offers through DRA, by slice.
+    pub dra_gpus: BTreeMap<String, i64>,
+    pub used: Resources,
+    pub has_terminating: bool,
+    /// Whether a ledger has set it aside, for its daemon to be replaced.
+    pub is_upgrading: bool,
+    pub problem: Option<NodeProblem>,
+    /// A setting under which it takes no further domain. One that it serves is no worse off for staying.
+    pub(super) bad_setting: Option<NodeProblem>,
+}
+
+/// A domain for which a ledger lists a node.
+#[derive(Debug)]
+pub(crate) struct Holder {
+    pub clique: CliqueId,
+    pub uid: DomainUid,
+    pub domain: Key,
+    pub is_leaving: bool,
+    /// Whether it keeps other domains off the node, for good or until its Pods have come.
+    pub is_exclusive: bool,
+}
+
+impl NodeInfo {
+    pub fn is_in(&self, clique: &CliqueId) -> bool {
+        self.clique.as_ref() == Some(clique)
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Pod> + Clone {
+        self.pods.iter().map(Arc::as_ref)
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        if self.is_shared() { Isolation::Channel } else { Isolation::Domain }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.shared.is_some()
+    }
+
+    pub fn channel_count(&self) -> u32 {
+        self.fabric.as_ref().and_then(|status| status.driver.channel_count).unwrap_or(DEFAULT_CHANNEL_COUNT)
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.object.as_ref().is_some_and(|node| node.is_ready)
+    }
+
+    pub fn is_off_fabric(&self) -> bool {
+        self.fabric.as_ref().is_some_and(|status| status.fabric.state == FabricState::Absent)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.object.as_ref()?.labels.get(key).map(String::as_str)
+    }
+
+    /// The uid of the domain for which NVIDIA's daemon runs here. The label is what keeps that daemon on the node.
+    pub fn nvidia_domain(&self) -> Option<&str> {
+        self.label(label::DOMAIN_UID).or_else(|| Some(&self.fabric.as_ref()?.inherited.as_ref()?.uid))
+    }
+
+    /// The uid in our taint, if it has that.
+    pub fn tainted_for(&self) -> Option<&str> {
+        let taint = self.object.as_ref()?.taints.iter().find(|taint| taint.key == RESERVED_TAINT)?;
+        Some(taint.value.as_deref().unwrap_or_default())
+    }
+
+    /// Whether the stored ledger gives it to this domain.
+    pub fn is_held_by(&self, uid: &DomainUid) -> bool {
+        self.holders.iter().any(|it| it.uid == *uid && !it.is_leaving && self.is_in(&it.clique))
+    }
+
+    /// Whether a holder keeps a domain off it, or with `None` a new one. Domains that share it do not keep each other off.
+    pub fn is_closed_by(&self, holder: &Holder, to: Option<&DomainUid>) -> bool {
+        let is_sharing = || self.is_shared() && to.is_some_and(|uid| self.is_held_by(uid));
+        Some(&holder.uid) != to && ((holder.is_exclusive && !is_sharing()) || !self.is_in(&holder.clique))
+    }
+
+    pub fn is_closed_to(&self, domain: Option<&DomainUid>) -> bool {
+        self.holders.iter().any(|holder| self.is_closed_by(holder, domain))
+    }
+
+    /// Whether a driver upgrade or a GPU reset may be due, for which every client of the driver must be gone.
+    pub fn awaits_maintenance(&self) -> bool {
+        self.is_set_aside() || self.fabric.as_ref().is_some_and(|it| it.fabric.state != FabricState::Healthy)
+    }
+
+    /// Whether its container toolkit gives a channel to any Pod that names one.
+    pub fn leaks_channels(&self) -> bool {
+        self.bad_setting == Some(NodeProblem::ChannelLeak)
+    }
+
+    /// The setting for which it takes no further domain, and what to change.
+    pub fn bad_setting(&self) -> Option<(Reason, &str)> {
+        let no_cdi = "containerd has CDI off, and would give containers no channel; set enable_cdi = true";
+        let leak = self.bad_setting.and(self.fabric.as_ref())?.channel_leak.as_deref();
+        Some(leak.map_or((Reason::NoCdi, no_cdi), |detail| (Reason::ChannelLeak, detail)))
+    }
+
+    /// Why no new Pod of this domain should go here, or with `None` of a new one.
+    pub fn problem_for(&self, domain: Option<&DomainUid>) -> Option<NodeProblem> {
+        self.problem.or_else(|| self.bad_setting.filter(|_| domain.is_none_or(|uid| !self.is_held_by(uid))))
+    }
+
+    /// Its problem for a new domain, unless that is only a sign of work.
+    pub fn sickness(&self) -> Option<NodeProblem> {
+        self.problem_for(None).filter(|problem| !problem.is_sign_of_work())
+    }
+
+    /// Whether it is sick, and neither set aside by someone nor built without a fabric.
+    pub fn is_broken(&self) -> bool {
+        self.sickness().is_some() && !self.is_set_aside() && !self.is_off_fabric()
+    }
+
+    fn is_set_aside(&self) -> bool {
+        self.object.as_ref().is_some_and(|node| node.is_cordoned || node.is_paused)
+    }
+
+    pub(super) fn find_bad_setting(&self) -> Option<NodeProblem> {
+        let (node, status) = self.clique.as_ref().and(self.object.as_ref().zip(self.fabric.as_ref()))?;
+        let no_cdi = || status.driver.lacks_cdi(&node.runtime).then_some(NodeProblem::NoCdi);
+        status.channel_leak.as_ref().map(|_| NodeProblem::ChannelLeak).or_else(no_cdi)
+    }
+
+    pub(super) fn find_problem(&self) -> Option<NodeProblem> {
+        let (Some(node), Some(status)) = (&self.object, &self.fabric) else {
+            return Some(NodeProblem::NoPlugin);
+        };
+        let lacks_slot = || self.shared.as_ref().is_some_and(|it| it.spec.imex_of(&self.name).is_none());
+        Some(match status.imex.state {
+            _ if node.is_cordoned => NodeProblem::Cordoned,
+            _ if !node.is_ready => NodeProblem::NotReady,
+            _ if node.is_paused => NodeProblem::Paused,
+            _ if let Some(problem) = NodeProblem::of_fabric(status.fabric.state) => problem,
+            _ if self.nvidia_domain().is_some() => NodeProblem::LeftToNvidia,
+            _ if self.is_upgrading => NodeProblem::DaemonUpgrade,
+            _ if !status.prepare_error.is_empty() => NodeProblem::CannotPrepare,
+            ImexState::Unknown if status.has_daemon() => NodeProblem::ImexUnknown,
+            ImexState::Unknown => NodeProblem::NoDaemon,
+            ImexState::Failed => NodeProblem::ImexFailed,
+            _ if !status.unlisted.is_empty() => NodeProblem::UnlistedClaim,
+            _ if !self.leaks_channels() && lacks_slot() => NodeProblem::NoSharedSlot,
+            _ => return None,
+        })
+    }
+
+    pub(super) fn is_forgotten(&self) -> bool {
+        let is_unused = self.pods.is_empty() && self.holders.is_empty() && self.dra_gpus.is_empty();
+        self.object.is_none() && self.fabric.is_none() && is_unused && !self.is_upgrading
+    }
+}

@@ -1,0 +1,272 @@
+//! The snapshot's indexes, and ways to read them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use cliquet_api::workloads::{CONTROLLERS, Member};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::NodeSelector;
+
+use super::relation::Relation;
+use super::{Changes, NodeInfo, Nodes};
+use crate::model::{
+    Body, Budget, Claim, ClaimSource, CliqueId, Domain, DomainUid, Key, Kind, Ledger, Leftover, Owner, Pod,
+    Quota, Revision, Template, VolumeClaim, Wants,
+};
+
+/// Picks one variant out of a `Body`.
+macro_rules! only {
+    ($variant:ident) => {
+        |body| if let Body::$variant(inner) = body { Some(inner) } else { None }
+    };
+}
+
+/// The cluster as last seen.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub(super) objects: HashMap<Kind, BTreeMap<Key, (u64, Body)>>,
+    pub(crate) nodes: Nodes,
+    pub(super) domain_keys: HashMap<DomainUid, Key>,
+    /// The domain of each annotated Pod, and the other way round.
+    pub(super) domain_of_pod: HashMap<Key, Key>,
+    pub(super) annotated_pods: Relation<Key, Key>,
+    pub(super) claims_by_domain: Relation<DomainUid, Key>,
+    /// The Pods for which no claim has been made yet, by template.
+    pub(super) awaiting_template: Relation<Key, Key>,
+    /// The Pods with claims, by the name of their workload and by that of their controller.
+    pub(super) owned: Relation<Key, Key>,
+    /// The cliques whose ledgers list a domain.
+    pub(super) listings: Relation<Key, CliqueId>,
+    /// The Pods on nodes that have required anti-affinity.
+    pub(super) repellers: BTreeSet<Key>,
+    /// How many Pods on nodes have each priority.
+    pub(super) priorities: BTreeMap<i32, usize>,
+    /// By a domain's uid, the nodes on which NVIDIA's daemon serves it, and the objects made for those daemons.
+    pub(super) nvidia_nodes: Relation<DomainUid, String>,
+    pub(super) leftovers: Relation<DomainUid, (Kind, Key)>,
+    pub(super) ready_domains: usize,
+    pub(super) changes: Changes,
+}
+
+impl Snapshot {
+    fn get(&self, kind: Kind, key: &Key) -> Option<&Body> {
+        self.objects.get(&kind)?.get(key).map(|(_, body)| body)
+    }
+
+    fn within<'a, 'n>(
+        &'a self,
+        kind: Kind,
+        namespace: &'n str,
+    ) -> impl Iterator<Item = &'a Body> + use<'a, 'n> {
+        let from_first =
+            self.objects.get(&kind).into_iter().flat_map(|all| all.range(Key::new(namespace, "")..));
+        from_first.take_while(move |(key, _)| key.namespace == namespace).map(|(_, (_, body))| body)
+    }
+
+    pub(crate) fn pod(&self, key: &Key) -> Option<&Pod> {
+        self.get(Kind::Pod, key).and_then(only!(Pod)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
+        self.get(Kind::ResourceClaim, &Key::new(namespace, name)).and_then(only!(Claim)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn template(&self, key: &Key) -> Option<&Template> {
+        self.get(Kind::ResourceClaimTemplate, key).and_then(only!(Template)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn domain(&self, key: &Key) -> Option<&Domain> {
+        self.get(Kind::ComputeDomain, key).and_then(only!(Domain)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn domain_by_uid(&self, uid: &str) -> Option<&Domain> {
+        self.domain(self.domain_keys.get(uid)?)
+    }
+
+    pub(crate) fn domains_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<Domain>> {
+        self.within(Kind::ComputeDomain, namespace).filter_map(only!(Domain))
+    }
+
+    pub(crate) fn ledger(&self, clique: &CliqueId) -> Option<&Ledger> {
+        self.get(Kind::Clique, &Key::new("", clique)).and_then(only!(Ledger)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn daemon_revision(&self) -> Option<&Revision> {
+        let all = self.objects.get(&Kind::ControllerRevision)?.values().map(|(_, body)| body);
+        all.filter_map(only!(Revision)).map(Arc::as_ref).max_by_key(|revision| revision.number)
+    }
+
+    /// The ledgers that list a domain of this name.
+    pub(crate) fn ledgers_of<'a>(&'a self, domain: &Key) -> impl Iterator<Item = &'a Ledger> + use<'a> {
+        self.listings.get(domain).filter_map(|clique| self.ledger(clique))
+    }
+
+    pub(crate) fn owners_in<'a>(&'a self, namespace: &str) -> Vec<&'a Owner> {
+        let all =
+            (0..CONTROLLERS.len()).flat_map(|position| self.within(Kind::Workload(position), namespace));
+        all.filter_map(only!(Owner)).map(Arc::as_ref).collect()
+    }
+
+    pub(crate) fn owner(&self, namespace: &str, kind: &str, name: &str) -> Option<&Owner> {
+        let position = CONTROLLERS.iter().position(|controller| controller.kind == kind)?;
+        self.get(Kind::Workload(position), &Key::new(namespace, name)).and_then(only!(Owner)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn budgets_in<'a>(&'a self, namespace: &str) -> Vec<&'a Budget> {
+        self.within(Kind::PodDisruptionBudget, namespace).filter_map(only!(Budget)).map(Arc::as_ref).collect()
+    }
+
+    pub(crate) fn quotas_in<'a>(&'a self, namespace: &str) -> Vec<&'a Quota> {
+        self.within(Kind::ResourceQuota, namespace).filter_map(only!(Quota)).map(Arc::as_ref).collect()
+    }
+
+    pub(crate) fn volume_claim(&self, namespace: &str, name: &str) -> Option<&VolumeClaim> {
+        self.get(Kind::PersistentVolumeClaim, &Key::new(namespace, name))
+            .and_then(only!(VolumeClaim))
+            .map(Arc::as_ref)
+    }
+
+    /// The nodes that reach a claim's volume, or any one that it could get. `None` ties a Pod to no nodes.
+    pub(crate) fn volume_reach(&self, namespace: &str, name: &str) -> Option<Vec<&NodeSelector>> {
+        let claim = self.volume_claim(namespace, name)?;
+        if let Some(volume) = &claim.volume {
+            let volume = self.get(Kind::PersistentVolume, &Key::new("", volume)).and_then(only!(Volume))?;
+            return Some(vec![volume.reach.as_ref()?]);
+        }
+        self.get(Kind::StorageClass, &Key::new("", &claim.class))?;
+        let volumes = self.within(Kind::PersistentVolume, "").filter_map(only!(Volume));
+        volumes.filter(|it| it.could_serve(namespace, claim)).map(|volume| volume.reach.as_ref()).collect()
+    }
+
+    /// What one of a Pod's claims asks for, or `None` while neither it nor its template exists.
+    pub(crate) fn wants(&self, namespace: &str, source: &ClaimSource) -> Option<&Wants> {
+        let made = source.claim().and_then(|name| self.claim(namespace, name)).map(|claim| &claim.wants);
+        made.or_else(|| match source {
+            ClaimSource::Template(name, _) => Some(&self.template(&Key::new(namespace, name))?.wants),
+            ClaimSource::Named(_) => None,
+        })
+    }
+
+    /// The claim that the webhook named for a Pod. It may belong to an earlier Pod.
+    pub(crate) fn direct_claim(&self, pod: &Pod) -> Option<&Claim> {
+        let ClaimSource::Named(name) = &pod.annotated.as_ref()?.claim else { return None };
+        self.claim(&pod.meta.key.namespace, name)
+    }
+
+    /// The Pods that the webhook put in a domain.
+    pub(crate) fn annotated_pods<'a>(&'a self, domain: &Key) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.annotated_pods.get(domain).filter_map(|key| self.pod(key))
+    }
+
+    /// The domains that the webhook has put a Pod in, whether or not they exist.
+    pub(crate) fn joined_domains(&self) -> impl Iterator<Item = &Key> {
+        self.annotated_pods.keys()
+    }
+
+    /// How many live Pods a domain has of the same workload, replica and template as this one.
+    pub fn count_alike(&self, domain: &Key, one: &Member) -> usize {
+        let is_alike = |it: &Member| {
+            (&it.workload, &it.unit, &it.replica, &it.role)
+                == (&one.workload, &one.unit, &one.replica, &one.role)
+        };
+        let live = self.annotated_pods(domain).filter(|pod| !pod.meta.is_deleting);
+        live.filter(|pod| pod.annotated.as_ref().is_some_and(|it| is_alike(&it.position))).count()
+    }
+
+    /// Whether there is such an object that bears on plans.
+    pub fn has(&self, kind: Kind, key: &Key) -> bool {
+        self.get(kind, key).is_some()
+    }
+
+    /// The claims for a domain from its own namespace.
+    pub(crate) fn claims_for<'a>(&'a self, domain: &'a Domain) -> impl Iterator<Item = &'a Claim> {
+        let namespace = &domain.meta.key.namespace;
+        let keys = self.claims_by_domain.get(&domain.uid).filter(move |key| key.namespace == *namespace);
+        keys.filter_map(|key| self.claim(&key.namespace, &key.name))
+    }
+
+    /// Those claims, each with every Pod that it is made or reserved for.
+    pub(crate) fn users<'a>(&'a self, domain: &'a Domain) -> impl Iterator<Item = (&'a Claim, &'a Pod)> {
+        let namespace = &domain.meta.key.namespace;
+        self.claims_for(domain).flat_map(move |claim| {
+            let named =
+                claim.consumers.iter().chain(claim.owner.iter().filter(|_| claim.consumers.is_empty()));
+            let pods = named.filter_map(move |(name, uid)| {
+                self.pod(&Key::new(namespace, name)).filter(|it| it.meta.uid == *uid)
+            });
+            pods.map(move |pod| (claim, pod))
+        })
+    }
+
+    /// The domain that a Pod is in, by annotation or by a claim of its own.
+    pub(crate) fn domain_key_of(&self, pod: &Pod) -> Option<&Key> {
+        self.domain_of_pod.get(&pod.meta.key).or_else(|| {
+            let mut claimed =
+                pod.claims().filter_map(|it| self.wants(&pod.meta.key.namespace, it)?.domain.as_ref());
+            claimed.find_map(|uid| {
+                self.domain_keys.get(uid).filter(|key| key.namespace == pod.meta.key.namespace)
+            })
+        })
+    }
+
+    /// The same, if it exists.
+    pub(crate) fn domain_of(&self, pod: &Pod) -> Option<&Domain> {
+        self.domain(self.domain_key_of(pod)?)
+    }
+
+    /// A Pod's direct claim, for logs.
+    pub fn claim_of_pod(&self, pod: &Key) -> Option<&str> {
+        self.pod(pod)?.annotated.as_ref()?.claim.claim()
+    }
+
+    /// The Pod that owns a claim, for logs.
+    pub fn pod_of_claim(&self, claim: &Key) -> Option<&str> {
+        Some(&self.claim(&claim.namespace, &claim.name)?.owner.as_ref()?.0)
+    }
+
+    /// When a Pod was created.
+    pub fn creation_time(&self, pod: &Key) -> Option<Timestamp> {
+        Some(self.pod(pod)?.created)
+    }
+
+    pub(crate) fn awaiting_template<'a>(&'a self, template: &Key) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.awaiting_template.get(template).filter_map(|key| self.pod(key))
+    }
+
+    /// Whether NVIDIA's ComputeDomain half is on.
+    pub fn has_nvidia_driver(&self) -> bool {
+        self.within(Kind::DeviceClass, "").next().is_some()
+    }
+
+    /// The nodes on which NVIDIA's daemon serves the domain with this uid.
+    pub(crate) fn nvidia_nodes<'a>(
+        &'a self,
+        uid: &DomainUid,
+    ) -> impl Iterator<Item = &'a NodeInfo> + use<'a> {
+        self.nvidia_nodes.get(uid).filter_map(|name| self.nodes.get(name))
+    }
+
+    pub(crate) fn leftover(&self, kind: Kind, key: &Key) -> Option<&Leftover> {
+        self.get(kind, key).and_then(only!(Leftover)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn leftovers_of<'a>(
+        &'a self,
+        uid: &DomainUid,
+    ) -> impl Iterator<Item = &'a Leftover> + use<'a> {
+        self.leftovers.get(uid).filter_map(|(kind, key)| self.leftover(*kind, key))
+    }
+
+    /// How many ComputeDomains are Ready, and how many are not.
+    pub fn domain_counts(&self) -> (usize, usize) {
+        (self.ready_domains, self.domain_keys.len().saturating_sub(self.ready_domains))
+    }
+
+    pub(crate) fn repellers(&self) -> impl Iterator<Item = &Pod> {
+        self.repellers.iter().filter_map(|key| self.pod(key))
+    }
+
+    pub(crate) fn lowest_priority(&self) -> Option<i32> {
+        self.priorities.keys().next().copied()
+    }
+}

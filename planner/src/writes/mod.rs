@@ -1,0 +1,12 @@
+//! Every write that a plan can ask for. Those that change a decision carry the version that they rest on.
+
+pub(crate) mod claims;
+pub(crate) mod domains;
+pub(crate) mod ledgers;
+pub(crate) mod nodes;
+mod patches;
+pub(crate) mod pods;
+mod write;
+
+pub(crate) use patches::{delete, drop_finalizer};
+pub use write::{Action, Purpose, Urgency, Write};
