@@ -1,4 +1,4 @@
-//! Turns notices into Events in the background, so that explaining never slows placing.
+//! Writes Events in the background, so that explaining never slows placing.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
@@ -10,7 +10,7 @@ use cliquet_service::backoff::Backoff;
 use cliquet_service::cluster::{CallError, Limiter};
 use cliquet_service::process::lock;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::warn;
 
-use crate::plan::{Notice, Topic};
+use cliquet_planner::report::{Event, Topic};
 
 const EVENTS_PER_SECOND: u32 = 50;
 /// A waiting group's numbers may change with every plan.
@@ -34,7 +34,7 @@ const MAX_ENTRIES: usize = 200_000;
 type Id = (String, Topic);
 
 struct Entry {
-    notice: Notice,
+    event: Event,
     first: Timestamp,
     count: u32,
     written: Option<Instant>,
@@ -49,24 +49,24 @@ struct Outbox {
 }
 
 impl Outbox {
-    fn tell(&mut self, notice: Notice, now: Instant) {
-        let id = (notice.uid.clone(), notice.topic);
-        if (!notice.is_warning || self.entries.len() >= MAX_ENTRIES) && !self.entries.contains_key(&id) {
+    fn tell(&mut self, event: Event, now: Instant) {
+        let id = (event.uid.clone(), event.topic);
+        if (!event.is_warning || self.entries.len() >= MAX_ENTRIES) && !self.entries.contains_key(&id) {
             return;
         }
         let new = || Entry {
-            notice: notice.clone(),
+            event: event.clone(),
             first: Timestamp::now(),
             count: 0,
             written: None,
             is_queued: false,
         };
         let entry = self.entries.entry(id.clone()).or_insert_with(new);
-        let is_news = entry.notice != notice || entry.written.is_none_or(|at| now >= at + RENEW_AFTER);
+        let is_news = entry.event != event || entry.written.is_none_or(|at| now >= at + RENEW_AFTER);
         if is_news && !entry.is_queued {
             self.queue.insert((entry.written.map_or(now, |at| now.max(at + UPDATE_AFTER)), id));
         }
-        (entry.notice, entry.is_queued) = (notice, entry.is_queued || is_news);
+        (entry.event, entry.is_queued) = (event, entry.is_queued || is_news);
     }
 
     /// The next Event if one is due, or else when to ask again.
@@ -96,9 +96,9 @@ impl Reporter {
         Self { _task: JoinSet::from_iter([deliver(client, shared.clone())]), shared }
     }
 
-    pub fn tell(&self, notices: Vec<Notice>) {
+    pub fn tell(&self, events: Vec<Event>) {
         let (mut outbox, now) = (lock(&self.shared.0), Instant::now());
-        notices.into_iter().for_each(|notice| outbox.tell(notice, now));
+        events.into_iter().for_each(|event| outbox.tell(event, now));
         if !outbox.queue.is_empty() {
             self.shared.1.notify_one();
         }
@@ -115,24 +115,25 @@ async fn deliver(client: Client, shared: Arc<(Mutex<Outbox>, Notify)>) {
             lock(outbox).forget_old(now);
             forget_at = now + RENEW_AFTER;
         }
-        let next = lock(outbox).take(now).map(|entry| (entry.notice.clone(), event(entry, own_namespace)));
-        let (notice, (name, event)) = match next {
+        let next =
+            lock(outbox).take(now).map(|entry| (entry.event.clone(), stored_form(entry, own_namespace)));
+        let (event, (name, stored)) = match next {
             Ok(next) => next,
             Err(later) => {
                 let _ = timeout_at(later, news.notified()).await;
                 continue;
             }
         };
-        let namespace = event["metadata"]["namespace"].as_str().unwrap_or_default();
-        let api = Api::<Event>::namespaced(client.clone(), namespace);
+        let namespace = stored["metadata"]["namespace"].as_str().unwrap_or_default();
+        let api = Api::<core::Event>::namespaced(client.clone(), namespace);
         if let Err(error) =
-            limiter.call(api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&event))).await
+            limiter.call(api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&stored))).await
         {
-            warn!(object = %notice.key, notice.message, %error, "cannot write an Event");
-            // Without a record of it, the same notice is queued again. A namespace that is ending answers 403.
-            lock(outbox).entries.remove(&(notice.uid.clone(), notice.topic));
+            warn!(object = %event.key, event.message, %error, "cannot write an Event");
+            // Without a record of it, the same Event is queued again. A namespace that is ending answers 403.
+            lock(outbox).entries.remove(&(event.uid.clone(), event.topic));
             if error.is_passing() && !matches!(error, CallError::Refused { code: 403, .. }) {
-                lock(outbox).tell(notice, Instant::now());
+                lock(outbox).tell(event, Instant::now());
                 sleep(backoff.delay()).await;
             }
         } else {
@@ -142,52 +143,57 @@ async fn deliver(client: Client, shared: Arc<(Mutex<Outbox>, Notify)>) {
 }
 
 /// Its name follows from the object and the topic, so that a new leader updates the same Event.
-fn event(Entry { notice, first, count, .. }: &Entry, own_namespace: &str) -> (String, serde_json::Value) {
-    let name = with_suffix(&notice.key.name, &short_hash([&*notice.uid, &format!("{:?}", notice.topic)]));
-    let resource = notice.kind.resource();
-    let namespace = if notice.key.namespace.is_empty() { "default" } else { &notice.key.namespace };
-    let mut event = json!({
+fn stored_form(
+    Entry { event, first, count, .. }: &Entry,
+    own_namespace: &str,
+) -> (String, serde_json::Value) {
+    let name = with_suffix(&event.key.name, &short_hash([&*event.uid, &format!("{:?}", event.topic)]));
+    let resource = event.kind.resource();
+    let namespace = if event.key.namespace.is_empty() { "default" } else { &event.key.namespace };
+    let mut stored = json!({
         "apiVersion": "v1",
         "kind": "Event",
         "metadata": {"name": name, "namespace": namespace},
         "involvedObject": {
             "apiVersion": resource.api_version,
             "kind": resource.kind,
-            "namespace": notice.key.namespace,
-            "name": notice.key.name,
-            "uid": notice.uid,
+            "namespace": event.key.namespace,
+            "name": event.key.name,
+            "uid": event.uid,
         },
-        "type": if notice.is_warning { "Warning" } else { "Normal" },
-        "reason": notice.reason,
-        "message": notice.message[..notice.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
+        "type": if event.is_warning { "Warning" } else { "Normal" },
+        "reason": event.reason,
+        "message": event.message[..event.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
         "source": {"component": "cliquet-allocator"},
         "firstTimestamp": Time(*first),
         "lastTimestamp": Time(Timestamp::now()),
         "count": count,
     });
-    if notice.topic == Topic::Preemption {
+    if event.topic == Topic::Preemption {
         // An Event lives in the namespace of what it involves, and tenants cannot read ours.
-        event["metadata"] =
+        stored["metadata"] =
             json!({"name": name, "namespace": own_namespace, "labels": {label::CONCERNS: namespace}});
-        event["related"] = event["involvedObject"].take();
-        event["involvedObject"] = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": own_namespace, "name": "cliquet-allocator"});
+        stored["related"] = stored["involvedObject"].take();
+        stored["involvedObject"] = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": own_namespace, "name": "cliquet-allocator"});
     }
-    (name, event)
+    (name, stored)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::model::{Key, Kind};
+    use cliquet_api::reason::Reason;
 
-    fn notice(message: &str, is_warning: bool) -> Notice {
+    use super::*;
+    use cliquet_planner::model::{Key, Kind};
+
+    fn event(message: &str, is_warning: bool) -> Event {
         let (key, uid) = (Key::default(), String::new());
-        Notice {
+        Event {
             kind: Kind::Pod,
             key,
             uid,
             topic: Topic::Waiting,
-            reason: "",
+            reason: Reason::NoRoom,
             message: message.into(),
             is_warning,
         }
@@ -197,8 +203,8 @@ mod tests {
     fn only_news_is_written_and_the_latest_wins() {
         let (mut outbox, start) = (Outbox::default(), Instant::now());
         let mut step = |message, is_warning, after| {
-            outbox.tell(notice(message, is_warning), start + after);
-            outbox.take(start + after).ok().map(|entry| entry.notice.message.clone())
+            outbox.tell(event(message, is_warning), start + after);
+            outbox.take(start + after).ok().map(|entry| entry.event.message.clone())
         };
         assert_eq!(step("placed", false, Duration::ZERO), None);
         assert_eq!(step("has 3", true, Duration::ZERO).as_deref(), Some("has 3"));

@@ -13,9 +13,9 @@ use tracing::{debug, info, warn};
 
 use super::signer::Signer;
 use super::watches::read;
-use crate::cluster::Cluster;
-use crate::model::{Key, Kind, Object};
-use crate::plan::{Action, Stage, Write};
+use cliquet_planner::model::{Key, Kind, Object};
+use cliquet_planner::snapshot::Snapshot;
+use cliquet_planner::writes::{Action, Purpose, Write};
 
 #[derive(Default)]
 pub(super) struct Answer {
@@ -29,10 +29,11 @@ pub(super) async fn send(
     client: &Client,
     limiter: &Limiter,
     signer: &Signer,
-    cluster: &Cluster,
+    snapshot: &Snapshot,
     write: &Write,
 ) -> Answer {
-    let (purpose, object, subject) = (write.purpose, write.key.to_string(), subject(cluster, write));
+    let (purpose, object, subject): (&str, _, _) =
+        (write.purpose.into(), write.key.to_string(), subject(snapshot, write));
     let [domain, pod, claim] =
         [subject.domain, subject.pod, subject.claim].map(|name| (!name.is_empty()).then_some(name));
     let (start, signed) = (SystemTime::now(), signer.complete(write).await);
@@ -40,8 +41,10 @@ pub(super) async fn send(
         Ok(written) => {
             info!(purpose, object, domain, pod, claim, "wrote");
             traces::record(purpose, subject, start, None);
-            if let Some(pod) = cluster.pod(&write.key).filter(|_| write.stage == Stage::Release) {
-                traces::record("queue", subject, pod.created.into(), None);
+            if let Some(created) =
+                snapshot.creation_time(&write.key).filter(|_| write.purpose == Purpose::ReleasePod)
+            {
+                traces::record("queue", subject, created.into(), None);
             }
             Answer { object: written.and_then(|it| read(write.kind, &json!(it))), refusal: None }
         }
@@ -57,18 +60,14 @@ pub(super) async fn send(
     }
 }
 
-fn subject<'a>(cluster: &'a Cluster, write: &'a Write) -> Subject<'a> {
+fn subject<'a>(snapshot: &'a Snapshot, write: &'a Write) -> Subject<'a> {
     let Key { namespace, name } = &write.key;
     let (pod, claim) = match (write.kind, &write.action) {
-        (Kind::Pod, _) => {
-            (Some(&**name), cluster.pod(&write.key).and_then(|pod| pod.enrolment.as_ref()?.claim.claim()))
-        }
+        (Kind::Pod, _) => (Some(&**name), snapshot.claim_of_pod(&write.key)),
         (Kind::ResourceClaim, Action::Create(claim)) => {
             (claim["metadata"]["ownerReferences"][0]["name"].as_str(), Some(&**name))
         }
-        (Kind::ResourceClaim, _) => {
-            (cluster.claim(namespace, name).and_then(|it| Some(&*it.owner.as_ref()?.0)), Some(&**name))
-        }
+        (Kind::ResourceClaim, _) => (snapshot.pod_of_claim(&write.key), Some(&**name)),
         _ => (None, None),
     };
     let domain = write.domain.as_ref().map_or("", |key| &key.name);
@@ -94,7 +93,7 @@ async fn call(client: &Client, limiter: &Limiter, write: &Write) -> Result<Optio
             Action::Create(object) => api.create(&post, &typed(object)?).await.map(Some),
             Action::Merge(body) => api.patch(name, &patch, &Patch::Merge(body)).await.map(Some),
             Action::MergeStatus(body) => api.patch_status(name, &patch, &Patch::Merge(body)).await.map(Some),
-            Action::Edit(body) => api.patch(name, &patch, &Patch::<()>::Json(typed(body)?)).await.map(Some),
+            Action::Edit(body) => api.patch(name, &patch, &Patch::<()>::Json(body.clone())).await.map(Some),
             Action::Delete(version) => api.delete(name, &only(at_version(version))).await.map(|_| None),
             Action::Evict(uid) => {
                 evict(Preconditions { resource_version: None, uid: Some(uid.clone()) }).await

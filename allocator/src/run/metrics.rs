@@ -5,9 +5,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
-use crate::cluster::Cluster;
-use crate::plan::Milestone;
-use crate::plan::overview::{NodeUse, NodeView, Overview};
+use cliquet_planner::report::Milestone;
+use cliquet_planner::report::overview::{NodeUse, NodeView, Overview};
+use cliquet_planner::snapshot::Snapshot;
 
 type GaugeBy = Family<[(&'static str, &'static str); 1], Gauge>;
 
@@ -100,11 +100,11 @@ impl Metrics {
     }
 
     /// Brings the gauges up to date. It looks at the whole cluster.
-    pub fn survey(&self, cluster: &Cluster) {
+    pub fn survey(&self, snapshot: &Snapshot) {
         let set = |family: &GaugeBy, label, values: &[(&'static str, i64)]| {
             values.iter().for_each(|(name, value)| _ = family.get_or_create(&[(label, *name)]).set(*value));
         };
-        let (overview, (ready, not_ready)) = (Overview::of(cluster), cluster.domain_counts());
+        let (overview, (ready, not_ready)) = (Overview::of(snapshot), snapshot.domain_counts());
         self.is_leader.set(1);
         set(&self.domains, "status", &[("Ready", ready as i64), ("NotReady", not_ready as i64)]);
 

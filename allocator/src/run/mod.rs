@@ -23,9 +23,10 @@ use self::metrics::Metrics;
 use self::signer::Signer;
 use self::turns::{Attempts, FIRST_RETRY, Turn};
 use self::watches::Watches;
-use crate::cluster::Cluster;
-use crate::model::{Key, Kind};
-use crate::plan::{Planner, Settings, Write};
+use cliquet_planner::model::{Key, Kind};
+use cliquet_planner::snapshot::Snapshot;
+use cliquet_planner::writes::Write;
+use cliquet_planner::{Memory, Settings};
 
 /// Plans for everything this often, which also renews the Events of Pods that still wait.
 const REVIEW_EVERY: Duration = Duration::from_secs(60);
@@ -37,13 +38,13 @@ const CALLS_IN_FLIGHT: usize = 32;
 
 /// Allocates until it is dropped. `writes_per_second` bounds the load on the API server.
 pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32, metrics: &Metrics) {
-    let (mut cluster, mut planner) = (Cluster::default(), Planner::new(settings));
+    let (mut snapshot, mut memory) = (Snapshot::default(), Memory::default());
     let mut watches = Watches::start(&client, Kind::all());
     let (mut unread, began): (BTreeSet<_>, _) = (Kind::all().collect(), Instant::now());
     while !unread.is_empty() {
         let is_optional = unread.iter().all(|kind| kind.is_optional());
         tokio::select! {
-            Some(kind) = watches.next(&mut cluster) => drop(unread.remove(&kind)),
+            Some(kind) = watches.next(&mut snapshot) => drop(unread.remove(&kind)),
             () = sleep_until(began + WAIT_FOR_WORKLOADS), if is_optional => {
                 let kinds: Vec<_> = std::mem::take(&mut unread).into_iter().map(|kind| kind.resource().kind).collect();
                 warn!(?kinds, "cannot list these yet; until then their sizes are read from their Pods");
@@ -63,31 +64,35 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
     loop {
         let now = Instant::now();
         if now >= review_at {
-            cluster.touch_all();
+            snapshot.touch_all();
             review_at = now + REVIEW_EVERY;
         }
-        retries.extract_if(.., |_, (at, _)| *at <= now).for_each(|(_, (_, write))| cluster.touch(&write));
-        let changed = cluster.take_changes();
-        let plan = planner.plan(&cluster, changed, epoch + (now - started));
+        retries
+            .extract_if(.., |_, (at, _)| *at <= now)
+            .for_each(|(_, (_, write))| snapshot.touch(write.kind, &write.key, write.domain.as_ref()));
+        let changed = snapshot.take_changes();
+        let plan;
+        (plan, memory) =
+            cliquet_planner::plan(&snapshot, &changed, &settings, memory, epoch + (now - started));
         let planning = now.elapsed();
-        reporter.tell(plan.notices);
+        reporter.tell(plan.events);
         plan.milestones.into_iter().for_each(|milestone| metrics.observe(milestone));
         let is_surveyed = now >= survey_at;
         if is_surveyed {
-            metrics.survey(&cluster);
+            metrics.survey(&snapshot);
             survey_at = now + SURVEY_EVERY.max((now.elapsed() - planning) * 100);
         }
 
         let Turn { writes, deferred, held_back: mut later } = attempts.choose(plan.writes, most, now);
         debug!(writes = writes.len(), deferred = deferred.len(), ?planning, "planned");
-        deferred.iter().for_each(|write| cluster.touch(write));
-        planner.note_backlog((!deferred.is_empty()).then_some(writes_per_second));
+        deferred.iter().for_each(|write| snapshot.touch(write.kind, &write.key, write.domain.as_ref()));
+        memory.note_backlog((!deferred.is_empty()).then_some(writes_per_second));
         let answers =
-            join_all(writes.iter().map(|write| send(&client, &limiter, &signer, &cluster, write))).await;
+            join_all(writes.iter().map(|write| send(&client, &limiter, &signer, &snapshot, write))).await;
         for (write, answer) in writes.iter().zip(answers) {
-            planner.note_refusal(write, answer.refusal.as_deref());
+            memory.note_answer(write, answer.refusal.as_deref());
             match answer.object {
-                Some(object) => cluster.apply(object),
+                Some(object) => snapshot.apply(object),
                 // Nothing new may come of it through a watch, so look again unasked.
                 None => later.push((now + FIRST_RETRY, write.clone())),
             }
@@ -99,7 +104,7 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
             if planning > Duration::from_millis(2) {
                 sleep(planning * 3).await;
             }
-            let timer = plan.wake_at.map(|time| started + time.duration_since(epoch).unsigned_abs());
+            let timer = memory.wake_at().map(|time| started + time.duration_since(epoch).unsigned_abs());
             let wake_at = retries
                 .values()
                 .map(|(at, _)| *at)
@@ -107,10 +112,10 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
                 .chain((!is_surveyed).then_some(survey_at))
                 .fold(review_at, Instant::min);
             tokio::select! {
-                Some(_) = watches.next(&mut cluster) => {}
+                Some(_) = watches.next(&mut snapshot) => {}
                 () = sleep_until(wake_at) => {}
             }
         }
-        watches.catch_up(&mut cluster);
+        watches.catch_up(&mut snapshot);
     }
 }

@@ -13,8 +13,8 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 use tracing::warn;
 
-use crate::model::Kind;
-use crate::plan::{Action, Write};
+use cliquet_planner::model::Kind;
+use cliquet_planner::writes::{Action, Write};
 
 const SECRET: &str = "cliquet-allocator";
 const ENTRY: &str = "master.key";

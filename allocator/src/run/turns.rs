@@ -6,15 +6,15 @@ use std::time::Duration;
 use cliquet_service::backoff::Backoff;
 use tokio::time::Instant;
 
-use crate::model::{Key, Kind};
-use crate::plan::{Action, Write};
+use cliquet_planner::model::{Key, Kind};
+use cliquet_planner::writes::{Action, Purpose, Write};
 
 pub(super) const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(10);
 
 /// The writes that were just tried. Each failed, or its effect has not reached the snapshot yet.
 #[derive(Default)]
-pub(super) struct Attempts(HashMap<(Kind, Key, &'static str), (Action, Instant, Backoff)>);
+pub(super) struct Attempts(HashMap<(Kind, Key, Purpose), (Action, Instant, Backoff)>);
 
 #[derive(Default)]
 pub(super) struct Turn {
@@ -26,10 +26,10 @@ pub(super) struct Turn {
 }
 
 impl Attempts {
-    /// Chooses up to `most` writes: by stage, and within a stage in the planner's order, which is the queue's.
+    /// Chooses up to `most` writes: by urgency, and then in the planner's order, which is the queue's.
     pub fn choose(&mut self, mut planned: Vec<Write>, most: usize, now: Instant) -> Turn {
         self.0.retain(|_, (_, not_before, _)| now < *not_before + LAST_RETRY);
-        planned.sort_by_key(|write| write.stage);
+        planned.sort_by_key(|write| write.urgency);
         let mut turn = Turn::default();
         for write in planned {
             if turn.writes.len() == most {
@@ -55,11 +55,11 @@ impl Attempts {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::Stage;
+    use cliquet_planner::writes::Urgency;
 
-    fn write(name: &str, stage: Stage, version: u64) -> Write {
+    fn write(name: &str, urgency: Urgency, version: u64) -> Write {
         let (key, action) = (Key::new("", name), Action::Delete(version));
-        Write { purpose: "", kind: Kind::Pod, key, action, domain: None, stage }
+        Write { purpose: Purpose::DeleteClaim, kind: Kind::Pod, key, action, domain: None, urgency }
     }
 
     #[test]
@@ -67,7 +67,7 @@ mod tests {
         let (mut attempts, start) = (Attempts::default(), Instant::now());
         let mut retry_of = |version, now| {
             attempts
-                .choose(vec![write("", Stage::Decision, version)], 1, now)
+                .choose(vec![write("", Urgency::Decision, version)], 1, now)
                 .held_back
                 .pop()
                 .map(|(at, _)| at)
@@ -82,10 +82,14 @@ mod tests {
     #[test]
     fn under_a_backlog_the_nearly_placed_go_first_and_failing_writes_starve_none() {
         let (mut attempts, now) = (Attempts::default(), Instant::now());
-        let stages =
-            [("label", Stage::Upkeep), ("b", Stage::Claim), ("a", Stage::Claim), ("pod", Stage::Release)];
+        let planned = [
+            ("label", Urgency::Upkeep),
+            ("b", Urgency::Claim),
+            ("a", Urgency::Claim),
+            ("pod", Urgency::Release),
+        ];
         let mut chosen = || {
-            let turn = attempts.choose(stages.map(|(name, stage)| write(name, stage, 1)).into(), 2, now);
+            let turn = attempts.choose(planned.map(|(name, urgency)| write(name, urgency, 1)).into(), 2, now);
             (
                 turn.writes.into_iter().map(|write| write.key.name).collect::<Vec<_>>().join(" "),
                 turn.deferred.len(),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 
 use anyhow::{Context, Result};
-use cliquet_api::names::{NVIDIA_DAEMON_CLASS, label};
+use cliquet_api::names::{GPU_DRIVER, NVIDIA_DAEMON_CLASS, label};
 use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
 use cliquet_service::cluster::{self, CallError, events};
 use futures::StreamExt;
@@ -20,8 +20,8 @@ use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
-use crate::cluster::Cluster;
-use crate::model::{GPU_DRIVER, Kind, Object};
+use cliquet_planner::model::{Kind, Object};
+use cliquet_planner::snapshot::Snapshot;
 
 /// Beyond this the watches wait, and one that falls too far behind lists again.
 const MAX_QUEUED: usize = 4096;
@@ -52,45 +52,45 @@ impl Watches {
     }
 
     /// Waits until the snapshot changes, and gives the kind that did. Each kind's first change is its full list.
-    pub async fn next(&mut self, cluster: &mut Cluster) -> Option<Kind> {
+    pub async fn next(&mut self, snapshot: &mut Snapshot) -> Option<Kind> {
         loop {
             let (kind, event) = self.events.recv().await?;
-            if self.take_in(cluster, kind, event) {
+            if self.take_in(snapshot, kind, event) {
                 return Some(kind);
             }
         }
     }
 
     /// Takes in what has arrived already.
-    pub fn catch_up(&mut self, cluster: &mut Cluster) {
+    pub fn catch_up(&mut self, snapshot: &mut Snapshot) {
         for _ in 0..MAX_QUEUED {
             let Ok((kind, event)) = self.events.try_recv() else { return };
-            self.take_in(cluster, kind, event);
+            self.take_in(snapshot, kind, event);
         }
     }
 
     /// Returns whether the snapshot has changed.
-    fn take_in(&mut self, cluster: &mut Cluster, kind: Kind, event: Event<Object>) -> bool {
+    fn take_in(&mut self, snapshot: &mut Snapshot, kind: Kind, event: Event<Object>) -> bool {
         let is_part_of_list = matches!(event, Event::Init | Event::InitApply(_));
         match event {
             Event::Init => drop(self.lists.remove(&kind)),
-            Event::InitApply(object) => self.lists.entry(kind).or_default().push(cluster.share(object)),
+            Event::InitApply(object) => self.lists.entry(kind).or_default().push(snapshot.share(object)),
             Event::InitDone => {
                 let all = self.lists.remove(&kind).unwrap_or_default();
                 if !all.is_empty() {
                     info!(kind = kind.resource().kind, count = all.len(), "listed");
                 }
-                cluster.reset(kind, all);
+                snapshot.reset(kind, all);
             }
-            Event::Apply(object) => cluster.apply(object),
-            Event::Delete(object) => cluster.apply(object.deleted()),
+            Event::Apply(object) => snapshot.apply(object),
+            Event::Delete(object) => snapshot.apply(object.deleted()),
         }
         !is_part_of_list
     }
 }
 
 /// Reads some kinds once. Unlike a watch, it fails if the server refuses.
-pub async fn snapshot(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Result<Cluster> {
+pub async fn snapshot(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Result<Snapshot> {
     let lists = kinds.into_iter().map(async |kind| {
         let all = match kind {
             Kind::Pod => list::<OfPod>(client.clone(), kind).await,
@@ -98,9 +98,9 @@ pub async fn snapshot(client: &Client, kinds: impl IntoIterator<Item = Kind>) ->
         };
         anyhow::Ok((kind, all.with_context(|| format!("cannot list {}", kind.resource().plural))?))
     });
-    let mut cluster = Cluster::default();
-    try_join_all(lists).await?.into_iter().for_each(|(kind, all)| cluster.reset(kind, all));
-    Ok(cluster)
+    let mut snapshot = Snapshot::default();
+    try_join_all(lists).await?.into_iter().for_each(|(kind, all)| snapshot.reset(kind, all));
+    Ok(snapshot)
 }
 
 async fn list<O: Outline + Clone + Debug>(client: Client, kind: Kind) -> Result<Vec<Object>, CallError> {

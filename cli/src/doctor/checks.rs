@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cliquet_allocator::plan::Settings;
 use cliquet_api::names::{DIRECT_CLASS, NVIDIA_DAEMON_CLASS, POD_CLAIM, TEMPLATE_CLASS};
 use cliquet_api::words::{counted, listed};
 use cliquet_certs::bundle_expiry;
+use cliquet_planner::Settings;
 use cliquet_service::cluster::CallError;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use cliquet_allocator::model::Kind;
 use cliquet_api::claims::{asks_for_channel, configured_domain};
 use cliquet_api::names::{POD_CLAIM, label};
 use cliquet_api::resources::ComputeDomain;
 use cliquet_api::workloads::{CONTROLLERS, controller_of, member};
+use cliquet_planner::model::Kind;
 use cliquet_service::cluster::{self, call};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use k8s_openapi::api::resource::v1::ResourceClaim;

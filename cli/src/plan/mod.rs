@@ -7,15 +7,17 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, Parser};
-use cliquet_allocator::cluster::Cluster;
-use cliquet_allocator::model::{Key, Kind, Object};
-use cliquet_allocator::plan::{Forecast, Settings, forecast};
 use cliquet_allocator::run::watches::snapshot;
 use cliquet_api::domain::generated_domain;
 use cliquet_api::names::GATE;
+use cliquet_api::reason::Reason;
 use cliquet_api::words::{counted, listed};
 use cliquet_api::workloads::templates::describe;
 use cliquet_inject::Manifest;
+use cliquet_planner::model::{Key, Kind, Object};
+use cliquet_planner::report::Forecast;
+use cliquet_planner::snapshot::Snapshot;
+use cliquet_planner::{Settings, forecast};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::Api;
@@ -124,7 +126,7 @@ fn settings(mut flags: Vec<String>) -> Result<Settings> {
 
 /// Adds an object as the newest of all, unless the cluster has one of its name.
 fn suppose(
-    cluster: &mut Cluster,
+    cluster: &mut Snapshot,
     kind: Kind,
     namespace: &str,
     mut object: Value,
@@ -144,13 +146,13 @@ fn suppose(
 impl Report {
     fn of(
         manifests: &[Manifest],
-        mut cluster: Cluster,
+        mut cluster: Snapshot,
         admission: &Admission,
         settings: Settings,
         now: Timestamp,
     ) -> Result<Self> {
         ensure!(
-            !cluster.has_rival(),
+            !cluster.has_nvidia_driver(),
             "nothing is placed while NVIDIA's ComputeDomain driver is on; see kubectl cliquet doctor"
         );
         let mut groups = Groups::default();
@@ -196,15 +198,15 @@ impl Report {
             });
         }
         let mut forecasts: BTreeMap<_, _> =
-            forecast(&mut cluster, settings, now).into_iter().map(|it| (it.domain.clone(), it)).collect();
+            forecast(&mut cluster, &settings, now).into_iter().map(|it| (it.domain.clone(), it)).collect();
         for placement in placements.iter_mut().filter(|placement| placement.outcome == Outcome::Waits) {
             placement.forecast =
                 forecasts.remove(&Key::new(&placement.namespace, &placement.domain)).unwrap_or_default();
             placement.outcome = match placement.forecast.reason {
                 None => Outcome::Fits,
-                Some("RoomComing") => Outcome::FitsSoon,
-                Some("Preempting") => Outcome::Preempts,
-                Some("TooLarge") => Outcome::NeverFits,
+                Some(Reason::RoomComing) => Outcome::FitsSoon,
+                Some(Reason::Preempting) => Outcome::Preempts,
+                Some(Reason::TooLarge) => Outcome::NeverFits,
                 Some(_) => Outcome::Waits,
             };
         }

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use cliquet_allocator::cluster::Cluster;
-use cliquet_allocator::model::Key;
 use cliquet_api::containers::channel_containers;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::{Intent, MAX_GROUP_SIZE, excerpt};
@@ -13,6 +11,8 @@ use cliquet_api::skim::{OfPod, Skimmed};
 use cliquet_api::workloads::templates::{Holder, children, drop_nulls, field_name};
 use cliquet_api::workloads::{CONTROLLERS, Member, WorkloadId, member};
 use cliquet_inject::MAX_BYTES;
+use cliquet_planner::model::Key;
+use cliquet_planner::snapshot::Snapshot;
 use cliquet_webhook::check::{check, index_in};
 use cliquet_webhook::mutate::mutate;
 use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
@@ -52,7 +52,7 @@ pub struct Groups {
 type Batch = (PodTemplateSpec, Member, u32);
 
 impl Groups {
-    pub fn add(&mut self, object: &Value, admission: &Admission, cluster: &Cluster) -> Result<()> {
+    pub fn add(&mut self, object: &Value, admission: &Admission, cluster: &Snapshot) -> Result<()> {
         let findings = check(object, &admission.schedulers);
         findings.errors.into_iter().next().map_or(Ok(()), |error| Err(anyhow!(error)))?;
         self.warnings.extend(findings.warnings);

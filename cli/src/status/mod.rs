@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use cliquet_allocator::cluster::Cluster;
-use cliquet_allocator::model::Kind;
-use cliquet_allocator::plan::overview::Overview;
 use cliquet_allocator::run::watches::{Watches, snapshot};
+use cliquet_planner::model::Kind;
+use cliquet_planner::report::overview::Overview;
+use cliquet_planner::snapshot::Snapshot;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
@@ -77,7 +77,7 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     }
 }
 
-fn overview(cluster: &Cluster, target: &Target) -> Overview {
+fn overview(cluster: &Snapshot, target: &Target) -> Overview {
     let mut overview = Overview::of(cluster);
     overview.queue.retain(|group| target.only_namespace().is_none_or(|only| group.namespace == only));
     overview

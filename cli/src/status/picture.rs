@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cliquet_allocator::plan::overview::{CliqueView, NodeUse, NodeView, Overview};
 use cliquet_api::resources::Isolation;
 use cliquet_api::words::counted;
+use cliquet_planner::report::overview::{CliqueView, NodeUse, NodeView, Overview};
 use jiff::Timestamp;
 
 use crate::output::{Screen, Tone, harmless, span};
@@ -235,7 +235,7 @@ fn section(
 
 #[cfg(test)]
 mod tests {
-    use cliquet_allocator::plan::overview::{Room, WaitingGroup};
+    use cliquet_planner::report::overview::{Room, WaitingGroup};
 
     use super::*;
 

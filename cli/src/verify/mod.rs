@@ -10,11 +10,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use cliquet_allocator::plan::overview::Overview;
 use cliquet_allocator::run::watches::snapshot;
 use cliquet_api::domain::short_hash;
 use cliquet_api::flags::duration;
 use cliquet_api::words::counted;
+use cliquet_planner::report::overview::Overview;
 use cliquet_service::process::termination;
 use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;

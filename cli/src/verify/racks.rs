@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use cliquet_allocator::plan::overview::{CliqueView, NodeUse, NodeView, Overview};
 use cliquet_api::intent::excerpt;
 use cliquet_api::words::counted;
+use cliquet_planner::report::overview::{CliqueView, NodeUse, NodeView, Overview};
 
 use crate::report::{Entry, Finding, Verdict};
 use crate::status::picture::short_id;

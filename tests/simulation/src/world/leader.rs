@@ -8,7 +8,6 @@ use cliquet_planner::{Memory, Settings, plan};
 use jiff::Timestamp;
 
 use super::World;
-use super::former::Former;
 
 /// One allocator, with watches that lag for as long as a test lets them.
 #[derive(Default)]
@@ -17,7 +16,6 @@ pub struct Leader {
     pub snapshot: Snapshot,
     settings: Settings,
     memory: Memory,
-    former: Former,
     seen: HashMap<Kind, usize>,
     /// When it asked to plan again.
     pub wake_at: Option<Timestamp>,
@@ -30,14 +28,13 @@ pub struct Leader {
 impl Leader {
     /// A leader that has seen nothing.
     pub fn new(settings: Settings) -> Self {
-        Self { former: Former::new(&settings), settings, ..Self::default() }
+        Self { settings, ..Self::default() }
     }
 
     /// A leader that has just listed everything.
     pub fn elected(world: &World) -> Self {
         let mut leader = Self::new(world.settings.clone());
         for kind in Kind::all() {
-            leader.former.reset(kind, world);
             leader
                 .snapshot
                 .reset(kind, world.all(kind).filter_map(|object| Object::read(kind, object).ok()).collect());
@@ -54,11 +51,10 @@ impl Leader {
     /// Takes in the next few changes of one kind.
     pub fn watch_some(&mut self, world: &World, kind: Kind, mut count: usize) {
         let seen = self.seen.entry(kind).or_default();
-        for (changed, object, former) in &world.history[*seen - world.forgotten..] {
+        for (changed, object) in &world.history[*seen - world.forgotten..] {
             if *changed == kind {
                 let Some(left) = count.checked_sub(1) else { return };
                 self.snapshot.apply(object.clone());
-                self.former.cluster.apply(former.clone());
                 count = left;
             }
             *seen += 1;
@@ -69,7 +65,6 @@ impl Leader {
     pub fn plan(&mut self, now: Timestamp) -> Vec<Write> {
         let (changes, memory) = (self.snapshot.take_changes(), std::mem::take(&mut self.memory));
         let (plan, memory) = plan(&self.snapshot, &changes, &self.settings, memory, now);
-        self.former.check(&plan, memory.wake_at(), now);
         for event in plan.events {
             self.events.insert((event.key.name, event.topic), format!("{}: {}", event.reason, event.message));
         }
@@ -80,24 +75,20 @@ impl Leader {
     /// Has the next plan look at everything, as the allocator's loop does once a minute.
     pub fn touch_all(&mut self) {
         self.snapshot.touch_all();
-        self.former.cluster.touch_all();
     }
 
     /// Has the next plan make a write again, if it is still needed.
     pub fn touch(&mut self, write: &Write) {
         self.snapshot.touch(write.kind, &write.key, write.domain.as_ref());
-        self.former.cluster.touch(&Former::write(write));
     }
 
     /// Makes a write and takes in the answer, as the executor does. It says whether anything changed.
     pub fn send(&mut self, world: &mut World, write: &Write) -> bool {
         let refusal = (world.refused == Some(write.kind)).then_some("forbidden by the test");
         self.memory.note_answer(write, refusal);
-        self.former.planner.note_refusal(&Former::write(write), refusal);
         let has_changed = refusal.is_none() && world.execute(write);
         match world.get(write.kind, &write.key.name).filter(|_| has_changed) {
             Some(object) => {
-                self.former.cluster.apply(Former::read(write.kind, object));
                 self.snapshot.apply(Object::read(write.kind, object).expect("it was readable when stored"))
             }
             None => self.touch(write),

@@ -1,7 +1,6 @@
 //! A cluster in memory, with the real webhook and planner, and a clock that tests turn.
 
 mod environment;
-mod former;
 mod leader;
 mod store;
 
@@ -33,7 +32,7 @@ pub struct World {
     objects: BTreeMap<(Kind, Key), Value>,
     version: u64,
     /// The changes from number `forgotten` on, for the leaders' watches.
-    history: Vec<(Kind, Object, cliquet_allocator::model::Object)>,
+    history: Vec<(Kind, Object)>,
     forgotten: usize,
     /// The objects that the environment has yet to react to.
     pub todo: BTreeSet<(Kind, Key)>,

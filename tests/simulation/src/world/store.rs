@@ -102,12 +102,7 @@ impl World {
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
         let skimmed = (kind == Kind::Pod).then(|| skim_pod(object));
         let read = Object::read(kind, skimmed.as_ref().unwrap_or(object)).expect("the allocator can read it");
-        let former = super::former::Former::read(kind, skimmed.as_ref().unwrap_or(object));
-        self.history.push(if is_deleted {
-            (kind, read.deleted(), former.deleted())
-        } else {
-            (kind, read, former)
-        });
+        self.history.push((kind, if is_deleted { read.deleted() } else { read }));
         if matches!(kind, Kind::Pod | Kind::Clique | Kind::ResourceClaim) {
             self.todo.insert((kind, key(kind, object.name())));
         }
