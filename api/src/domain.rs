@@ -5,33 +5,33 @@ use serde_json::{Value, json};
 
 use crate::intent::{BadAnnotation, Intent, Scope};
 use crate::names::{annotation, label};
-use crate::workloads::Member;
+use crate::workloads::Position;
 
 /// A domain's name is also a label value.
 const MAX_NAME: usize = 63;
 
 /// The segment of a split workload that a Pod is in.
-pub fn segment(intent: &Intent, member: &Member) -> Result<Option<u32>, BadAnnotation> {
+pub fn segment(intent: &Intent, position: &Position) -> Result<Option<u32>, BadAnnotation> {
     let Some(size) = intent.segment_size else { return Ok(None) };
-    let ordinal = member.ordinal.ok_or_else(|| {
-        let problem = format!("this Pod of a {} has no ordinal to split by", member.workload.kind);
+    let ordinal = position.ordinal.ok_or_else(|| {
+        let problem = format!("this Pod of a {} has no ordinal to split by", position.workload.kind);
         BadAnnotation::new(annotation::SEGMENT_SIZE, size, problem)
     })?;
     Ok(Some(ordinal / size))
 }
 
 /// The name of a Pod's ComputeDomain. It depends on nothing but the domain's identity.
-pub fn domain_name(intent: &Intent, member: &Member) -> Result<String, BadAnnotation> {
+pub fn domain_name(intent: &Intent, position: &Position) -> Result<String, BadAnnotation> {
     let index = intent.index.to_string().replace('-', "minus-");
-    let segment = segment(intent, member)?.map(|number| format!("s{number}"));
+    let segment = segment(intent, position)?.map(|number| format!("s{number}"));
     // Ordinals count within a replica, so a segment never reaches beyond one.
     let (unit, replica) = match intent.scope {
         Scope::Namespace if segment.is_none() => return Ok(format!("nvlink-{index}")),
         Scope::Workload if segment.is_none() => ("", ""),
-        _ => (member.unit.as_str(), member.replica.as_str()),
+        _ => (position.unit.as_str(), position.replica.as_str()),
     };
-    let readable = [&member.workload.name, unit, replica, segment.as_deref().unwrap_or_default()];
-    let hash = short_hash([member.workload.kind.as_str(), &index].into_iter().chain(readable));
+    let readable = [&position.workload.name, unit, replica, segment.as_deref().unwrap_or_default()];
+    let hash = short_hash([position.workload.kind.as_str(), &index].into_iter().chain(readable));
     Ok(with_suffix(&format!("nvlink-{}", readable.join("-")), &hash))
 }
 
@@ -68,19 +68,19 @@ mod tests {
     use super::*;
     use crate::workloads::WorkloadId;
 
-    fn member(name: &str, replica: &str, ordinal: Option<u32>) -> Member {
-        let workload = WorkloadId { kind: "JobSet".into(), name: name.into() };
-        Member { workload, replica: replica.into(), ordinal, ..Member::default() }
+    fn position(name: &str, replica: &str, ordinal: Option<u32>) -> Position {
+        let workload = WorkloadId { group: String::new(), kind: "JobSet".into(), name: name.into() };
+        Position { workload, replica: replica.into(), ordinal, ..Position::default() }
     }
 
-    fn name(scope: Scope, index: i32, member: &Member) -> String {
-        domain_name(&Intent { scope, index, ..Intent::default() }, member).unwrap()
+    fn name(scope: Scope, index: i32, position: &Position) -> String {
+        domain_name(&Intent { scope, index, ..Intent::default() }, position).unwrap()
     }
 
     /// Running domains bear these names, so a change here would split their groups.
     #[test]
     fn names_never_change() {
-        let pod = member("train", "1", None);
+        let pod = position("train", "1", None);
         assert_eq!(name(Scope::Namespace, 5, &pod), "nvlink-5");
         assert_eq!(name(Scope::Namespace, -1, &pod), "nvlink-minus-1");
         assert_eq!(name(Scope::Workload, 0, &pod), "nvlink-train-fc7c292772");
@@ -90,8 +90,8 @@ mod tests {
     #[test]
     fn identities_that_read_alike_get_different_names() {
         let long = "x".repeat(200);
-        let pods = [member("a-1", "", None), member("a.1", "", None), member("a", "1", None)];
-        let pods = pods.into_iter().chain([member(&long, "1", None), member(&long, "2", None)]);
+        let pods = [position("a-1", "", None), position("a.1", "", None), position("a", "1", None)];
+        let pods = pods.into_iter().chain([position(&long, "1", None), position(&long, "2", None)]);
         let names: std::collections::BTreeSet<_> =
             pods.flat_map(|pod| [0, 1].map(|index| name(Scope::Replica, index, &pod))).collect();
         assert_eq!(names.len(), 10);
@@ -101,7 +101,7 @@ mod tests {
     #[test]
     fn segments_split_by_ordinal_and_need_one() {
         let intent = Intent { segment_size: Some(4), ..Intent::default() };
-        let of = |ordinal| domain_name(&intent, &member("train", "0", ordinal));
+        let of = |ordinal| domain_name(&intent, &position("train", "0", ordinal));
         assert_eq!(of(Some(0)), of(Some(3)));
         assert_ne!(of(Some(3)), of(Some(4)));
         assert!(of(None).unwrap_err().to_string().contains("no ordinal"));

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use cliquet_admission::Policy;
 use cliquet_api::intent::excerpt;
 use cliquet_api::names::DEFAULT_SCHEDULER;
 use cliquet_service::cluster::{CallError, call, client_for};
@@ -124,11 +125,12 @@ pub fn flags_of(deployments: &[Deployment], name: &str) -> Vec<String> {
     containers.flat_map(|it| it.args.clone()).flatten().collect()
 }
 
-/// The schedulers whose Pods the allocator places.
-pub fn schedulers(deployments: &[Deployment]) -> Vec<String> {
+/// What the installed webhook goes by.
+pub fn policy(deployments: &[Deployment]) -> Policy {
     let flags = flags_of(deployments, "webhook");
     let named = flags.iter().find_map(|flag| flag.strip_prefix("--schedulers="));
-    named.unwrap_or(DEFAULT_SCHEDULER).split(',').map(str::to_owned).collect()
+    let schedulers = named.unwrap_or(DEFAULT_SCHEDULER).split(',').map(str::to_owned).collect();
+    Policy { schedulers, ..Policy::default() }
 }
 
 /// Which part of Cliquet one of its own objects belongs to.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use cliquet_admission::Policy;
 use cliquet_api::domain::generated_domain;
 use cliquet_api::intent::excerpt;
 use cliquet_api::names::annotation::INJECTED_FOR;
@@ -39,7 +40,8 @@ pub fn inject(manifests: Vec<Manifest>, namespace: Option<&str>) -> Result<Outpu
 
     let (mut output, mut positions) = (Output::default(), BTreeMap::<Key, usize>::new());
     for Manifest { origin, mut object } in manifests {
-        let outcome = workload::inject(&mut object).map_err(|problem| Error::new(&origin, problem))?;
+        let outcome = workload::inject(&mut object, &Policy::default())
+            .map_err(|problem| Error::new(&origin, problem))?;
         let refuse = |problem: String| Err(Error::new(&origin, format!("{}: {problem}", describe(&object))));
         if let Some(second) =
             outcome.other_templates.iter().find(|name| taken_templates.contains(&key(&object, name)))

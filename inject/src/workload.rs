@@ -1,14 +1,15 @@
 //! The changes to one workload.
 
+use cliquet_admission::Policy;
+use cliquet_admission::check::{check, index_in};
+use cliquet_admission::template::{has_joined, join, leave};
 use cliquet_api::containers::channel_containers;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::{BadAnnotation, Intent, Scope, is_our_key};
+use cliquet_api::names::POD_CLAIM;
 use cliquet_api::names::annotation::{INDEX, SCOPE, SEGMENT_SIZE};
-use cliquet_api::names::{DEFAULT_SCHEDULER, POD_CLAIM};
-use cliquet_api::workloads::templates::{Holder, Template, describe, field_name};
-use cliquet_api::workloads::{Member, WorkloadId, member};
-use cliquet_webhook::check::{check, index_in};
-use cliquet_webhook::template::{has_joined, join, leave};
+use cliquet_api::workloads::templates::{Template, describe, field_name};
+use cliquet_api::workloads::{Position, WorkloadKind};
 use serde_json::Value;
 
 #[derive(Default)]
@@ -20,24 +21,24 @@ pub(crate) struct Outcome {
     pub warnings: Vec<String>,
 }
 
-pub(crate) fn inject(object: &mut Value) -> Result<Outcome, String> {
+pub(crate) fn inject(object: &mut Value, policy: &Policy) -> Result<Outcome, String> {
     let (subject, mut outcome) = (describe(object), Outcome::default());
-    let Some(holder) = Holder::of(object) else {
+    let Some(kind) = policy.workloads.kind_of(object) else {
         outcome.warnings.extend(index_in(object).map(|place| {
             format!("{subject} has {INDEX} in {place}, but no Pod template that inject knows; its Pods get a channel only from the webhook")
         }));
         return Ok(outcome);
     };
-    let templates = holder.templates(object);
+    let templates = kind.templates(object);
     templates.iter().for_each(|template| quote_annotations(object, template));
-    let schedulers = [DEFAULT_SCHEDULER.to_owned()];
-    if let Some(error) = check(object, &schedulers).errors.pop() {
-        return Err(error);
+    if let Some(error) = check(object, policy).errors.pop() {
+        return Err(error.to_string());
     }
     for template in &templates {
-        edit(object, holder, template, &mut outcome).map_err(|problem| format!("{subject}: {problem}"))?;
+        edit(object, kind, template, policy, &mut outcome)
+            .map_err(|problem| format!("{subject}: {problem}"))?;
     }
-    outcome.warnings.extend(check(object, &schedulers).warnings);
+    outcome.warnings.extend(check(object, policy).warnings);
     Ok(outcome)
 }
 
@@ -52,8 +53,9 @@ fn quote_annotations(object: &mut Value, template: &Template) {
 
 fn edit(
     object: &mut Value,
-    holder: Holder,
+    kind: &WorkloadKind,
     template: &Template,
+    policy: &Policy,
     outcome: &mut Outcome,
 ) -> Result<(), String> {
     let placed = |error: BadAnnotation| format!("in {}, {error}", field_name(&template.annotations()));
@@ -72,13 +74,17 @@ fn edit(
         }
         return Ok(());
     };
-    let member = if holder.kind == "Pod" { Ok(member(&pod)) } else { sole_member(object, holder, &intent) };
-    let domain = member.and_then(|member| domain_name(&intent, &member)).map_err(placed)?;
+    let position = if kind.name == "Pod" {
+        Ok(policy.workloads.position_of(&pod))
+    } else {
+        sole_position(object, kind, &intent)
+    };
+    let domain = position.and_then(|position| domain_name(&intent, &position)).map_err(placed)?;
     if spec.node_name.as_ref().is_some_and(|node| !node.is_empty()) {
         let subject = describe(object);
         outcome.warnings.push(format!("{subject}: a Pod with a nodeName starts only with the webhook, as no scheduler allocates its claim"));
     }
-    store(object, template, join(raw, &domain, &containers, holder.kind == "DaemonSet"));
+    store(object, template, join(raw, &domain, &containers, kind.name == "DaemonSet"));
     let others = spec.resource_claims.iter().flatten().filter(|claim| claim.name != POD_CLAIM);
     outcome.other_templates.extend(others.filter_map(|claim| claim.resource_claim_template_name.clone()));
     outcome.domains.push(domain);
@@ -86,7 +92,7 @@ fn edit(
 }
 
 /// Stands for every Pod of a template, as far as the name of their domain goes.
-fn sole_member(object: &Value, holder: Holder, intent: &Intent) -> Result<Member, BadAnnotation> {
+fn sole_position(object: &Value, kind: &WorkloadKind, intent: &Intent) -> Result<Position, BadAnnotation> {
     let refuse = |key, value: &str, why: &str| {
         Err(BadAnnotation::new(
             key,
@@ -94,8 +100,8 @@ fn sole_member(object: &Value, holder: Holder, intent: &Intent) -> Result<Member
             format!("{why}, and a template can name only one domain; leave this workload to the webhook"),
         ))
     };
-    let name = object["metadata"]["name"].as_str().filter(|_| !holder.makes_workloads).unwrap_or_default();
-    let has_replicas = !["", "apps", "batch"].contains(&holder.group);
+    let name = object["metadata"]["name"].as_str().filter(|_| !kind.makes_workloads).unwrap_or_default();
+    let has_replicas = !["", "apps", "batch"].contains(&kind.group);
     match (intent.segment_size, intent.scope) {
         (Some(size), _) => refuse(SEGMENT_SIZE, &size.to_string(), "each segment needs its own"),
         (_, Scope::Replica) if has_replicas || name.is_empty() => {
@@ -104,10 +110,7 @@ fn sole_member(object: &Value, holder: Holder, intent: &Intent) -> Result<Member
         (_, Scope::Workload) if name.is_empty() => {
             refuse(SCOPE, "workload", "its workloads have no names yet")
         }
-        _ => Ok(Member {
-            workload: WorkloadId { kind: holder.kind.to_owned(), name: name.to_owned() },
-            ..Member::default()
-        }),
+        _ => Ok(Position { workload: kind.id(name), ..Position::default() }),
     }
 }
 

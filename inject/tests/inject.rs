@@ -1,9 +1,8 @@
 //! What `inject` does to workloads.
 
+use cliquet_admission::mutate::mutate;
 use cliquet_api::names::{POD_CLAIM, annotation, label};
-use cliquet_api::workloads::templates::Holder;
 use cliquet_inject::{Error, Manifest, Output, inject, read};
-use cliquet_webhook::mutate::mutate;
 use serde_json::{Value, json};
 
 fn with(mut value: Value, patch: Value) -> Value {
@@ -105,7 +104,8 @@ fn the_webhook_agrees_on_the_domain_and_under_scheduler_placement_has_nothing_to
             output[1]["spec"]["template"].clone(),
             json!({"metadata": {"name": "s-0", "ownerReferences": [owner]}}),
         );
-        let mutation = mutate(&serde_json::from_value(pod.clone()).unwrap(), pod, "r", &[]).unwrap();
+        let policy = cliquet_admission::Policy { schedulers: Vec::new(), ..Default::default() };
+        let mutation = mutate(&serde_json::from_value(pod.clone()).unwrap(), pod, "r", &policy).unwrap();
         assert_eq!(
             (mutation.domain.as_deref(), mutation.patch.len()),
             (Some(names(&output)[0]), 0),
@@ -132,16 +132,6 @@ fn every_annotated_template_of_every_example_gets_its_claim() {
         assert_eq!(claims.last(), Some(&before.matches(annotation::INDEX).count()), "{text}");
     }
     assert!(claims.len() > 10 && !claims.contains(&0));
-}
-
-#[test]
-fn the_charts_check_covers_every_kind_that_is_known() {
-    let chart = std::fs::read_to_string("../charts/cliquet/templates/webhook-configuration.yaml").unwrap();
-    for holder in Holder::all() {
-        let is_it =
-            |line: &str| line.contains(&format!("{:?}", holder.group)) && line.contains(holder.plural);
-        assert!(chart.lines().any(is_it), "{holder:?}");
-    }
 }
 
 #[test]

@@ -45,7 +45,7 @@ pub fn plan(
     let capacity = Capacity::new(snapshot, settings, &tidied.drafts, &tidied.upgrading);
     let (decided, schedule) = schedule(&gangs, capacity, changes, memory.schedule, Mode::Live, now);
     let committed = commit(snapshot, settings, &decided.decisions, tidied.drafts.clone());
-    let (upkeep, maintain) = maintain(snapshot, changes, &decided, memory.maintain, now);
+    let (upkeep, maintain) = maintain(snapshot, settings, changes, &decided, memory.maintain, now);
     let (told, report) = report(snapshot, &committed, &upkeep, memory.report, now);
 
     let awaiting_taint = committed.awaiting_taint();

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use cliquet_api::flags::duration;
 use cliquet_api::resources::Isolation;
+use cliquet_api::workloads::Registry;
 
 /// How the planner is set up.
 #[derive(Clone, Debug, clap::Parser)]
@@ -27,6 +28,9 @@ pub struct Settings {
     /// Whether the IMEX of new domains uses mutual TLS
     #[arg(long, value_name = "BOOL", default_value_t = false, action = clap::ArgAction::Set)]
     pub imex_mutual_tls: bool,
+    /// The kinds of workload, as the snapshot's objects were read with.
+    #[arg(skip)]
+    pub workloads: Registry,
 }
 
 impl Default for Settings {

@@ -1,15 +1,6 @@
-//! The admission webhook: a pure function from a Pod to a JSON patch, and a thin server around it.
+//! The admission webhook: a thin server around the rules of `cliquet-admission`.
 
-mod affinity;
-pub mod check;
-#[cfg(feature = "server")]
+pub mod hook;
 pub mod metrics;
-mod misplaced;
-pub mod mutate;
-mod patch;
-mod placement;
-#[cfg(feature = "server")]
 pub mod review;
-#[cfg(feature = "server")]
 pub mod server;
-pub mod template;

@@ -9,6 +9,8 @@ use std::time::Duration;
 use anyhow::Result;
 use axum_server::Handle;
 use clap::Parser;
+use cliquet_admission::Policy;
+use cliquet_api::names::DEFAULT_SCHEDULER;
 use cliquet_certs::managed::Keeper;
 use cliquet_certs::{ServingCertificate, files};
 use cliquet_service::{cluster, probes, process, traces};
@@ -39,8 +41,12 @@ struct Arguments {
     /// Where to serve /healthz, /readyz and /metrics over HTTP
     #[arg(long, value_name = "ADDR")]
     probes: Option<SocketAddr>,
-    #[command(flatten)]
-    settings: Settings,
+    /// Schedulers whose Pods the allocator places; others place their own
+    #[arg(long, value_delimiter = ',', value_name = "NAMES", default_value = DEFAULT_SCHEDULER)]
+    schedulers: Vec<String>,
+    /// Pod labels to copy into each admission's log line
+    #[arg(long, value_delimiter = ',', value_name = "KEYS")]
+    log_labels: Vec<String>,
 }
 
 #[tokio::main]
@@ -67,9 +73,10 @@ async fn main() -> Result<()> {
         .await?;
     }
 
+    let policy = Policy { schedulers: arguments.schedulers, ..Policy::default() };
+    let settings = Settings { policy, log_labels: arguments.log_labels };
     let (handle, is_retiring) = (Handle::new(), Arc::new(AtomicBool::new(false)));
-    let server =
-        serve(listener, tls, retiring(routes(arguments.settings), is_retiring.clone()), handle.clone());
+    let server = serve(listener, tls, retiring(routes(settings), is_retiring.clone()), handle.clone());
     tokio::spawn(async move {
         let signal = termination.await;
         is_retiring.store(true, Ordering::Relaxed);

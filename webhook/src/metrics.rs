@@ -10,7 +10,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 
-use crate::review::Hook;
+use crate::hook::Hook;
 
 type Labels = [(&'static str, &'static str); 2];
 

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use cliquet_api::names::DEFAULT_SCHEDULER;
+use cliquet_admission::Policy;
 use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
 use cliquet_api::workloads::controller_of;
 use cliquet_api::workloads::templates::controller;
@@ -15,32 +15,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tracing::info;
 
-use crate::check::{Findings, check};
+use crate::hook::Hook;
 use crate::metrics::{Outcome, admissions};
-use crate::mutate::{Mutation, mutate, prefer};
+use cliquet_admission::check::{Findings, check};
+use cliquet_admission::mutate::{Mutation, mutate, prefer};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 
 /// How the webhook is set up.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// Schedulers whose Pods the allocator places; others place their own
-    #[arg(long, value_delimiter = ',', value_name = "NAMES", default_value = DEFAULT_SCHEDULER)]
-    pub schedulers: Vec<String>,
-    /// Pod labels to copy into each admission's log line
-    #[arg(long, value_delimiter = ',', value_name = "KEYS")]
+    /// What the rules rest on.
+    pub policy: Policy,
+    /// Pod labels to copy into each admission's log line.
     pub log_labels: Vec<String>,
-}
-
-/// Which of the webhooks was called.
-#[derive(Clone, Copy, Debug)]
-pub enum Hook {
-    /// The one for Pods with the index.
-    Mutate,
-    /// The one for other Pods, in namespaces that prefer one clique.
-    Prefer,
-    /// The one that looks for mistakes, and changes nothing.
-    Check,
 }
 
 /// A body that is not an AdmissionReview of a readable object.
@@ -145,7 +133,7 @@ fn admit(request: &mut Request<OfPod>, hook: Hook, settings: &Settings) -> Resul
     let pod =
         Pod::deserialize(&raw).map_err(|error| Malformed(format!("request.object is not a Pod: {error}")))?;
     let outcome = match hook {
-        Hook::Mutate => mutate(&pod, raw, &request.uid, &settings.schedulers),
+        Hook::Mutate => mutate(&pod, raw, &request.uid, &settings.policy),
         _ => Ok(prefer(&pod, raw)),
     };
     let name = pod.metadata.name.as_deref().filter(|name| !name.is_empty());
@@ -183,15 +171,15 @@ fn admit(request: &mut Request<OfPod>, hook: Hook, settings: &Settings) -> Resul
 
 /// An error that the workload already had must not stand in the way of scaling or deleting it. Nor must one that a
 /// controller has copied from such a workload.
-fn judge(request: &Request<OfAny>, Settings { schedulers, .. }: &Settings) -> Response {
-    let Findings { errors, mut warnings } = check(&request.object.0, schedulers);
-    let earlier =
-        if errors.is_empty() { Vec::new() } else { check(&request.old_object.0, schedulers).errors };
+fn judge(request: &Request<OfAny>, Settings { policy, .. }: &Settings) -> Response {
+    let Findings { errors, mut warnings } = check(&request.object.0, policy);
+    let earlier = if errors.is_empty() { Vec::new() } else { check(&request.old_object.0, policy).errors };
     let is_copy = controller(&request.object.0).is_some();
     let (old, new): (Vec<_>, Vec<_>) = errors
         .into_iter()
-        .partition(|error| is_copy || earlier.iter().any(|old| mistake(old) == mistake(error)));
-    warnings.extend(old);
+        .partition(|error| is_copy || earlier.iter().any(|old| old.problem == error.problem));
+    warnings.extend(old.iter().map(ToString::to_string));
+    let new: Vec<_> = new.iter().map(ToString::to_string).collect();
     if !new.is_empty() || !warnings.is_empty() {
         info!(
             uid = request.uid,
@@ -202,11 +190,6 @@ fn judge(request: &Request<OfAny>, Settings { schedulers, .. }: &Settings) -> Re
         );
     }
     if new.is_empty() { allow(Mutation { warnings, ..Mutation::default() }) } else { refuse(&new.join("; ")) }
-}
-
-/// Without its cure, which changes with the rest of the workload.
-fn mistake(error: &str) -> &str {
-    error.rsplit_once("; ").map_or(error, |(mistake, _)| mistake)
 }
 
 fn refuse(message: &str) -> Response {

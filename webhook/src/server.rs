@@ -21,7 +21,8 @@ use rustls::ServerConfig;
 use tokio::sync::Semaphore;
 use tracing::warn;
 
-use crate::review::{Hook, Settings, answer};
+use crate::hook::Hook;
+use crate::review::{Settings, answer};
 
 /// The API server takes objects of up to 3 MiB, and JSON can spend six bytes on escaping one.
 pub const MAX_BODY_BYTES: usize = 20 << 20;

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use cliquet_api::names::MANAGER;
+use cliquet_api::workloads::Registry;
 use cliquet_service::cluster::{CallError, Limiter};
 use cliquet_service::traces::{self, Subject};
 use k8s_openapi::api::core::v1::Pod;
@@ -30,6 +31,7 @@ pub(super) async fn send(
     limiter: &Limiter,
     signer: &Signer,
     snapshot: &Snapshot,
+    workloads: Registry,
     write: &Write,
 ) -> Answer {
     let (purpose, object, subject): (&str, _, _) =
@@ -46,7 +48,7 @@ pub(super) async fn send(
             {
                 traces::record("queue", subject, created.into(), None);
             }
-            Answer { object: written.and_then(|it| read(write.kind, &json!(it))), refusal: None }
+            Answer { object: written.and_then(|it| read(write.kind, &json!(it), workloads)), refusal: None }
         }
         Err(error) if error.is_conflict() || error.is_not_found() => {
             debug!(purpose, object, domain, pod, claim, %error, "lost a race");

@@ -39,8 +39,9 @@ const CALLS_IN_FLIGHT: usize = 32;
 /// Allocates until it is dropped. `writes_per_second` bounds the load on the API server.
 pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32, metrics: &Metrics) {
     let (mut snapshot, mut memory) = (Snapshot::default(), Memory::default());
-    let mut watches = Watches::start(&client, Kind::all());
-    let (mut unread, began): (BTreeSet<_>, _) = (Kind::all().collect(), Instant::now());
+    let workloads = settings.workloads;
+    let mut watches = Watches::start(&client, Kind::all(workloads), workloads);
+    let (mut unread, began): (BTreeSet<_>, _) = (Kind::all(workloads).collect(), Instant::now());
     while !unread.is_empty() {
         let is_optional = unread.iter().all(|kind| kind.is_optional());
         tokio::select! {
@@ -87,8 +88,10 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
         debug!(writes = writes.len(), deferred = deferred.len(), ?planning, "planned");
         deferred.iter().for_each(|write| snapshot.touch(write.kind, &write.key, write.domain.as_ref()));
         memory.note_backlog((!deferred.is_empty()).then_some(writes_per_second));
-        let answers =
-            join_all(writes.iter().map(|write| send(&client, &limiter, &signer, &snapshot, write))).await;
+        let answers = join_all(
+            writes.iter().map(|write| send(&client, &limiter, &signer, &snapshot, workloads, write)),
+        )
+        .await;
         for (write, answer) in writes.iter().zip(answers) {
             memory.note_answer(write, answer.refusal.as_deref());
             match answer.object {

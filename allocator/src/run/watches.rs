@@ -7,6 +7,7 @@ use std::fmt::Debug;
 use anyhow::{Context, Result};
 use cliquet_api::names::{GPU_DRIVER, NVIDIA_DAEMON_CLASS, label};
 use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
+use cliquet_api::workloads::Registry;
 use cliquet_service::cluster::{self, CallError, events};
 use futures::StreamExt;
 use futures::future::try_join_all;
@@ -40,12 +41,12 @@ pub struct Watches {
 
 impl Watches {
     /// Starts watching.
-    pub fn start(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Self {
+    pub fn start(client: &Client, kinds: impl IntoIterator<Item = Kind>, workloads: Registry) -> Self {
         let ((sender, events), mut tasks) = (channel(MAX_QUEUED), JoinSet::new());
         for kind in kinds {
             match kind {
-                Kind::Pod => tasks.spawn(follow::<OfPod>(client.clone(), kind, sender.clone())),
-                _ => tasks.spawn(follow::<OfAny>(client.clone(), kind, sender.clone())),
+                Kind::Pod => tasks.spawn(follow::<OfPod>(client.clone(), kind, workloads, sender.clone())),
+                _ => tasks.spawn(follow::<OfAny>(client.clone(), kind, workloads, sender.clone())),
             };
         }
         Self { events, lists: HashMap::new(), _tasks: tasks }
@@ -90,11 +91,15 @@ impl Watches {
 }
 
 /// Reads some kinds once. Unlike a watch, it fails if the server refuses.
-pub async fn snapshot(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Result<Snapshot> {
+pub async fn snapshot(
+    client: &Client,
+    kinds: impl IntoIterator<Item = Kind>,
+    workloads: Registry,
+) -> Result<Snapshot> {
     let lists = kinds.into_iter().map(async |kind| {
         let all = match kind {
-            Kind::Pod => list::<OfPod>(client.clone(), kind).await,
-            _ => list::<OfAny>(client.clone(), kind).await,
+            Kind::Pod => list::<OfPod>(client.clone(), kind, workloads).await,
+            _ => list::<OfAny>(client.clone(), kind, workloads).await,
         };
         anyhow::Ok((kind, all.with_context(|| format!("cannot list {}", kind.resource().plural))?))
     });
@@ -103,10 +108,14 @@ pub async fn snapshot(client: &Client, kinds: impl IntoIterator<Item = Kind>) ->
     Ok(snapshot)
 }
 
-async fn list<O: Outline + Clone + Debug>(client: Client, kind: Kind) -> Result<Vec<Object>, CallError> {
+async fn list<O: Outline + Clone + Debug>(
+    client: Client,
+    kind: Kind,
+    workloads: Registry,
+) -> Result<Vec<Object>, CallError> {
     let (api, Config { label_selector, field_selector, .. }) = source::<O>(client, kind);
     let selectors = ListParams { label_selector, field_selector, ..ListParams::default() };
-    match cluster::list(&api, selectors, |watched| read(kind, &watched.object.0)).await {
+    match cluster::list(&api, selectors, |watched| read(kind, &watched.object.0, workloads)).await {
         Err(error) if error.is_not_found() && kind.is_optional() => Ok(Vec::new()),
         all => all,
     }
@@ -130,13 +139,14 @@ fn source<O>(client: Client, kind: Kind) -> (Api<Watched<O>>, Config) {
     (api, config.page_size(if kind == Kind::Pod { PAGE_OF_PODS } else { PAGE }))
 }
 
-async fn follow<O>(client: Client, kind: Kind, sender: Sender<(Kind, Event<Object>)>)
+async fn follow<O>(client: Client, kind: Kind, workloads: Registry, sender: Sender<(Kind, Event<Object>)>)
 where
     O: Outline + Clone + Debug + Send + 'static,
 {
     // Not a streaming list: kube asks for that at any version, and a new leader must not start from an old one.
     let (api, config) = source(client, kind);
-    let (mut events, read) = (events(api, config), |watched: Watched<O>| read(kind, &watched.object.0));
+    let (mut events, read) =
+        (events(api, config), |watched: Watched<O>| read(kind, &watched.object.0, workloads));
     while let Some(event) = events.next().await {
         let event = match event {
             Event::Init => Some(Event::Init),
@@ -153,9 +163,9 @@ where
     }
 }
 
-pub(super) fn read(kind: Kind, object: &Value) -> Option<Object> {
+pub(super) fn read(kind: Kind, object: &Value, workloads: Registry) -> Option<Object> {
     let [namespace, name] = ["namespace", "name"].map(|field| object["metadata"][field].as_str());
-    Object::read(kind, object)
+    Object::read(kind, object, workloads)
         .inspect_err(|error| warn!(?kind, namespace, name, %error, "ignoring an unreadable object"))
         .ok()
 }

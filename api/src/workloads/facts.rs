@@ -5,7 +5,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Member, Role, SIZE_VARIABLES, WorkloadId};
+use super::templates::group_of;
+use super::{Position, Role, WorkloadId};
+
+/// The only variables of a container that are read.
+pub(crate) const SIZE_VARIABLES: [&str; 3] = ["MASTER_ADDR", "PET_NNODES", "GROVE_PCSG_TEMPLATE_NUM_PODS"];
 
 pub(super) struct PodFacts<'a>(pub &'a Pod);
 
@@ -51,13 +55,24 @@ impl<'a> PodFacts<'a> {
         self.0.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
     }
 
-    pub fn owner(&self, kind: &str) -> Option<&'a str> {
-        self.controller().filter(|owner| owner.kind == kind).map(|owner| owner.name.as_str())
+    pub fn owner(&self, group: &str, kind: &str) -> Option<&'a str> {
+        self.controller()
+            .filter(|owner| owner.kind == kind && group_of(&owner.api_version) == group)
+            .map(|owner| owner.name.as_str())
     }
 }
 
-pub(super) fn member_of(workload: &str) -> Member {
-    Member { workload: WorkloadId { kind: String::new(), name: workload.to_owned() }, ..Member::default() }
+/// The Pod's controller, which may be part of a larger workload.
+pub fn controller_of(pod: &Pod) -> Option<WorkloadId> {
+    let OwnerReference { api_version, kind, name, .. } = PodFacts(pod).controller()?;
+    Some(WorkloadId { group: group_of(api_version).to_owned(), kind: kind.clone(), name: name.clone() })
+}
+
+pub(super) fn within(workload: &str) -> Position {
+    Position {
+        workload: WorkloadId { name: workload.to_owned(), ..WorkloadId::default() },
+        ..Position::default()
+    }
 }
 
 /// A role with one replica. A template that cannot be read has no annotation, and so counts for nothing.

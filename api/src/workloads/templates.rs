@@ -5,74 +5,8 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Map, Value, json};
 
-use super::{CONTROLLERS, Controller};
 use crate::intent::{BadAnnotation, Intent, excerpt, is_our_key};
 use crate::names::annotation::INDEX;
-
-/// A kind of object that has Pod templates.
-#[derive(Clone, Copy, Debug)]
-pub struct Holder {
-    /// Its API group.
-    pub group: &'static str,
-    /// The kind.
-    pub kind: &'static str,
-    /// The plural name.
-    pub plural: &'static str,
-    /// Whether it makes workloads under other names, which are then its Pods' own.
-    pub makes_workloads: bool,
-    pod_specs: &'static [&'static str],
-}
-
-const fn plain(
-    group: &'static str,
-    kind: &'static str,
-    plural: &'static str,
-    pod_specs: &'static [&'static str],
-) -> Holder {
-    Holder { group, kind, plural, makes_workloads: false, pod_specs }
-}
-
-const fn maker(
-    group: &'static str,
-    kind: &'static str,
-    plural: &'static str,
-    pod_specs: &'static [&'static str],
-) -> Holder {
-    Holder { makes_workloads: true, ..plain(group, kind, plural, pod_specs) }
-}
-
-/// The kinds that the allocator reads no size from.
-const OTHERS: &[Holder] = &[
-    plain("", "Pod", "pods", &["/spec"]),
-    plain("", "ReplicationController", "replicationcontrollers", &["/spec/template/spec"]),
-    plain("apps", "ReplicaSet", "replicasets", &["/spec/template/spec"]),
-    plain("apps", "DaemonSet", "daemonsets", &["/spec/template/spec"]),
-    maker("batch", "CronJob", "cronjobs", &["/spec/jobTemplate/spec/template/spec"]),
-    maker(
-        "ray.io",
-        "RayJob",
-        "rayjobs",
-        &[
-            "/spec/rayClusterSpec/headGroupSpec/template/spec",
-            "/spec/rayClusterSpec/workerGroupSpecs/*/template/spec",
-        ],
-    ),
-    maker(
-        "ray.io",
-        "RayService",
-        "rayservices",
-        &[
-            "/spec/rayClusterConfig/headGroupSpec/template/spec",
-            "/spec/rayClusterConfig/workerGroupSpecs/*/template/spec",
-        ],
-    ),
-    maker(
-        "trainer.kubeflow.org",
-        "TrainingRuntime",
-        "trainingruntimes",
-        &["/spec/template/spec/replicatedJobs/*/template/spec/template/spec"],
-    ),
-];
 
 /// The API group of an `apiVersion`.
 pub fn group_of(api_version: &str) -> &str {
@@ -115,40 +49,6 @@ pub fn children<'a>(pointer: &str, value: &'a Value) -> Vec<(String, &'a Value)>
     members.chain(items).map(|(token, child)| (format!("{pointer}/{token}"), child)).collect()
 }
 
-impl Controller {
-    /// The kind of its top-level object.
-    pub fn holder(&self) -> Holder {
-        plain(self.group, self.kind, self.plural, self.pod_specs)
-    }
-}
-
-impl Holder {
-    /// Every kind.
-    pub fn all() -> impl Iterator<Item = Self> {
-        CONTROLLERS.iter().map(Controller::holder).chain(OTHERS.iter().copied())
-    }
-
-    /// The kind of a manifest, if it is one of them.
-    pub fn of(object: &Value) -> Option<Self> {
-        let group = group_of(object["apiVersion"].as_str()?);
-        Self::all().find(|holder| holder.group == group && object["kind"] == holder.kind)
-    }
-
-    /// The templates of an object of this kind. A Pod is its own.
-    pub fn templates(self, object: &Value) -> Vec<Template> {
-        let specs = self.pod_specs.iter().flat_map(|pattern| {
-            pattern.split('/').skip(1).fold(vec![(String::new(), object)], |found, token| {
-                let steps = found.into_iter().flat_map(|(path, value)| match token {
-                    "*" => children(&path, value),
-                    _ => vec![(format!("{path}/{token}"), &value[token])],
-                });
-                steps.collect()
-            })
-        });
-        specs.filter(|(_, spec)| spec.is_object()).map(|(path, _)| Template::at(path)).collect()
-    }
-}
-
 /// Where one Pod template is, as JSON pointers into its object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template {
@@ -159,7 +59,7 @@ pub struct Template {
 }
 
 impl Template {
-    fn at(spec: String) -> Self {
+    pub(super) fn at(spec: String) -> Self {
         // Grove has labels and annotations on the clique itself.
         let in_grove = spec.strip_suffix("/spec/podSpec").map(str::to_owned);
         Self {

@@ -44,14 +44,12 @@ rules:
   # To remove what NVIDIA's driver has left.
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch, patch, delete]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomaincliques], verbs: [list, watch, delete]}
-  # The workloads whose sizes are read: one for each entry of api/src/workloads/table.rs.
-  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
-  - {apiGroups: [grove.io], resources: [podcliquesets], verbs: [list, watch]}
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
-  - {apiGroups: [kubeflow.org], resources: [mpijobs, pytorchjobs], verbs: [list, watch]}
-  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
-  - {apiGroups: [ray.io], resources: [rayclusters], verbs: [list, watch]}
+  # The workloads whose sizes are read.
+  {{- range .Files.Get "files/workloads.yaml" | fromYamlArray }}
+  {{- if .sized }}
+  - {apiGroups: [{{ quote .group }}], resources: [{{ .plural }}], verbs: [list, watch]}
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -47,18 +47,10 @@ webhooks:
     timeoutSeconds: 2
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
-      {{- $kinds := dict
-        "" "replicationcontrollers"
-        "apps" "daemonsets, deployments, replicasets, statefulsets"
-        "batch" "cronjobs, jobs"
-        "grove.io" "podcliquesets"
-        "jobset.x-k8s.io" "jobsets"
-        "kubeflow.org" "mpijobs, pytorchjobs"
-        "leaderworkerset.x-k8s.io" "leaderworkersets"
-        "ray.io" "rayclusters, rayjobs, rayservices"
-        "trainer.kubeflow.org" "trainingruntimes" }}
-      {{- range $group, $resources := $kinds }}
-      - {apiGroups: [{{ quote $group }}], apiVersions: ["*"], resources: [{{ $resources }}], operations: [CREATE, UPDATE], scope: Namespaced}
+      {{- range .Files.Get "files/workloads.yaml" | fromYamlArray }}
+      {{- if ne .plural "pods" }}
+      - {apiGroups: [{{ quote .group }}], apiVersions: ["*"], resources: [{{ .plural }}], operations: [CREATE, UPDATE], scope: Namespaced}
+      {{- end }}
       {{- end }}
     matchConditions:
       # Only a controller would read what is said about its objects.

@@ -6,7 +6,8 @@ use cliquet_api::containers::{all_containers, channel_containers};
 use cliquet_api::intent::Intent;
 use cliquet_api::names::POD_CLAIM;
 use cliquet_api::names::annotation::{CONTAINERS, INDEX};
-use cliquet_api::workloads::templates::{Holder, Template, controller};
+use cliquet_api::workloads::templates::{Template, controller};
+use cliquet_api::workloads::{Registry, WorkloadKind};
 use k8s_openapi::api::core::v1::{Pod, PodResourceClaim};
 use kube::ResourceExt;
 use serde::Serialize;
@@ -143,35 +144,31 @@ pub fn findings(snapshot: &Snapshot) -> Findings {
     for pod in snapshot.pods.iter().filter(|pod| snapshot.lacks_index(pod)) {
         let workload = pod.uid().and_then(|uid| snapshot.workloads.get(&uid));
         let (Some((entry, domain)), Some(workload)) = (snapshot.channel(pod), workload) else { continue };
-        let Some(holder) = Holder::of(workload) else { continue };
-        if is_written_by_hand(workload, holder, entry) {
+        let Some(kind) = Registry::default().kind_of(workload) else { continue };
+        if is_written_by_hand(workload, kind, entry) {
             found.pods_with_own_claim += 1;
             continue;
         }
-        let id = (pod.namespace(), holder.kind, workload["metadata"]["name"].as_str());
+        let id = (pod.namespace(), kind.name, workload["metadata"]["name"].as_str());
         let index = || indexes.entry(pod.namespace()).or_default().choose(domain);
-        losses
-            .entry(id)
-            .or_insert_with(|| loss(workload, holder, pod, entry, index))
-            .pods
-            .push(pod.name_any());
+        losses.entry(id).or_insert_with(|| loss(workload, kind, pod, entry, index)).pods.push(pod.name_any());
     }
     Findings { would_lose_channel: losses.into_values().collect(), ..found }
 }
 
 /// A bare Pod's manifest is known only if kubectl has noted it.
-fn is_written_by_hand(workload: &Value, holder: Holder, entry: &str) -> bool {
+fn is_written_by_hand(workload: &Value, kind: &WorkloadKind, entry: &str) -> bool {
     let applied =
         workload["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].as_str();
     let applied: Value = applied.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-    let source = if holder.kind == "Pod" { &applied } else { workload };
+    let source = if kind.name == "Pod" { &applied } else { workload };
     let pods: Vec<_> =
-        holder.templates(source).iter().filter_map(|template| template.read(source).ok()).collect();
+        kind.templates(source).iter().filter_map(|template| template.read(source).ok()).collect();
     pods.iter().flat_map(entries).any(|it| it.name == entry)
 }
 
-fn loss(workload: &Value, holder: Holder, pod: &Pod, entry: &str, index: impl FnOnce() -> i32) -> Loss {
-    let templates = holder.templates(workload);
+fn loss(workload: &Value, kind: &WorkloadKind, pod: &Pod, entry: &str, index: impl FnOnce() -> i32) -> Loss {
+    let templates = kind.templates(workload);
     let stated = templates.iter().find_map(|template| template.intent(workload).ok()?);
     let index = stated.map_or_else(index, |intent| intent.index);
     let has_entry = |it: &&k8s_openapi::api::core::v1::Container| {
@@ -185,15 +182,15 @@ fn loss(workload: &Value, holder: Holder, pod: &Pod, entry: &str, index: impl Fn
     };
     Loss {
         namespace: pod.namespace().unwrap_or_default(),
-        kind: holder.kind.to_owned(),
+        kind: kind.name.to_owned(),
         name: workload["metadata"]["name"].as_str().unwrap_or_default().to_owned(),
-        resource: format!("{}.{}", holder.plural, holder.group).trim_end_matches('.').to_owned(),
+        resource: format!("{}.{}", kind.plural, kind.group).trim_end_matches('.').to_owned(),
         pods: Vec::new(),
         index,
         patch: unannotated
             .flat_map(|template| annotate(workload, template, index, &holders, templates.len() == 1))
             .collect(),
-        must_be_recreated: ["Pod", "Job", "JobSet"].contains(&holder.kind),
+        must_be_recreated: ["Pod", "Job", "JobSet"].contains(&kind.name),
         managed_by: controller(workload).map(name_of),
     }
 }

@@ -10,7 +10,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use cliquet_api::claims::{asks_for_channel, configured_domain};
 use cliquet_api::names::annotation::INDEX;
-use cliquet_api::workloads::templates::{Holder, controller, describe};
+use cliquet_api::workloads::Registry;
+use cliquet_api::workloads::templates::{controller, describe};
 use cliquet_service::cluster::call;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate};
@@ -98,12 +99,12 @@ impl Owners<'_> {
             let owner = self.get(&current["metadata"]["namespace"], &reference).await;
             current = match owner {
                 Ok(Some(owner)) => owner,
-                Err(error) if Holder::of(&reference).is_some() => {
+                Err(error) if Registry::default().kind_of(&reference).is_some() => {
                     return Err(error.context(format!("cannot read the owner of {}", describe(&current))));
                 }
                 _ => break,
             };
-            if Holder::of(&current).is_some() {
+            if Registry::default().kind_of(&current).is_some() {
                 highest = current.clone();
             }
         }

@@ -3,20 +3,21 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use cliquet_admission::Policy;
+use cliquet_admission::check::check;
 use cliquet_api::intent::Intent;
 use cliquet_api::names::{POD_CLAIM, TOOLKIT_SETTING, annotation, label};
 use cliquet_api::resources::ComputeDomain;
-use cliquet_api::workloads::member;
-use cliquet_api::workloads::templates::{Holder, controller};
+use cliquet_api::workloads::templates::controller;
+use cliquet_api::workloads::{Registry, WorkloadKind};
 use cliquet_service::cluster::{self, CallError, call};
-use cliquet_webhook::check::check;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::cluster::{list, own, schedulers};
+use crate::cluster::{list, own, policy};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Affected {
@@ -31,16 +32,16 @@ pub async fn read(
     namespace: Option<&str>,
     pods: &[Pod],
 ) -> Result<(BTreeSet<Affected>, Vec<String>)> {
-    let schedulers = schedulers(&own(client).await.unwrap_or_default());
+    let policy = policy(&own(client).await.unwrap_or_default());
     let (mut affected, mut unread) =
-        (BTreeSet::from_iter(pods.iter().filter_map(|it| moved(it, &schedulers))), Vec::new());
-    for holder in Holder::all() {
-        match of_kind(client, namespace, holder, &schedulers).await {
+        (BTreeSet::from_iter(pods.iter().filter_map(|it| moved(it, &policy))), Vec::new());
+    for kind in policy.workloads.all() {
+        match of_kind(client, namespace, kind, &policy).await {
             Ok(found) => affected.extend(found),
             Err(error) if error.is_not_found() => {}
-            Err(CallError::Refused { code: 403, .. }) => unread.push(holder.plural.to_owned()),
+            Err(CallError::Refused { code: 403, .. }) => unread.push(kind.plural.to_owned()),
             Err(error) => {
-                return Err(anyhow::Error::from(error).context(format!("cannot list {}", holder.plural)));
+                return Err(anyhow::Error::from(error).context(format!("cannot list {}", kind.plural)));
             }
         }
     }
@@ -55,17 +56,17 @@ pub async fn read(
 async fn of_kind(
     client: &Client,
     namespace: Option<&str>,
-    holder: Holder,
-    schedulers: &[String],
+    kind: &WorkloadKind,
+    policy: &Policy,
 ) -> Result<Vec<Affected>, CallError> {
     let group = call(async {
-        match kube::discovery::group(client, holder.group).await {
+        match kube::discovery::group(client, kind.group).await {
             Err(kube::Error::Discovery(_)) => Ok(None),
             found => found.map(Some),
         }
     });
     let mut served = group.await?.into_iter().flat_map(|it| it.resources_by_stability());
-    let Some((resource, _)) = served.find(|(it, _)| it.kind == holder.kind) else { return Ok(Vec::new()) };
+    let Some((resource, _)) = served.find(|(it, _)| it.kind == kind.name) else { return Ok(Vec::new()) };
     let api = match namespace {
         Some(namespace) => Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
@@ -73,7 +74,13 @@ async fn of_kind(
     let judge = |found: DynamicObject| {
         let mut object = json!(found);
         (object["apiVersion"], object["kind"]) = (json!(resource.api_version), json!(resource.kind));
-        let mistake = || check(&object, schedulers).errors.pop().filter(|_| controller(&object).is_none());
+        let mistake = || {
+            check(&object, policy)
+                .errors
+                .pop()
+                .map(|it| it.to_string())
+                .filter(|_| controller(&object).is_none())
+        };
         Some(Affected { problem: leaking_toolkit(&object).or_else(mistake)?, namespace: found.namespace()? })
     };
     cluster::list(&api, ListParams::default(), judge).await
@@ -89,14 +96,14 @@ fn leaking_toolkit(object: &Value) -> Option<String> {
 }
 
 /// A Pod that was left to the scheduler for its constraints, and whose replacement the allocator would place.
-fn moved(pod: &Pod, schedulers: &[String]) -> Option<Affected> {
+fn moved(pod: &Pod, policy: &Policy) -> Option<Affected> {
     let (intent, spec) = (Intent::parse(Some(pod.annotations())).ok()??, pod.spec.as_ref()?);
     let claim = spec.resource_claims.as_ref()?.iter().find(|claim| claim.name == POD_CLAIM)?;
     let is_schedulers =
         claim.resource_claim_template_name.is_some() && !pod.labels().contains_key("kueue.x-k8s.io/managed");
-    let is_ours =
-        intent.placement.is_none() && schedulers.iter().any(|it| spec.scheduler_name.as_ref() == Some(it));
-    let workload = member(pod).workload;
+    let is_ours = intent.placement.is_none()
+        && policy.schedulers.iter().any(|it| spec.scheduler_name.as_ref() == Some(it));
+    let workload = policy.workloads.position_of(pod).workload;
     (is_schedulers && is_ours && was_unmodelled(spec)).then_some(Affected {
         namespace: pod.namespace()?,
         problem: format!(
@@ -122,7 +129,8 @@ fn unserved(domain: &ComputeDomain, pods: &[Pod]) -> Option<Affected> {
             && pod.labels().get(label::DOMAIN) == domain.metadata.name.as_ref()
     };
     let is_scheduled = pods.iter().filter(is_own).any(|pod| {
-        !pod.annotations().contains_key(annotation::NODE) && member(pod).workload.kind != "DaemonSet"
+        !pod.annotations().contains_key(annotation::NODE)
+            && Registry::default().position_of(pod).workload.kind != "DaemonSet"
     });
     let cliques: BTreeSet<_> =
         domain.status.as_ref()?.nodes.iter().map(|node| node.clique_id.as_str()).collect();
@@ -155,7 +163,7 @@ mod tests {
 
     #[test]
     fn only_a_pod_that_never_asked_for_the_scheduler_changes_hands() {
-        let is_moved = |patch| moved(&scheduled(patch), &[DEFAULT_SCHEDULER.to_owned()]).is_some();
+        let is_moved = |patch| moved(&scheduled(patch), &Policy::default()).is_some();
         assert!(is_moved(json!({})));
         let unspread = || json!({"spec": {"topologySpreadConstraints": null}});
         assert!(

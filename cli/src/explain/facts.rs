@@ -6,7 +6,7 @@ use anyhow::Result;
 use cliquet_api::claims::{asks_for_channel, configured_domain};
 use cliquet_api::names::{POD_CLAIM, label};
 use cliquet_api::resources::ComputeDomain;
-use cliquet_api::workloads::{CONTROLLERS, controller_of, member};
+use cliquet_api::workloads::{Registry, controller_of};
 use cliquet_planner::model::Kind;
 use cliquet_service::cluster::{self, call};
 use k8s_openapi::api::core::v1::{Event, Pod};
@@ -89,20 +89,19 @@ impl Facts {
 
     async fn read_owners(&mut self, client: &Client, subject: &Subject) {
         let owner_of = |pod| {
-            let mut candidates = [member(pod).workload].into_iter().chain(controller_of(pod));
+            let mut candidates =
+                [Registry::default().position_of(pod).workload].into_iter().chain(controller_of(pod));
             candidates.find(|it| subject.kind == DOMAIN || subject.is_or_makes(&it.kind, &it.name))
         };
         let ids: BTreeSet<_> = self.pods.iter().filter_map(owner_of).filter(|it| is_name(&it.name)).collect();
         for id in ids {
-            let Some(position) = CONTROLLERS.iter().position(|it| it.kind == id.kind) else { continue };
+            let Some(kind) = Registry::default().sized().find(|it| it.has(&id)) else { continue };
             let api = Api::<DynamicObject>::default_namespaced_with(
                 client.clone(),
-                &Kind::Workload(position).resource(),
+                &Kind::Workload(kind).resource(),
             );
             match call(api.get(&id.name)).await {
-                Ok(found) => {
-                    self.owners.push(Owner { id, controller: &CONTROLLERS[position], object: json!(found) })
-                }
+                Ok(found) => self.owners.push(Owner { id, kind, object: json!(found) }),
                 Err(error) if error.is_not_found() => {}
                 Err(error) => {
                     self.misses_owners = true;

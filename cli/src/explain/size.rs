@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use cliquet_api::containers::channel_containers;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::{Intent, MAX_GROUP_SIZE};
-use cliquet_api::workloads::{Controller, Member, Role, WorkloadId, controller_of, member};
+use cliquet_api::workloads::{Position, Registry, Role, WorkloadId, WorkloadKind, controller_of};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::Value;
@@ -17,7 +17,7 @@ use crate::cluster::has_ended;
 /// A workload that some of the subject's Pods belong to.
 pub struct Owner {
     pub id: WorkloadId,
-    pub controller: &'static Controller,
+    pub kind: &'static WorkloadKind,
     pub object: Value,
 }
 
@@ -36,24 +36,22 @@ impl Owner {
         let Some(only) = only else { return all };
         let places =
             (0..role.replicas).flat_map(|replica| (0..role.pods).map(move |number| (replica, number)));
-        let members = places.take(MAX_GROUP_SIZE as usize).map(|(replica, number)| Member {
+        let positions = places.take(MAX_GROUP_SIZE as usize).map(|(replica, number)| Position {
             workload: self.id.clone(),
             unit: role.unit.clone(),
-            replica: self.controller.replica_name(&self.object, role, replica),
+            replica: self.kind.replica_name(&self.object, role, replica),
             ordinal: Some(role.first_ordinal.saturating_add(number)),
-            ..Member::default()
+            ..Position::default()
         });
-        members.filter(|member| domain_name(&intent, member).is_ok_and(|name| name == only)).count()
+        positions.filter(|position| domain_name(&intent, position).is_ok_and(|name| name == only)).count()
     }
 }
 
 /// How many Pods with a channel the subject is meant to have.
 pub fn expected(subject: &Subject, facts: &Facts) -> usize {
     let only = (subject.kind == DOMAIN).then_some(subject.name.as_str());
-    let roles = facts
-        .owners
-        .iter()
-        .flat_map(|it| it.controller.roles(&it.object).into_iter().map(move |role| (it, role)));
+    let roles =
+        facts.owners.iter().flat_map(|it| it.kind.roles(&it.object).into_iter().map(move |role| (it, role)));
     let made = roles.map(|(owner, role)| owner.count(&role, only, facts)).fold(0, usize::saturating_add);
     let intents = || facts.pods.iter().filter_map(|pod| Intent::parse(Some(pod.annotations())).ok()?);
     let is_segment = only.is_some() && intents().any(|it| it.segment_size.is_some());
@@ -62,7 +60,7 @@ pub fn expected(subject: &Subject, facts: &Facts) -> usize {
     let unfinished: BTreeSet<_> =
         facts.pods.iter().filter(|pod| !has_ended(pod)).filter_map(controller_of).collect();
     let is_counted = |pod: &&Pod| {
-        let is_nested = member(pod).workload.kind == "JobSet";
+        let is_nested = Registry::default().position_of(pod).workload.kind == "JobSet";
         declared.is_some()
             || is_segment
             || (is_nested && controller_of(pod).is_some_and(|it| unfinished.contains(&it)))
@@ -75,7 +73,6 @@ pub fn expected(subject: &Subject, facts: &Facts) -> usize {
 #[cfg(test)]
 mod tests {
     use cliquet_api::names::{POD_CLAIM, label};
-    use cliquet_api::workloads::CONTROLLERS;
     use cliquet_simulation::build::{Json, indexed, job, object};
     use cliquet_simulation::controllers::pods_of;
     use serde_json::json;
@@ -87,10 +84,9 @@ mod tests {
         let admitted = json!({"metadata": {"labels": {label::DOMAIN: "nvlink-0"}}, "spec": {"resourceClaims": [{"name": POD_CLAIM}]}});
         let mut pods: Vec<_> = pods_of(&object).into_iter().map(|pod| pod.with(admitted.clone())).collect();
         pods[0]["status"] = json!({"phase": "Succeeded"});
-        let controller = CONTROLLERS.iter().find(|it| object["kind"] == it.kind).unwrap();
-        let id = WorkloadId { kind: controller.kind.to_owned(), name: object.name().to_owned() };
-        let (pods, owners) =
-            (serde_json::from_value(json!(pods)).unwrap(), vec![Owner { id, controller, object }]);
+        let kind = Registry::default().kind_of(&object).unwrap();
+        let id = kind.id(object.name());
+        let (pods, owners) = (serde_json::from_value(json!(pods)).unwrap(), vec![Owner { id, kind, object }]);
         expected(&subject.parse().unwrap(), &Facts { pods, owners, ..Facts::default() })
     }
 

@@ -4,8 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use cliquet_api::intent::excerpt;
-use cliquet_api::workloads::templates::Holder;
-use cliquet_api::workloads::{controller_of, member};
+use cliquet_api::workloads::{Registry, WorkloadKind, controller_of};
 use k8s_openapi::api::core::v1::Pod;
 
 use crate::cluster::is_name;
@@ -45,9 +44,9 @@ impl FromStr for Subject {
         let (kind, name) =
             text.split_once('/').ok_or("it must be KIND/NAME, such as pod/worker-0 or job/train")?;
         let word = kind.split('.').next().unwrap_or_default().to_ascii_lowercase();
-        let is_it = |it: &Holder| it.plural == word || it.kind.eq_ignore_ascii_case(&word);
+        let is_it = |it: &&WorkloadKind| it.plural == word || it.name.eq_ignore_ascii_case(&word);
         let alias = ALIASES.iter().find(|(alias, _)| *alias == word).map(|(_, kind)| *kind);
-        let kind = alias.or(Holder::all().find(is_it).map(|it| it.kind));
+        let kind = alias.or(Registry::default().all().find(is_it).map(|it| it.name));
         let kind = kind
             .ok_or_else(|| format!("{} is not pod, computedomain or a kind of workload", excerpt(&word)))?;
         is_name(name)
@@ -86,7 +85,7 @@ impl Subject {
     pub fn owns(&self, pod: &Pod) -> bool {
         controller_of(pod)
             .into_iter()
-            .chain([member(pod).workload])
+            .chain([Registry::default().position_of(pod).workload])
             .any(|it| self.is_or_makes(&it.kind, &it.name))
     }
 }

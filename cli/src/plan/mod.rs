@@ -12,6 +12,7 @@ use cliquet_api::domain::generated_domain;
 use cliquet_api::names::GATE;
 use cliquet_api::reason::Reason;
 use cliquet_api::words::{counted, listed};
+use cliquet_api::workloads::Registry;
 use cliquet_api::workloads::templates::describe;
 use cliquet_inject::Manifest;
 use cliquet_planner::model::{Key, Kind, Object};
@@ -25,7 +26,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::pods::{Admission, Groups};
-use crate::cluster::{Target, flags_of, list_some, own, schedulers};
+use crate::cluster::{Target, flags_of, list_some, own, policy};
 use crate::manifests::Files;
 use crate::output::{Output, Screen, Tone, harmless, print};
 
@@ -83,13 +84,14 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let (cluster, priorities, deployments) = tokio::join!(
         snapshot(
             &client,
-            Kind::all().filter(|kind| ![
+            Kind::all(Registry::default()).filter(|kind| ![
                 Kind::ControllerRevision,
                 Kind::DaemonSet,
                 Kind::ResourceQuota,
                 Kind::ComputeDomainClique
             ]
-            .contains(kind))
+            .contains(kind)),
+            Registry::default(),
         ),
         list_some(&classes, Default::default(), |_| true),
         own::<Deployment>(&client),
@@ -99,7 +101,7 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let admission = Admission {
         namespace: client.default_namespace().to_owned(),
         priorities: priorities.context("cannot list priorityclasses")?,
-        schedulers: schedulers(&deployments),
+        policy: policy(&deployments),
     };
     let report = Report::of(
         &manifests,
@@ -138,7 +140,7 @@ fn suppose(
     let metadata = json!({"namespace": namespace, "uid": format!("planned {kind:?} {key}"), "resourceVersion": version, "creationTimestamp": now});
     json_patch::merge(&mut object, &json!({"metadata": metadata}));
     if !cluster.has(kind, &key) {
-        cluster.apply(Object::read(kind, &object)?);
+        cluster.apply(Object::read(kind, &object, Registry::default())?);
     }
     Ok(())
 }
@@ -166,7 +168,7 @@ impl Report {
         }
         let mut placements = Vec::new();
         let mut all: Vec<_> = groups.all.into_iter().collect();
-        all.sort_by_key(|(_, group)| group.position);
+        all.sort_by_key(|(_, group)| group.order);
         for (serial, (key, group)) in all.into_iter().enumerate() {
             let is_ours = |pod: &Value| pod["spec"]["schedulingGates"] == json!([{"name": GATE}]);
             let outcome = match group.new.iter().all(is_ours) {

@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use cliquet_admission::Policy;
+use cliquet_admission::check::{check, index_in};
+use cliquet_admission::mutate::mutate;
 use cliquet_api::containers::channel_containers;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::{Intent, MAX_GROUP_SIZE, excerpt};
 use cliquet_api::names::{annotation, label};
 use cliquet_api::skim::{OfPod, Skimmed};
-use cliquet_api::workloads::templates::{Holder, children, drop_nulls, field_name};
-use cliquet_api::workloads::{CONTROLLERS, Member, WorkloadId, member};
+use cliquet_api::workloads::templates::{children, drop_nulls, field_name};
+use cliquet_api::workloads::{Position, Registry};
 use cliquet_inject::MAX_BYTES;
 use cliquet_planner::model::Key;
 use cliquet_planner::snapshot::Snapshot;
-use cliquet_webhook::check::{check, index_in};
-use cliquet_webhook::mutate::mutate;
 use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::ResourceExt;
@@ -27,14 +28,14 @@ const MAX_PODS: usize = MAX_GROUP_SIZE as usize;
 pub struct Admission {
     pub namespace: String,
     pub priorities: Vec<PriorityClass>,
-    pub schedulers: Vec<String>,
+    pub policy: Policy,
 }
 
 /// The Pods of the manifests that are in one domain.
 #[derive(Default)]
 pub struct Group {
     /// How many groups the manifests have before it.
-    pub position: usize,
+    pub order: usize,
     pub workloads: Vec<String>,
     pub new: Vec<Value>,
     /// Those that the cluster has already.
@@ -49,15 +50,15 @@ pub struct Groups {
 }
 
 /// A template, who the first of its Pods in one replica is, and how many there are.
-type Batch = (PodTemplateSpec, Member, u32);
+type Batch = (PodTemplateSpec, Position, u32);
 
 impl Groups {
     pub fn add(&mut self, object: &Value, admission: &Admission, cluster: &Snapshot) -> Result<()> {
-        let findings = check(object, &admission.schedulers);
+        let findings = check(object, &admission.policy);
         findings.errors.into_iter().next().map_or(Ok(()), |error| Err(anyhow!(error)))?;
         self.warnings.extend(findings.warnings);
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&admission.namespace);
-        for (template, first, pods) in batches(object)? {
+        for (template, first, pods) in batches(object, admission.policy.workloads)? {
             let mut existing = BTreeMap::new();
             let pod =
                 Pod { metadata: template.metadata.unwrap_or_default(), spec: template.spec, status: None };
@@ -71,14 +72,15 @@ impl Groups {
             self.count += pods as usize;
             ensure!(self.count <= MAX_PODS, "that makes more than the limit of {MAX_PODS} Pods");
             for number in 0..pods {
-                let member =
-                    Member { ordinal: first.ordinal.map(|it| it.saturating_add(number)), ..first.clone() };
-                let key = Key::new(namespace, &domain_name(&intent, &member)?);
-                let left = existing.entry(key.clone()).or_insert_with(|| cluster.count_alike(&key, &member));
-                let (position, workload) =
-                    (self.all.len(), format!("{}/{}", member.workload.kind, member.workload.name));
+                let position =
+                    Position { ordinal: first.ordinal.map(|it| it.saturating_add(number)), ..first.clone() };
+                let key = Key::new(namespace, &domain_name(&intent, &position)?);
+                let left =
+                    existing.entry(key.clone()).or_insert_with(|| cluster.count_alike(&key, &position));
+                let (order, workload) =
+                    (self.all.len(), format!("{}/{}", position.workload.kind, position.workload.name));
                 let group =
-                    self.all.entry(key.clone()).or_insert_with(|| Group { position, ..Group::default() });
+                    self.all.entry(key.clone()).or_insert_with(|| Group { order, ..Group::default() });
                 if !group.workloads.contains(&workload) {
                     group.workloads.push(workload);
                 }
@@ -89,7 +91,7 @@ impl Groups {
                     group.new.push(admit(
                         pod.clone(),
                         &name,
-                        member.ordinal,
+                        position.ordinal,
                         &key,
                         admission,
                         &mut self.warnings,
@@ -101,15 +103,15 @@ impl Groups {
     }
 }
 
-fn batches(object: &Value) -> Result<Vec<Batch>> {
+fn batches(object: &Value, workloads: Registry) -> Result<Vec<Batch>> {
     let (mut object, name) =
         (object.clone(), ["name", "generateName"].iter().find_map(|it| object["metadata"][it].as_str()));
-    let Some(mut holder) = Holder::of(&object) else {
+    let Some(mut kind) = workloads.kind_of(&object) else {
         return index_in(&object).map_or(Ok(Vec::new()), |place| {
             Err(anyhow!("it has the index in {place}, but plan does not know its kind"))
         });
     };
-    let templates = holder.templates(&object);
+    let templates = kind.templates(&object);
     if !templates.iter().any(|template| template.intent(&object) != Ok(None)) {
         return Ok(Vec::new());
     }
@@ -121,27 +123,25 @@ fn batches(object: &Value) -> Result<Vec<Batch>> {
     }
     drop_nulls(&mut object);
     check_counts("", &object)?;
-    if holder.kind == "Pod" {
+    if kind.name == "Pod" {
         let pod = Pod::deserialize(&object)?;
         return Ok(vec![(
             PodTemplateSpec { metadata: Some(pod.metadata.clone()), spec: pod.spec.clone() },
-            member(&pod),
+            workloads.position_of(&pod),
             1,
         )]);
-    } else if holder.kind == "CronJob" {
-        (object, holder.kind) = (object["spec"]["jobTemplate"].take(), "Job");
+    } else if kind.name == "CronJob" {
+        (object, kind) =
+            (object["spec"]["jobTemplate"].take(), workloads.get("batch", "Job").unwrap_or(kind));
     }
-    let Some(controller) = CONTROLLERS.iter().find(|controller| controller.kind == holder.kind) else {
-        bail!("plan cannot tell which Pods a {} would have", holder.kind);
-    };
+    ensure!(kind.is_sized(), "plan cannot tell which Pods a {} would have", kind.name);
     // A queue such as Kueue has its workloads created suspended.
     json_patch::merge(
         &mut object,
         &json!({"spec": {"suspend": null, "runPolicy": {"suspend": null}}, "status": null}),
     );
-    let (workload, mut batches) =
-        (WorkloadId { kind: holder.kind.to_owned(), name: name.unwrap_or_default().to_owned() }, Vec::new());
-    let roles = controller.roles(&object);
+    let (workload, mut batches) = (kind.id(name.unwrap_or_default()), Vec::new());
+    let roles = kind.roles(&object);
     let total = roles
         .iter()
         .map(|role| u64::from(role.replicas) * u64::from(role.pods.max(1)))
@@ -153,12 +153,12 @@ fn batches(object: &Value) -> Result<Vec<Batch>> {
         let bytes = json!(template).to_string().len() as u64 * total;
         ensure!(bytes <= MAX_BYTES as u64, "its Pods would take over the limit of {} MiB", MAX_BYTES >> 20);
         for replica in 0..role.replicas {
-            let first = Member {
+            let first = Position {
                 workload: workload.clone(),
                 unit: role.unit.clone(),
-                replica: controller.replica_name(&object, &role, replica),
+                replica: kind.replica_name(&object, &role, replica),
                 role: role.name.clone(),
-                ordinal: (holder.kind != "Deployment").then_some(role.first_ordinal),
+                ordinal: (kind.name != "Deployment").then_some(role.first_ordinal),
                 stated_size: None,
             };
             batches.push((template.clone(), first, role.pods));
@@ -214,7 +214,7 @@ fn admit(
         &mut raw,
         &json!({"metadata": {"name": name, "ownerReferences": [owner], "labels": labels}}),
     );
-    let mutation = mutate(&Pod::deserialize(&raw)?, raw.clone(), name, &admission.schedulers)?;
+    let mutation = mutate(&Pod::deserialize(&raw)?, raw.clone(), name, &admission.policy)?;
     json_patch::patch(&mut raw, &mutation.patch)?;
     raw["metadata"]["labels"][label::DOMAIN] = json!(domain.name);
     warnings.extend(
@@ -245,8 +245,9 @@ mod tests {
 
     #[test]
     fn too_many_pods_and_too_many_bytes_are_refused_before_any_is_made() {
-        let refusal =
-            |pods, template| batches(&stateful_set("g", pods, &template)).err().map(|it| it.to_string());
+        let refusal = |pods, template| {
+            batches(&stateful_set("g", pods, &template), Registry::default()).err().map(|it| it.to_string())
+        };
         assert_eq!(refusal(MAX_PODS, indexed(0, 4)), None);
         assert!(refusal(MAX_PODS + 1, indexed(0, 4)).unwrap().contains("Pods are over the limit"));
         let bulky = indexed(0, 4).annotated("note", "x".repeat(MAX_BYTES / 1000));

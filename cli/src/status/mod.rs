@@ -41,7 +41,7 @@ pub struct Options {
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let client = target.connect().await?;
-    let mut cluster = snapshot(&client, KINDS).await?;
+    let mut cluster = snapshot(&client, KINDS, Default::default()).await?;
     let render = |overview: &Overview, is_live: bool| {
         options.output.render(overview, |screen| {
             let screen = Screen { rows: screen.rows.filter(|_| is_live), ..screen };
@@ -53,7 +53,7 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let (mut watches, mut shown) = (Watches::start(&client, KINDS), None);
+    let (mut watches, mut shown) = (Watches::start(&client, KINDS, Default::default()), None);
     let is_redrawn = options.output.is_text() && Screen::detect().rows.is_some();
     loop {
         let overview = overview(&cluster, target);

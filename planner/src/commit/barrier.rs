@@ -102,7 +102,7 @@ fn nodes_to_await(snapshot: &Snapshot, segment: &Segment, domain: &Domain) -> Re
         )
     };
     let workloads = pods.iter().filter_map(|pod| pod.workload());
-    let mut owners = workloads.filter_map(|it| snapshot.owner(&segment.key.namespace, &it.kind, &it.name));
+    let mut owners = workloads.filter_map(|it| snapshot.owner(&segment.key.namespace, it));
     match owners.find(|owner| owner.is_staged).filter(|_| pods.len() < wanted) {
         Some(owner) => Err(format!(
             "it would deadlock: {} of {} exist, and the {} {} creates more only once these run",

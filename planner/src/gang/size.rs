@@ -106,7 +106,7 @@ pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> 
     let workload = &first.annotated.position.workload;
     let owners = match extent.is_namespace() {
         true => snapshot.owners_in(namespace),
-        false => snapshot.owner(namespace, &workload.kind, &workload.name).into_iter().collect(),
+        false => snapshot.owner(namespace, workload).into_iter().collect(),
     };
     for owner in owners {
         let before = shares.len();
@@ -199,12 +199,12 @@ fn roles<'a>(
 
 fn is_staged(snapshot: &Snapshot, it: AnnotatedPod) -> bool {
     let (namespace, mut owners) = (&it.pod.meta.key.namespace, it.pod.controller.iter());
-    owners.any(|it| snapshot.owner(namespace, &it.kind, &it.name).is_some_and(|owner| owner.is_staged))
+    owners.any(|it| snapshot.owner(namespace, it).is_some_and(|owner| owner.is_staged))
 }
 
 fn controller_role<'a>(snapshot: &'a Snapshot, it: AnnotatedPod) -> Option<&'a OwnerRole> {
     let controller = it.pod.controller.as_ref()?;
-    snapshot.owner(&it.pod.meta.key.namespace, &controller.kind, &controller.name)?.roles.first()
+    snapshot.owner(&it.pod.meta.key.namespace, controller)?.roles.first()
 }
 
 /// For a Pod whose top-level owner cannot be read: what it states, its controller's size, or a full segment.

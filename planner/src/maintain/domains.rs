@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cliquet_api::names::DOMAIN_FINALIZER;
 use cliquet_api::reason::Reason;
-use cliquet_api::workloads::CONTROLLERS;
+use cliquet_api::workloads::Registry;
 
 use super::memory::Timer;
 use crate::gang::{PlacedPod, Segment};
@@ -25,6 +25,7 @@ const CLOCK_SKEW: Duration = Duration::from_secs(5);
 
 pub(super) fn keep_domain(
     snapshot: &Snapshot,
+    workloads: Registry,
     segment: &Segment,
     writes: &mut Vec<Write>,
     timers: &mut Timers<Timer>,
@@ -40,7 +41,7 @@ pub(super) fn keep_domain(
     let is_used = has_own_pods || snapshot.users(domain).next().is_some();
     let has_lingered = domain.is_ours
         && !is_used
-        && !may_be_named(snapshot, domain)
+        && !may_be_named(snapshot, workloads, domain)
         && timers.has_held(Timer::Unused, LINGER);
     let is_retiring = has_lingered || (domain.meta.is_deleting && !has_own_pods);
     let has_template = keep_template(snapshot, domain, !is_retiring, writes, timers);
@@ -73,9 +74,9 @@ fn retire(snapshot: &Snapshot, domain: &Domain) -> Vec<Write> {
 }
 
 /// Whether a workload may still name a domain from `inject`. Whoever applies it would only put it back.
-fn may_be_named(snapshot: &Snapshot, domain: &Domain) -> bool {
+fn may_be_named(snapshot: &Snapshot, workloads: Registry, domain: &Domain) -> bool {
     let Key { namespace, name } = &domain.meta.key;
-    let is_watched = |kind: &str| CONTROLLERS.iter().any(|controller| controller.kind == kind);
+    let is_watched = |kind: &str| workloads.sized().any(|it| it.name == kind);
     domain.injected_for.as_ref().is_some_and(|kinds| {
         !kinds.split(',').all(is_watched)
             || snapshot.owners_in(namespace).iter().any(|owner| owner.injected.contains(name))

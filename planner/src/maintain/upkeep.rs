@@ -73,6 +73,7 @@ pub(crate) struct DomainUpkeep<'a> {
 
 pub(crate) fn maintain<'a>(
     snapshot: &'a Snapshot,
+    settings: &Settings,
     changes: &Changes,
     schedule: &Schedule<'a>,
     mut memory: Memory,
@@ -83,7 +84,7 @@ pub(crate) fn maintain<'a>(
         let segment = decision.segment;
         let (_, mut timers) = memory.domains.take(&segment.key, now);
         let mut writes = Vec::new();
-        let problem = keep_domain(snapshot, segment, &mut writes, &mut timers).err();
+        let problem = keep_domain(snapshot, settings.workloads, segment, &mut writes, &mut timers).err();
         writes.extend(segment.placed.iter().filter_map(wake_unblocked));
         let taints = wanted_taints(snapshot, decision, &mut timers);
         memory.domains.put(&segment.key, taints, timers);

@@ -1,7 +1,7 @@
 //! The kinds of API object that plans rest on.
 
 use cliquet_api::resources::{Clique, ComputeDomain, FabricNode};
-use cliquet_api::workloads::CONTROLLERS;
+use cliquet_api::workloads::{Registry, WorkloadKind};
 use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -34,13 +34,13 @@ pub enum Kind {
     /// Only those of NVIDIA's daemons.
     DaemonSet,
     ComputeDomainClique,
-    /// The entry of [`CONTROLLERS`] at this position.
-    Workload(usize),
+    /// One that sizes are read from.
+    Workload(&'static WorkloadKind),
 }
 
 impl Kind {
     /// Every kind.
-    pub fn all() -> impl Iterator<Item = Self> {
+    pub fn all(workloads: Registry) -> impl Iterator<Item = Self> {
         let ours = [
             Self::Node,
             Self::FabricNode,
@@ -62,7 +62,7 @@ impl Kind {
             .chain(devices)
             .chain(constraints)
             .chain(nvidias)
-            .chain((0..CONTROLLERS.len()).map(Self::Workload))
+            .chain(workloads.sized().map(Self::Workload))
     }
 
     /// Whether it is another project's, which a cluster may well lack.
@@ -93,9 +93,8 @@ impl Kind {
                 let kind = GroupVersionKind::gvk("resource.nvidia.com", "v1beta1", "ComputeDomainClique");
                 ApiResource::from_gvk_with_plural(&kind, "computedomaincliques")
             }
-            Self::Workload(position) => {
-                let entry = &CONTROLLERS[position];
-                let kind = GroupVersionKind::gvk(entry.group, entry.version, entry.kind);
+            Self::Workload(entry) => {
+                let kind = GroupVersionKind::gvk(entry.group, entry.version, entry.name);
                 ApiResource::from_gvk_with_plural(&kind, entry.plural)
             }
         }

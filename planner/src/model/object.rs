@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cliquet_api::names::{NVIDIA_DAEMON_CLASS, label};
 use cliquet_api::resources::FabricNodeStatus;
-use cliquet_api::workloads::CONTROLLERS;
+use cliquet_api::workloads::Registry;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
@@ -65,7 +65,7 @@ pub struct Object {
 
 impl Object {
     /// Reads an object. One that does not fit its schema is an error, and must not stop the others.
-    pub fn read(kind: Kind, value: &Value) -> Result<Self, serde_json::Error> {
+    pub fn read(kind: Kind, value: &Value, workloads: Registry) -> Result<Self, serde_json::Error> {
         fn typed<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T, serde_json::Error> {
             T::deserialize(value)
         }
@@ -82,7 +82,7 @@ impl Object {
             Kind::ComputeDomain => Some(Body::Domain(Domain::read(meta, typed(value)?).into())),
             Kind::Pod => {
                 let granted = typed::<Option<_>>(&value["status"])?.unwrap_or_default();
-                Pod::read(meta, &typed(value)?, &granted).map(|pod| Body::Pod(pod.into()))
+                Pod::read(meta, &typed(value)?, &granted, workloads).map(|pod| Body::Pod(pod.into()))
             }
             Kind::ResourceClaim => Some(Body::Claim(Claim::read(meta, typed(value)?).into())),
             Kind::DeviceClass => (key.name == NVIDIA_DAEMON_CLASS).then_some(Body::NvidiaDriver),
@@ -104,8 +104,9 @@ impl Object {
             }
             Kind::ResourceQuota => Quota::read(typed(value)?).map(|quota| Body::Quota(quota.into())),
             Kind::ControllerRevision => Revision::read(typed(value)?).map(|it| Body::Revision(it.into())),
-            Kind::Workload(position) => Owner::read(&CONTROLLERS[position], &metadata()?, value)
-                .map(|owner| Body::Owner(owner.into())),
+            Kind::Workload(kind) => {
+                Owner::read(kind, &metadata()?, value, workloads).map(|owner| Body::Owner(owner.into()))
+            }
         };
         Ok(Self { kind, key, version, body })
     }

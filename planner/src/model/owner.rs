@@ -3,7 +3,7 @@ use std::sync::Arc;
 use cliquet_api::containers::channel_containers;
 use cliquet_api::intent::Intent;
 use cliquet_api::names::label;
-use cliquet_api::workloads::{Controller, WorkloadId};
+use cliquet_api::workloads::{Registry, WorkloadId, WorkloadKind};
 use k8s_openapi::api::core::v1 as core;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
@@ -41,16 +41,21 @@ pub(crate) struct OwnerRole {
 }
 
 impl Owner {
-    pub(super) fn read(controller: &Controller, metadata: &ObjectMeta, object: &Value) -> Option<Self> {
+    pub(super) fn read(
+        kind: &WorkloadKind,
+        metadata: &ObjectMeta,
+        object: &Value,
+        workloads: Registry,
+    ) -> Option<Self> {
         let namespace = metadata.namespace.as_deref()?;
-        let roles = controller.roles(object);
+        let roles = kind.roles(object);
         // Pods of a hand-written domain have no index, only a claim.
         let has_claims = roles
             .iter()
             .filter_map(|role| role.template.spec.as_ref())
             .any(|it| it.resource_claims.is_some());
         let roles = roles.into_iter().filter_map(|role| {
-            let is_nested = controller.is_nested(&role);
+            let is_nested = workloads.is_nested(kind, &role);
             let (spec, metadata) = (role.template.spec?, role.template.metadata?);
             let intent = Intent::parse(metadata.annotations.as_ref()).ok()??;
             let joins =
@@ -72,7 +77,7 @@ impl Owner {
             })
         });
         let manager = metadata.labels.as_ref().and_then(|labels| labels.get(label::MANAGED_BY));
-        let named = controller.holder().templates(object).into_iter().filter_map(|template| {
+        let named = kind.templates(object).into_iter().filter_map(|template| {
             Some(object.pointer(&template.metadata)?["labels"][label::DOMAIN].as_str()?.to_owned())
         });
         let list = |pointer| object.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
@@ -82,9 +87,9 @@ impl Owner {
             volume_claims: volume_claims.map(VolumeClaim::read).collect(),
             fails_with_pods: list("/spec/podFailurePolicy/rules").any(|rule| rule["action"] == "FailJob"),
             injected: named.collect(),
-            id: WorkloadId { kind: controller.kind.to_owned(), name: metadata.name.clone()? },
+            id: kind.id(metadata.name.as_ref()?),
             is_from_helm: manager.is_some_and(|manager| manager == "Helm"),
-            is_staged: (controller.is_staged)(object),
+            is_staged: kind.is_staged(object),
             roles: roles.collect(),
         };
         (!owner.roles.is_empty()

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::Intent;
 use cliquet_api::names::{DAEMON_SET, GATE, JOB_FINALIZER, POD_CLAIM, annotation, label};
-use cliquet_api::workloads::{self, Member, WorkloadId};
+use cliquet_api::workloads::{Position, Registry, WorkloadId, controller_of};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 
@@ -53,7 +53,7 @@ pub(crate) struct Annotated {
     pub domain: String,
     pub claim: ClaimSource,
     pub intent: Intent,
-    pub position: Member,
+    pub position: Position,
     /// What its replacement will have in common with it. Pods without an ordinal are all alike.
     pub identity: Option<String>,
     /// The position of our gate.
@@ -88,7 +88,7 @@ impl Tracking {
 }
 
 impl Pod {
-    pub(super) fn read(meta: Meta, pod: &core::Pod, granted: &Granted) -> Option<Self> {
+    pub(super) fn read(meta: Meta, pod: &core::Pod, granted: &Granted, workloads: Registry) -> Option<Self> {
         let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref());
         let phase = status.and_then(|status| status.phase.as_deref()).unwrap_or("Pending");
         if matches!(phase, "Succeeded" | "Failed") {
@@ -100,9 +100,9 @@ impl Pod {
             .filter(|it| matches!(it.reason.as_deref(), Some("Unschedulable" | "SchedulerError")));
         let is_ready = condition("Ready").is_some_and(|ready| ready.status == "True");
         let requirements = PodRequirements::read(pod, spec, &meta.key.namespace, granted);
-        let annotated = Annotated::read(pod, spec, &requirements).map(Box::new);
+        let annotated = Annotated::read(pod, spec, &requirements, workloads).map(Box::new);
         let requirements = if annotated.is_some() { requirements } else { requirements.into_neighbour() };
-        let controller = workloads::controller_of(pod);
+        let controller = controller_of(pod);
         Some(Self {
             address: status.filter(|_| is_daemon_set(controller.as_ref())).and_then(|it| it.pod_ip.clone()),
             created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
@@ -123,7 +123,7 @@ impl Pod {
                 .and_then(|it| it.container_statuses.as_ref())
                 .is_some_and(|all| !all.is_empty() && all.iter().all(is_stuck)),
             workload: (annotated.is_none() && spec.resource_claims.is_some())
-                .then(|| workloads::member(pod).workload),
+                .then(|| workloads.position_of(pod).workload),
             is_starting: !is_ready && !status.is_some_and(is_failing),
             ends_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             unschedulable: unschedulable.map(|it| it.message.clone().unwrap_or_default()),
@@ -210,16 +210,21 @@ impl Annotated {
         matches!(self.claim, ClaimSource::Named(_))
     }
 
-    fn read(pod: &core::Pod, spec: &core::PodSpec, requirements: &PodRequirements) -> Option<Self> {
+    fn read(
+        pod: &core::Pod,
+        spec: &core::PodSpec,
+        requirements: &PodRequirements,
+        workloads: Registry,
+    ) -> Option<Self> {
         let (_, claim) = claim_sources(pod).find(|(name, _)| name == POD_CLAIM)?;
         let intent = Intent::parse(pod.metadata.annotations.as_ref()).ok().flatten();
-        let member = workloads::member(pod);
+        let position = workloads.position_of(pod);
         let gates = spec.scheduling_gates.as_deref().unwrap_or_default();
         let gate = gates.iter().position(|gate| gate.name == GATE);
         let released_to = annotation_of(pod, annotation::NODE);
         let named = || {
             let labelled = requirements.labels.get(label::DOMAIN).map(str::to_owned);
-            labelled.or_else(|| domain_name(intent.as_ref()?, &member).ok())
+            labelled.or_else(|| domain_name(intent.as_ref()?, &position).ok())
         };
         let domain = match &claim {
             // Anyone may give a claim of their own this name, and only the webhook adds the label or the index too.
@@ -231,12 +236,12 @@ impl Annotated {
         };
         let affinity = spec.affinity.as_ref();
         Some(Self {
-            fixed_to: fixed_node(spec, requirements, &member)
+            fixed_to: fixed_node(spec, requirements, &position)
                 .filter(|_| matches!(claim, ClaimSource::Named(_))),
-            identity: member.ordinal.map(|ordinal| {
+            identity: position.ordinal.map(|ordinal| {
                 format!(
                     "{}/{}/{}/{}/{ordinal}",
-                    member.workload.name, member.unit, member.replica, member.role
+                    position.workload.name, position.unit, position.replica, position.role
                 )
             }),
             has_other_gates: gates.len() > usize::from(gate.is_some()),
@@ -245,7 +250,7 @@ impl Annotated {
             intent: intent.unwrap_or_default(),
             domain,
             claim,
-            position: member,
+            position,
             gate,
             released_to,
         })
@@ -253,11 +258,11 @@ impl Annotated {
 }
 
 /// The node of a DaemonSet's Pod, or of one that is bound without a pin of ours, and so came with a `nodeName`.
-fn fixed_node(spec: &core::PodSpec, requirements: &PodRequirements, member: &Member) -> Option<String> {
+fn fixed_node(spec: &core::PodSpec, requirements: &PodRequirements, position: &Position) -> Option<String> {
     let terms = requirements.node_affinity.iter().flat_map(|affinity| &affinity.node_selector_terms);
     let mut named =
         terms.flat_map(|term| &term.match_fields).flatten().flat_map(|field| &field.values).flatten();
-    if member.workload.kind == "DaemonSet" {
+    if position.workload.kind == "DaemonSet" {
         return named.next().cloned();
     }
     spec.node_name.clone().filter(|node| !node.is_empty() && !named.any(|pinned| pinned == node))

@@ -93,7 +93,7 @@ fn applicant<'r>(snapshot: &Snapshot, request: &'r PodRequest) -> Applicant<'r> 
 fn storage_to_come(snapshot: &Snapshot, segment: &Segment) -> Vec<(String, i64)> {
     let (namespace, mut costs) = (&segment.key.namespace, Vec::new());
     let ids: BTreeSet<_> = segment.pending.iter().filter_map(|it| it.pod.controller.as_ref()).collect();
-    for set in ids.into_iter().filter_map(|id| snapshot.owner(namespace, &id.kind, &id.name)) {
+    for set in ids.into_iter().filter_map(|id| snapshot.owner(namespace, id)) {
         let Some(role) = set.roles.first() else { continue };
         for VolumeClaim { name, class, bytes, .. } in &set.volume_claims {
             let ordinals = (role.first_ordinal..=u32::MAX).take(role.pods.min(MAX_GROUP_SIZE) as usize);

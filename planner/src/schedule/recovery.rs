@@ -10,7 +10,7 @@ use crate::capacity::{Capacity, IncomingPod, Reservation};
 use crate::gang::{Chooser, NodeAccess, PlacedPod};
 use crate::model::{Domain, Pod, Resources};
 use crate::placement::AvoidedNode;
-use crate::snapshot::{NodeInfo, Snapshot};
+use crate::snapshot::NodeInfo;
 use crate::timers::Timers;
 use crate::wait::WaitReason;
 
@@ -108,7 +108,7 @@ fn when_refused<'a>(
     match capacity.snapshot.direct_claim(pod) {
         Some(claim) if chooser == Chooser::Allocator && pod.is_gated() => Some(Recovery::Unassign(claim)),
         _ if would_recur => Some(Recovery::Wait(wait.clone())),
-        _ => give_up(capacity.snapshot, pod, wait.clone(), capacity.settings.bind_deadline, timers),
+        _ => give_up(capacity, pod, wait.clone(), capacity.settings.bind_deadline, timers),
     }
 }
 
@@ -120,7 +120,7 @@ fn when_unbound<'a>(
     notes: &mut Notes,
     timers: &mut Timers<Timer>,
 ) -> Option<Recovery<'a>> {
-    let (pod, snapshot, deadline) = (placed.pod, capacity.snapshot, capacity.settings.bind_deadline);
+    let (pod, deadline) = (placed.pod, capacity.settings.bind_deadline);
     // From 1.35 the scheduler also nominates a Pod that it only means to bind.
     let awaits_victims = pod.nominated_to.is_some() && pod.unschedulable.is_some() && node.has_terminating;
     if !placed.is_ours_and_live() || pod.bound_to.is_some() || pod.is_gated() || awaits_victims {
@@ -131,7 +131,7 @@ fn when_unbound<'a>(
     let Some(why) = &pod.unschedulable else {
         timers.has_held(Timer::Untried(pod.meta.uid.clone()), deadline).then_some(())?;
         let wait = lost("but its scheduler has not bound it".to_owned());
-        return give_up(snapshot, pod, wait, deadline * (UNTRIED_DEADLINES - 1), timers);
+        return give_up(capacity, pod, wait, deadline * (UNTRIED_DEADLINES - 1), timers);
     };
     let bound = node.pods().filter(|other| other.bound_to.is_some());
     let used = Resources::sum(bound.map(|other| &other.requirements.request));
@@ -140,7 +140,7 @@ fn when_unbound<'a>(
     let is_explained =
         node.problem.is_some() || (is_full && !node.has_terminating && pod.nominated_to.is_none());
     let wait = lost(format!("which the scheduler refuses: {why}"));
-    let recovery = give_up(snapshot, pod, wait, if is_explained { TAKEN_DEADLINE } else { deadline }, timers);
+    let recovery = give_up(capacity, pod, wait, if is_explained { TAKEN_DEADLINE } else { deadline }, timers);
     // For a reason that we do not model, we would choose the same node again.
     if matches!(recovery, Some(Recovery::Replace(_))) && !is_explained {
         notes.avoid(&node.name, AvoidedNode::Refused, timers);
@@ -149,14 +149,14 @@ fn when_unbound<'a>(
 }
 
 fn give_up<'a>(
-    snapshot: &Snapshot,
+    capacity: &Capacity,
     pod: &Pod,
     wait: WaitReason,
     deadline: Duration,
     timers: &mut Timers<Timer>,
 ) -> Option<Recovery<'a>> {
     let stuck = || Timer::Stuck(pod.meta.uid.clone());
-    timers.has_held(stuck(), WORTH_TELLING).then(|| match doubt_of_replacement(snapshot, pod) {
+    timers.has_held(stuck(), WORTH_TELLING).then(|| match doubt_of_replacement(capacity, pod) {
         Some(doubt) => Recovery::Wait(WaitReason::new(
             wait.reason,
             format!("{}. {doubt}", wait.message.trim_end_matches('.')),
@@ -166,15 +166,15 @@ fn give_up<'a>(
     })
 }
 
-fn doubt_of_replacement(snapshot: &Snapshot, pod: &Pod) -> Option<String> {
+fn doubt_of_replacement(capacity: &Capacity, pod: &Pod) -> Option<String> {
     let Some(owner) = &pod.controller else {
         return Some("No controller would replace this Pod, so recreate it by hand".to_owned());
     };
     // Kubelet gives a Pod that is bound the phase Failed, even if it never started.
-    let known = snapshot.owner(&pod.meta.key.namespace, &owner.kind, &owner.name);
+    let known = capacity.snapshot.owner(&pod.meta.key.namespace, owner);
     if pod.bound_to.is_some() && known.is_some_and(|it| it.fails_with_pods) {
         return Some(format!("Evicting it could fail the Job {} by its podFailurePolicy", owner.name));
     }
-    (!owner.replaces_pods())
+    (!capacity.settings.workloads.replaces_pods(owner))
         .then(|| format!("Delete this Pod if the {} {} would replace it", owner.kind, owner.name))
 }

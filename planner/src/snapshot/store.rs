@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use cliquet_api::workloads::{CONTROLLERS, Member};
+use cliquet_api::workloads::{Position, WorkloadId};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::NodeSelector;
 
@@ -24,7 +24,7 @@ macro_rules! only {
 /// The cluster as last seen.
 #[derive(Debug, Default)]
 pub struct Snapshot {
-    pub(super) objects: HashMap<Kind, BTreeMap<Key, (u64, Body)>>,
+    pub(super) objects: BTreeMap<Kind, BTreeMap<Key, (u64, Body)>>,
     pub(crate) nodes: Nodes,
     pub(super) domain_keys: HashMap<DomainUid, Key>,
     /// The domain of each annotated Pod, and the other way round.
@@ -102,14 +102,17 @@ impl Snapshot {
     }
 
     pub(crate) fn owners_in<'a>(&'a self, namespace: &str) -> Vec<&'a Owner> {
-        let all =
-            (0..CONTROLLERS.len()).flat_map(|position| self.within(Kind::Workload(position), namespace));
-        all.filter_map(only!(Owner)).map(Arc::as_ref).collect()
+        let kinds = self.objects.keys().filter(|kind| matches!(kind, Kind::Workload(_)));
+        kinds
+            .flat_map(|kind| self.within(*kind, namespace))
+            .filter_map(only!(Owner))
+            .map(Arc::as_ref)
+            .collect()
     }
 
-    pub(crate) fn owner(&self, namespace: &str, kind: &str, name: &str) -> Option<&Owner> {
-        let position = CONTROLLERS.iter().position(|controller| controller.kind == kind)?;
-        self.get(Kind::Workload(position), &Key::new(namespace, name)).and_then(only!(Owner)).map(Arc::as_ref)
+    pub(crate) fn owner(&self, namespace: &str, id: &WorkloadId) -> Option<&Owner> {
+        let kind = self.objects.keys().find(|kind| matches!(kind, Kind::Workload(it) if it.has(id)))?;
+        self.get(*kind, &Key::new(namespace, &id.name)).and_then(only!(Owner)).map(Arc::as_ref)
     }
 
     pub(crate) fn budgets_in<'a>(&'a self, namespace: &str) -> Vec<&'a Budget> {
@@ -164,8 +167,8 @@ impl Snapshot {
     }
 
     /// How many live Pods a domain has of the same workload, replica and template as this one.
-    pub fn count_alike(&self, domain: &Key, one: &Member) -> usize {
-        let is_alike = |it: &Member| {
+    pub fn count_alike(&self, domain: &Key, one: &Position) -> usize {
+        let is_alike = |it: &Position| {
             (&it.workload, &it.unit, &it.replica, &it.role)
                 == (&one.workload, &one.unit, &one.replica, &one.role)
         };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cliquet_api::workloads::CONTROLLERS;
+use cliquet_api::workloads::Registry;
 use cliquet_simulation::build::{Json, example, open_kind};
 use cliquet_simulation::controllers::{job_set_of, jobs_of, pods_of};
 use serde_json::{Value, json};
@@ -12,9 +12,9 @@ use crate::Lab;
 /// Gives the cluster the kinds of the other controllers, with no schema and no controller.
 pub fn install_kinds(lab: &Lab) {
     let mut has_created = false;
-    for kind in CONTROLLERS.iter().filter(|controller| controller.group.contains('.')) {
+    for kind in Registry::default().sized().filter(|kind| kind.group.contains('.')) {
         has_created |=
-            lab.try_create(&open_kind(kind.group, kind.version, kind.kind, kind.plural), false).is_ok();
+            lab.try_create(&open_kind(kind.group, kind.version, kind.name, kind.plural), false).is_ok();
     }
     if has_created {
         // The allocator looks for a missing kind every 10 s.

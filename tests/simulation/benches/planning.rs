@@ -23,7 +23,7 @@ fn measure(world: &mut World, cluster: &str, pods: usize, gpus: u32) {
     let workload = group(&format!("probe-{cluster}-{pods}"), pods, gpus);
     world.submit(workload.clone());
     let mut leader = std::mem::take(&mut world.leader);
-    Kind::all().for_each(|kind| leader.watch(world, kind));
+    Kind::all(Default::default()).for_each(|kind| leader.watch(world, kind));
     leader.plan(world.now).iter().for_each(|write| _ = leader.send(world, write));
     let fits = leader.plan(world.now).iter().any(|write| write.purpose == Purpose::RecordClique);
     let outcome = if fits {
@@ -35,7 +35,9 @@ fn measure(world: &mut World, cluster: &str, pods: usize, gpus: u32) {
     // Writing the claims and the template is no part of the search.
     let others = leader.plan(world.now).into_iter().filter(|write| write.purpose != Purpose::RecordClique);
     others.for_each(|write| _ = leader.send(world, &write));
-    let first = world.get(Kind::Pod, pods_of(&workload)[0].name()).map(|pod| Object::read(Kind::Pod, pod));
+    let first = world
+        .get(Kind::Pod, pods_of(&workload)[0].name())
+        .map(|pod| Object::read(Kind::Pod, pod, Default::default()));
     let first = first.unwrap().unwrap();
     let mut times: Vec<_> = (0..SAMPLES)
         .map(|_| {

@@ -88,7 +88,8 @@ fn labelled(name: &str, template: &Value, labels: Value) -> Value {
 }
 
 fn owned(pod: Value, kind: &str, name: &str) -> Value {
-    let owner = json!({"apiVersion": "v1", "kind": kind, "name": name, "uid": name, "controller": true});
+    let version = if kind == "Job" { "batch/v1" } else { "apps/v1" };
+    let owner = json!({"apiVersion": version, "kind": kind, "name": name, "uid": name, "controller": true});
     pod.with(json!({"metadata": {"ownerReferences": [owner]}}))
 }
 

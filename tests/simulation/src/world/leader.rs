@@ -34,10 +34,14 @@ impl Leader {
     /// A leader that has just listed everything.
     pub fn elected(world: &World) -> Self {
         let mut leader = Self::new(world.settings.clone());
-        for kind in Kind::all() {
-            leader
-                .snapshot
-                .reset(kind, world.all(kind).filter_map(|object| Object::read(kind, object).ok()).collect());
+        for kind in Kind::all(Default::default()) {
+            leader.snapshot.reset(
+                kind,
+                world
+                    .all(kind)
+                    .filter_map(|object| Object::read(kind, object, Default::default()).ok())
+                    .collect(),
+            );
             leader.seen.insert(kind, world.forgotten + world.history.len());
         }
         leader
@@ -88,9 +92,9 @@ impl Leader {
         self.memory.note_answer(write, refusal);
         let has_changed = refusal.is_none() && world.execute(write);
         match world.get(write.kind, &write.key.name).filter(|_| has_changed) {
-            Some(object) => {
-                self.snapshot.apply(Object::read(write.kind, object).expect("it was readable when stored"))
-            }
+            Some(object) => self.snapshot.apply(
+                Object::read(write.kind, object, Default::default()).expect("it was readable when stored"),
+            ),
             None => self.touch(write),
         }
         self.written.extend(has_changed.then(|| (write.purpose, write.key.name.clone())));

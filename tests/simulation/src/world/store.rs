@@ -1,9 +1,9 @@
 //! The API server: versions, conflicts, finalizers and admission.
 
+use cliquet_admission::mutate::mutate;
 use cliquet_api::skim::{OfPod, Skimmed};
 use cliquet_planner::model::{Key, Kind, Object};
 use cliquet_planner::writes::{Action, Write};
-use cliquet_webhook::mutate::mutate;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -37,7 +37,7 @@ impl World {
 
     /// Creates an object. A Pod goes through the webhook.
     pub fn create(&mut self, mut object: Value) {
-        let kind = Kind::all()
+        let kind = Kind::all(Default::default())
             .find(|kind| object["kind"] == kind.resource().kind)
             .expect("the allocator reads this kind");
         assert!(self.get(kind, object.name()).is_none(), "{} exists", object.name());
@@ -45,8 +45,7 @@ impl World {
         if kind == Kind::Pod {
             let skimmed = skim_pod(&object);
             let pod = Deserialize::deserialize(&skimmed).expect("it is a Pod");
-            let mutation =
-                mutate(&pod, skimmed, &uid, &["default-scheduler".to_owned()]).expect("it is admitted");
+            let mutation = mutate(&pod, skimmed, &uid, &Default::default()).expect("it is admitted");
             json_patch::patch(&mut object, &mutation.patch).expect("the patch applies");
         }
         let created = jiff::Timestamp::from_second(self.now.as_second()).expect("it is in range").to_string();
@@ -101,7 +100,8 @@ impl World {
         self.version += 1;
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
         let skimmed = (kind == Kind::Pod).then(|| skim_pod(object));
-        let read = Object::read(kind, skimmed.as_ref().unwrap_or(object)).expect("the allocator can read it");
+        let read = Object::read(kind, skimmed.as_ref().unwrap_or(object), Default::default())
+            .expect("the allocator can read it");
         self.history.push((kind, if is_deleted { read.deleted() } else { read }));
         if matches!(kind, Kind::Pod | Kind::Clique | Kind::ResourceClaim) {
             self.todo.insert((kind, key(kind, object.name())));

@@ -58,7 +58,7 @@ fn after_a_node_fails_the_replacement_takes_a_spare_in_the_same_clique() {
 fn an_impossible_scale_up_does_not_block_a_replacement() {
     let mut world = World::new(&[3, 18]);
     start(&mut world, group("g", 3));
-    let kind = Kind::all().find(|kind| kind.resource().kind == "StatefulSet").unwrap();
+    let kind = Kind::all(Default::default()).find(|kind| kind.resource().kind == "StatefulSet").unwrap();
     world.patch(kind, "g", json!({"spec": {"replicas": 6}}));
     pods_of(&group("g", 6)).into_iter().skip(3).for_each(|pod| world.create(pod));
     world.wait(SECOND);

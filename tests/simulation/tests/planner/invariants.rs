@@ -48,7 +48,9 @@ impl History {
         let (leader, in_flight) = &mut self.leaders[chosen];
         match rng.usize(..100) {
             0..20 if self.deaf_for[chosen] > 0 => self.deaf_for[chosen] -= 1,
-            0..20 => Kind::all().filter(|_| rng.u8(..4) > 0).for_each(|kind| leader.watch(world, kind)),
+            0..20 => Kind::all(Default::default())
+                .filter(|_| rng.u8(..4) > 0)
+                .for_each(|kind| leader.watch(world, kind)),
             20..40 => {
                 let writes = leader.plan(world.now);
                 in_flight.retain(|_| rng.u8(..3) == 0);

@@ -83,7 +83,7 @@ fn a5_an_injected_domain_goes_once_no_workload_names_it_unless_that_cannot_be_kn
     world.wait(MINUTE);
     assert_eq!(world.all(Kind::ComputeDomain).count(), 2);
     world.replace(
-        Kind::Workload(cliquet_api::workloads::CONTROLLERS.len() - 1),
+        Kind::Workload(cliquet_api::workloads::Registry::default().get("apps", "Deployment").unwrap()),
         deployment("scaled-to-zero", 0, &plain(4)),
     );
     world.wait(MINUTE);

@@ -27,7 +27,7 @@ fn new_group(name: &str, rng: &mut Rng) -> Value {
 
 fn disturb(world: &mut World, rng: &mut Rng, step: usize) {
     let (node, victim) = (rng.choice(world.nodes.keys()).unwrap().clone(), any_pod(world, rng));
-    let sets = Kind::all().find(|kind| kind.resource().kind == "StatefulSet").unwrap();
+    let sets = Kind::all(Default::default()).find(|kind| kind.resource().kind == "StatefulSet").unwrap();
     let workload = victim.split('-').next().unwrap_or_default();
     match rng.usize(..12) {
         0..4 => world.submit(new_group(&format!("g{step}"), rng)),

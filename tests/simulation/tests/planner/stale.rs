@@ -11,7 +11,9 @@ fn run_without(world: &mut World, deaf_to: Option<Kind>, is_held_up: impl Fn(&Wr
         while let Some((kind, key)) = world.todo.pop_first() {
             world.react(kind, &key);
         }
-        Kind::all().filter(|kind| Some(*kind) != deaf_to).for_each(|kind| leader.watch(world, kind));
+        Kind::all(Default::default())
+            .filter(|kind| Some(*kind) != deaf_to)
+            .for_each(|kind| leader.watch(world, kind));
         for write in leader.plan(world.now) {
             if is_held_up(&write) {
                 leader.touch(&write);

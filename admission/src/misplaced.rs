@@ -33,8 +33,8 @@ fn keys<'a>(pointer: &str, value: &'a Value) -> Vec<(String, &'a str)> {
     children(pointer, value).into_iter().flat_map(|(pointer, child)| keys(&pointer, child)).collect()
 }
 
-/// Each such mistake, and after a semicolon its cure. A copy beside one that takes effect is none, as tools put the same annotations everywhere.
-pub(crate) fn misplaced(object: &Value, templates: &[Template]) -> Vec<String> {
+/// Each such mistake, with its cure. A copy beside one that takes effect is none, as tools put the same annotations everywhere.
+pub(crate) fn misplaced(object: &Value, templates: &[Template]) -> Vec<(String, String)> {
     let has = |template: &Template, key: &str| {
         object.pointer(&template.annotations()).is_some_and(|it| it.get(key).is_some())
     };
@@ -59,8 +59,11 @@ pub(crate) fn misplaced(object: &Value, templates: &[Template]) -> Vec<String> {
         let proper = if places.is_empty() { "its Pod template".to_owned() } else { places.join(" or ") };
         let place = field_name(&pointer);
         Some(match key == meant {
-            true => format!("{key} has no effect in {place}; it belongs in {proper}"),
-            false => format!("{} in {place} has no effect; the key is {INDEX}, in {proper}", excerpt(key)),
+            true => (format!("{key} has no effect in {place}"), format!("it belongs in {proper}")),
+            false => (
+                format!("{} in {place} has no effect", excerpt(key)),
+                format!("the key is {INDEX}, in {proper}"),
+            ),
         })
     });
     mistakes.take(MOST).collect()

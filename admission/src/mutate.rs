@@ -4,14 +4,13 @@ use cliquet_api::containers::{all_containers, channel_containers, requests_gpu};
 use cliquet_api::domain::{domain_name, short_hash, with_suffix};
 use cliquet_api::intent::{BadAnnotation, Intent};
 use cliquet_api::names::{GATE, POD_CLAIM, RESERVED_TAINT, annotation, label};
-use cliquet_api::workloads;
 use json_patch::PatchOperation;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use serde_json::{Value, json};
 
-use crate::affinity;
 use crate::patch::{Editor, metadata_path};
 use crate::placement::{Route, route};
+use crate::{Policy, affinity};
 
 pub(crate) const CLAIMS: &str = "/spec/resourceClaims";
 const GATES: &str = "/spec/schedulingGates";
@@ -30,12 +29,7 @@ pub struct Mutation {
 }
 
 /// Gives a Pod with the index its channel claim. `raw` is the same Pod as the API server sent it.
-pub fn mutate(
-    pod: &Pod,
-    raw: Value,
-    request_uid: &str,
-    schedulers: &[String],
-) -> Result<Mutation, BadAnnotation> {
+pub fn mutate(pod: &Pod, raw: Value, request_uid: &str, policy: &Policy) -> Result<Mutation, BadAnnotation> {
     let (Some(intent), Some(spec)) = (Intent::parse(pod.metadata.annotations.as_ref())?, &pod.spec) else {
         return Ok(Mutation::default());
     };
@@ -43,8 +37,8 @@ pub fn mutate(
     if containers.is_empty() {
         return Ok(Mutation { warnings: vec![no_container_qualifies()], ..Mutation::default() });
     }
-    let domain = domain_name(&intent, &workloads::member(pod))?;
-    let (route, warning) = route(pod, spec, &intent, schedulers)?;
+    let domain = domain_name(&intent, &policy.workloads.position_of(pod))?;
+    let (route, warning) = route(pod, spec, &intent, &policy.schedulers)?;
 
     let mut editor = Editor::new(raw);
     let claim = route.is_direct().then(|| direct_claim_name(pod, spec, route, request_uid));

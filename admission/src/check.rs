@@ -1,11 +1,15 @@
 //! Finds mistakes in a workload, which would otherwise show only once its controller makes Pods.
 
+use std::fmt;
+
 use cliquet_api::containers::{all_containers, channel_containers, requests_gpu};
 use cliquet_api::intent::{BadAnnotation, Intent};
 use cliquet_api::names::annotation::{INDEX, SEGMENT_SIZE};
-use cliquet_api::workloads::templates::{Holder, Template, children, describe, field_name};
+use cliquet_api::workloads::WorkloadKind;
+use cliquet_api::workloads::templates::{Template, children, describe, field_name};
 use serde_json::Value;
 
+use crate::Policy;
 use crate::misplaced::misplaced;
 use crate::mutate::no_container_qualifies;
 use crate::placement::route;
@@ -17,32 +21,49 @@ const NCCL_SWITCH: &str = "NCCL_MNNVL_ENABLE";
 #[derive(Debug, Default, PartialEq)]
 pub struct Findings {
     /// Why its Pods would be refused, or would run with no channel although one was asked for.
-    pub errors: Vec<String>,
+    pub errors: Vec<Mistake>,
     /// Why they may not get the channel that their author expects.
     pub warnings: Vec<String>,
 }
 
+/// An error in a workload.
+#[derive(Debug, PartialEq)]
+pub struct Mistake {
+    /// What is wrong. It stays the same for as long as that does.
+    pub problem: String,
+    /// What to do, if that does not follow from it. It changes with the rest of the workload.
+    pub cure: Option<String>,
+}
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.problem)?;
+        self.cure.iter().try_for_each(|cure| write!(out, "; {cure}"))
+    }
+}
+
 /// Checks a manifest. One of a kind that Cliquet does not know has no findings.
-///
-/// `schedulers` are those whose Pods the allocator places.
-pub fn check(object: &Value, schedulers: &[String]) -> Findings {
+pub fn check(object: &Value, policy: &Policy) -> Findings {
     let mut findings = Findings::default();
-    let Some(holder) = Holder::of(object) else { return findings };
-    let (templates, subject) = (holder.templates(object), describe(object));
+    let Some(kind) = policy.workloads.kind_of(object) else { return findings };
+    let (templates, subject) = (kind.templates(object), describe(object));
     for template in &templates {
-        let intent = template.intent(object).and_then(|intent| can_be_split(holder, object, intent));
-        match intent.and_then(|intent| can_be_planned(object, template, intent, schedulers)) {
+        let intent = template.intent(object).and_then(|intent| can_be_split(kind, object, intent));
+        match intent.and_then(|intent| can_be_planned(object, template, intent, &policy.schedulers)) {
             Ok(intent) => {
                 findings.warnings.extend(doubt(object, template, intent).map(|it| format!("{subject}: {it}")))
             }
-            Err(error) => findings
-                .errors
-                .push(format!("{subject}: in {}, {error}", field_name(&template.annotations()))),
+            Err(error) => findings.errors.push(Mistake {
+                problem: format!("{subject}: in {}, {error}", field_name(&template.annotations())),
+                cure: None,
+            }),
         }
     }
-    findings
-        .errors
-        .extend(misplaced(object, &templates).into_iter().map(|mistake| format!("{subject}: {mistake}")));
+    findings.errors.extend(
+        misplaced(object, &templates)
+            .into_iter()
+            .map(|(problem, cure)| Mistake { problem: format!("{subject}: {problem}"), cure: Some(cure) }),
+    );
     findings
 }
 
@@ -74,11 +95,11 @@ pub fn index_in(object: &Value) -> Option<String> {
 }
 
 fn can_be_split(
-    holder: Holder,
+    kind: &WorkloadKind,
     object: &Value,
     intent: Option<Intent>,
 ) -> Result<Option<Intent>, BadAnnotation> {
-    let has_ordinals = match holder.kind {
+    let has_ordinals = match kind.name {
         "Deployment" | "ReplicaSet" | "ReplicationController" | "DaemonSet" => false,
         "Job" => object["spec"]["completionMode"] == "Indexed",
         "CronJob" => object["spec"]["jobTemplate"]["spec"]["completionMode"] == "Indexed",

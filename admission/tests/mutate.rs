@@ -1,8 +1,8 @@
 //! The decision about a Pod.
 
+use cliquet_admission::mutate::{Mutation, mutate, prefer};
 use cliquet_api::names::{GATE, POD_CLAIM, annotation, label};
 use cliquet_api::skim::{OfPod, Skimmed};
-use cliquet_webhook::mutate::{Mutation, mutate, prefer};
 use json_patch::PatchOperation;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -25,9 +25,9 @@ fn pod(patch: Value) -> Value {
 }
 
 fn admit(pod: &Value, request: &str) -> (Value, Mutation) {
-    let schedulers = ["default-scheduler".to_owned()];
+    let policy = cliquet_admission::Policy::default();
     let [mutation, of_whole] = [Skimmed::<OfPod>::deserialize(pod).unwrap().0, pod.clone()]
-        .map(|pod| mutate(&Deserialize::deserialize(&pod).unwrap(), pod, request, &schedulers).unwrap());
+        .map(|pod| mutate(&Deserialize::deserialize(&pod).unwrap(), pod, request, &policy).unwrap());
     assert_eq!((&mutation.patch, &mutation.warnings), (&of_whole.patch, &of_whole.warnings));
     let mut patched = pod.clone();
     json_patch::patch(&mut patched, &mutation.patch).unwrap();

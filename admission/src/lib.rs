@@ -1,0 +1,12 @@
+//! The rules of admission: a pure function from a Pod to a JSON patch, and the checks of workloads.
+
+mod affinity;
+pub mod check;
+mod misplaced;
+pub mod mutate;
+mod patch;
+mod placement;
+mod policy;
+pub mod template;
+
+pub use policy::Policy;
