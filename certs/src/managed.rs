@@ -8,13 +8,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cliquet_service::backoff::Backoff;
-use cliquet_service::cluster::{call, watch};
+use cliquet_service::cluster::{call, named, watch};
 use futures::StreamExt;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Patch, PatchParams};
-use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 use serde_json::{Map, json};
 use time::OffsetDateTime;
@@ -26,7 +25,7 @@ use crate::rotation::Bundle;
 const CHECK_EVERY: Duration = Duration::from_secs(60);
 
 /// One name stands for the Secret, the Service and the MutatingWebhookConfiguration.
-pub struct Keeper {
+pub struct CertificateManager {
     name: String,
     dns_name: String,
     secrets: Api<Secret>,
@@ -34,8 +33,8 @@ pub struct Keeper {
     serving: Arc<ServingCertificate>,
 }
 
-impl Keeper {
-    /// A keeper of the objects of this name, in the client's namespace.
+impl CertificateManager {
+    /// For the objects of this name, in the client's namespace.
     pub fn new(client: Client, name: &str, serving: Arc<ServingCertificate>) -> Self {
         Self {
             name: name.to_owned(),
@@ -48,9 +47,8 @@ impl Keeper {
 
     /// Runs for ever.
     pub async fn run(self) {
-        let named = Config::default().fields(&format!("metadata.name={}", self.name));
-        let mut secrets = watch(self.secrets.clone(), named.clone(), identity);
-        let mut configurations = watch(self.configurations.clone(), named, identity);
+        let mut secrets = watch(self.secrets.clone(), named(&self.name), identity);
+        let mut configurations = watch(self.configurations.clone(), named(&self.name), identity);
         let (mut secret, mut configuration) = (None, None);
         let (mut backoff, mut pause) = (Backoff::default(), Duration::from_secs(2));
         loop {

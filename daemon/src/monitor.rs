@@ -12,8 +12,8 @@ use crate::protocol::Health;
 /// IMEX drops a SIGUSR1 within 5 s of the last. The rest is a margin for the time that it takes to notice one.
 const SIGNAL_WINDOW: Duration = Duration::from_millis(5500);
 /// A Pod may be waiting for the answer.
-const CHECKS_WHILE_STARTING: Backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(250));
-const CHECKS_WHILE_CONNECTING: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
+const CHECKS_WHILE_STARTING: Backoff = Backoff::steady(Duration::from_millis(10), Duration::from_millis(250));
+const CHECKS_WHILE_CONNECTING: Backoff = Backoff::steady(Duration::from_millis(50), Duration::from_secs(1));
 pub(crate) const STEADY_CHECK: Duration = Duration::from_secs(15);
 const START_DEADLINE: Duration = Duration::from_secs(60);
 /// A list is slow when peers are down, so after this long the last one no longer vouches for them.

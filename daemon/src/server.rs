@@ -72,14 +72,15 @@ async fn converse(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::keeper::Keeper;
+    use crate::controller::ImexController;
 
     #[tokio::test]
     async fn invariant_6_an_earlier_plugins_request_cannot_follow_its_successors() {
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("socket");
         let (requests, mut asked) = watch::channel(Request::default());
-        let (_reports, hear) = watch::channel(Keeper::new([127, 0, 0, 1].into(), String::new()).report());
+        let (_reports, hear) =
+            watch::channel(ImexController::new([127, 0, 0, 1].into(), String::new()).report());
         tokio::spawn(serve(UnixListener::bind(&socket).unwrap(), requests, hear));
         let mut old = Connection::open(&socket).await.unwrap();
         let mut new = Connection::open(&socket).await.unwrap();

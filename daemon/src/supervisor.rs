@@ -1,4 +1,4 @@
-//! Runs the keeper against the real node.
+//! Runs the controller against the real node.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -15,15 +15,15 @@ use tokio::time::sleep_until;
 use tracing::{info, warn};
 
 use crate::control::{Connections, Finding};
+use crate::controller::{Contacts, ImexController, Machine, Signal};
 use crate::firewall::Firewall;
 use crate::imex::{Imex, remove_files, write_credentials, write_hosts};
-use crate::keeper::{Contacts, Keeper, Machine, Signal};
 use crate::protocol::{Report, Request, Seat};
-use crate::{Settings, files, rival};
+use crate::{Settings, files, foreign_imex};
 
 /// Runs until the sender of the requests is dropped, then stops IMEX.
 pub struct Supervisor {
-    keeper: Keeper,
+    controller: ImexController,
     node: Node,
     requests: watch::Receiver<Request>,
     reports: watch::Sender<Report>,
@@ -43,33 +43,33 @@ impl Supervisor {
     /// A supervisor, the way to ask it, and the way to hear from it.
     pub fn new(settings: Settings) -> Result<(Self, watch::Sender<Request>, watch::Receiver<Report>)> {
         let key = KeyPair::generate()?;
-        let keeper = Keeper::new(settings.address, key.public_key_pem());
-        let (reports, hear) = watch::channel(keeper.report());
+        let controller = ImexController::new(settings.address, key.public_key_pem());
+        let (reports, hear) = watch::channel(controller.report());
         let (ask, requests) = watch::channel(Request::default());
         let firewall = Firewall::guarding(settings.address);
         let mut node =
             Node { settings, key, firewall, imex: None, check: None, listing: None, is_stopping: false };
         // A daemon that was killed has left its files.
         node.clean_up();
-        Ok((Self { keeper, node, requests, reports }, ask, hear))
+        Ok((Self { controller, node, requests, reports }, ask, hear))
     }
 
     /// See the type.
     pub async fn run(self) {
-        let Self { mut keeper, mut node, mut requests, reports } = self;
+        let Self { mut controller, mut node, mut requests, reports } = self;
         let mut is_open = true;
         loop {
-            let wake_at = keeper.act(&mut node, Instant::now());
-            if keeper.has_ended() {
+            let wake_at = controller.act(&mut node, Instant::now());
+            if controller.has_ended() {
                 return;
             }
-            publish(&reports, keeper.report());
+            publish(&reports, controller.report());
             tokio::select! {
                 changed = requests.changed(), if is_open => match changed {
-                    Ok(()) => keeper.asked(requests.borrow_and_update().clone()),
+                    Ok(()) => controller.asked(requests.borrow_and_update().clone()),
                     Err(_) => {
                         is_open = false;
-                        keeper.close();
+                        controller.close();
                     }
                 },
                 Some(outcome) = OptionFuture::from(node.imex.as_mut().map(Imex::exit)) => {
@@ -77,15 +77,15 @@ impl Supervisor {
                         info!(outcome, "stopped IMEX");
                     }
                     (node.imex, node.check, node.listing) = (None, None, None);
-                    keeper.exited(outcome, Instant::now(), Timestamp::now());
+                    controller.exited(outcome, Instant::now(), Timestamp::now());
                 }
                 Some(finding) = OptionFuture::from(node.check.as_mut()) => {
                     node.check = None;
-                    keeper.found(finding, Instant::now());
+                    controller.found(finding, Instant::now());
                 }
                 Some(connections) = OptionFuture::from(node.listing.as_mut()) => {
                     node.listing = None;
-                    keeper.listed(connections, Instant::now());
+                    controller.listed(connections, Instant::now());
                 }
                 Some(()) = OptionFuture::from(wake_at.map(|time| sleep_until(time.into()))) => {}
             }
@@ -103,11 +103,13 @@ fn publish(reports: &watch::Sender<Report>, report: Report) {
 }
 
 impl Machine for Node {
-    fn obstacle(&mut self) -> Option<String> {
+    fn wait_reason(&mut self) -> Option<String> {
         let driver = DriverRoot(self.settings.driver_root.clone());
         let missing =
             ["nvidia-imex", "nvidia-imex-ctl"].into_iter().find_map(|name| driver.program(name).err());
-        missing.map(|error| error.to_string()).or_else(|| rival::find(self.settings.host_proc.as_ref()?))
+        missing
+            .map(|error| error.to_string())
+            .or_else(|| foreign_imex::find(self.settings.host_proc.as_ref()?))
     }
 
     fn write(&mut self, seat: &Seat, contacts: &Contacts) -> Result<()> {

@@ -1,69 +1,23 @@
 //! The DRA kubelet plugin: it prepares channels, tells the daemon what to run, and reports on its node.
+//!
+//! Each module imports only those that are listed before it.
 
-mod cdi;
-mod disk;
-mod fabric;
-mod heal;
-mod health;
-mod host_imex;
-mod inputs;
-mod kubelet;
-pub mod metrics;
-mod node;
-pub mod nvidia;
-mod prepare;
-mod probe;
-mod publish;
-pub mod record;
-mod runtime;
+mod settings;
 pub mod state;
-mod toolkit;
 pub mod wire;
 
-use std::path::PathBuf;
+pub mod host;
+pub mod metrics;
 
-pub use fabric::reader::print_survey;
-pub use node::run;
+mod context;
+
+mod grpc;
+mod probe;
+mod tasks;
+
+mod run;
+
+pub use host::fabric::print_survey;
 pub use probe::probe;
-
-/// How the plugin is set up.
-#[derive(Clone, Debug, clap::Args)]
-pub struct Settings {
-    /// The name of this node
-    #[arg(long, env = "NODE_NAME", value_name = "NAME")]
-    pub node: String,
-    /// Where the host's driver root is mounted
-    #[arg(long, value_name = "FOLDER", default_value = "/")]
-    pub driver_root: PathBuf,
-    /// Kubelet's folder, mounted at the path that it has on the host
-    #[arg(long, value_name = "FOLDER", default_value = "/var/lib/kubelet")]
-    pub kubelet_folder: PathBuf,
-    /// Where the container runtime looks for CDI files
-    #[arg(long, value_name = "FOLDER", default_value = "/var/run/cdi")]
-    pub cdi_folder: PathBuf,
-    /// The socket between the plugin and the daemon
-    #[arg(long, value_name = "FILE", default_value = cliquet_daemon::protocol::SOCKET)]
-    pub daemon_socket: PathBuf,
-    /// The control socket of the host's own IMEX, to use that in place of the daemon
-    #[arg(long, value_name = "FILE", requires = "host_address")]
-    pub host_imex_socket: Option<PathBuf>,
-    /// The address to report for that IMEX
-    #[arg(long, env = "HOST_IP", value_name = "ADDR")]
-    pub host_address: Option<std::net::IpAddr>,
-    /// Where the host's /proc is mounted, to tell when no container uses a claim that has vanished
-    #[arg(long, value_name = "FOLDER")]
-    pub host_proc: Option<PathBuf>,
-    /// Where to serve /healthz, /readyz and /metrics over HTTP
-    #[arg(long, value_name = "ADDR")]
-    pub probes: Option<std::net::SocketAddr>,
-}
-
-impl Settings {
-    fn registry_folder(&self) -> PathBuf {
-        self.kubelet_folder.join("plugins_registry")
-    }
-
-    fn own_folder(&self) -> PathBuf {
-        self.kubelet_folder.join("plugins").join(cliquet_api::names::DRIVER)
-    }
-}
+pub use run::run;
+pub use settings::Settings;

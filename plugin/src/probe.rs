@@ -6,9 +6,9 @@ use cliquet_api::names::CHANNELS;
 use cliquet_api::resources::FabricState;
 use cliquet_service::driver::DriverRoot;
 
-use crate::fabric::judge;
-use crate::fabric::reader::Reader;
-use crate::toolkit::channel_leak;
+use crate::host::fabric::Reader;
+use crate::host::fabric::judge;
+use crate::host::toolkit::channel_leak;
 
 /// Prints what the plugin would find on this machine. It fails if NVML cannot be read.
 pub async fn probe(driver_root: PathBuf) -> Result<()> {

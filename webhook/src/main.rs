@@ -11,7 +11,7 @@ use axum_server::Handle;
 use clap::Parser;
 use cliquet_admission::Policy;
 use cliquet_api::names::DEFAULT_SCHEDULER;
-use cliquet_certs::managed::Keeper;
+use cliquet_certs::managed::CertificateManager;
 use cliquet_certs::{ServingCertificate, files};
 use cliquet_service::{cluster, probes, process, traces};
 use cliquet_webhook::metrics;
@@ -60,7 +60,7 @@ async fn main() -> Result<()> {
     if let Some((chain, key)) = arguments.tls_cert.zip(arguments.tls_key) {
         files::follow(certificate.clone(), chain, key)?;
     } else if let Some(name) = &arguments.manage_certificates {
-        tokio::spawn(Keeper::new(cluster::connect().await?, name, certificate.clone()).run());
+        tokio::spawn(CertificateManager::new(cluster::connect().await?, name, certificate.clone()).run());
     }
 
     let listener = probes::listen(arguments.listen)?;

@@ -63,8 +63,8 @@ pub fn kubelets(facts: &Facts, pass: String) -> Findings<'_> {
             ));
         }
         let why = match numbers(version) {
-            [1, 34, ..2] => "which can deadlock after 30 minutes without a call to a DRA plugin",
-            [1, 34, ..4] | [1, 35, 0] => {
+            [1, 34, 0..2] => "which can deadlock after 30 minutes without a call to a DRA plugin",
+            [1, 34, 0..4] | [1, 35, 0] => {
                 "which fails a Pod with several claims if one of them is prepared already"
             }
             _ => return None,

@@ -192,7 +192,7 @@ impl Walk<'_> {
     }
 
     /// Why the allocator says that the Pod waits.
-    fn obstacle(&self) -> Option<&Event> {
+    fn wait_event(&self) -> Option<&Event> {
         let is_ours = |event: &Event| {
             event.source.as_ref().and_then(|it| it.component.as_deref()) == Some("cliquet-allocator")
         };
@@ -246,7 +246,7 @@ impl Walk<'_> {
             (self.gates(), self.created().map_or(0, |time| self.now.duration_since(time).as_secs()));
         let others: Vec<_> = gates.iter().filter(|gate| **gate != GATE).collect();
         let has_domain = self.domain.is_some() || !self.facts.knows_domains;
-        match self.obstacle() {
+        match self.wait_event() {
             _ if !others.is_empty() => {
                 Step::blocked(Reason::OtherGate, format!("it is held by the gate {}", listed(others)))
             }
@@ -275,7 +275,7 @@ impl Walk<'_> {
     }
 
     fn placement(&self) -> Step {
-        match (self.obstacle(), self.pod.annotations().get(NODE)) {
+        match (self.wait_event(), self.pod.annotations().get(NODE)) {
             (Some(event), _) if !self.gates().is_empty() => Step::told(event),
             (_, Some(node)) => {
                 let nodes = self.domain.iter().flat_map(|it| &it.status).flat_map(|it| &it.nodes);
@@ -292,7 +292,7 @@ impl Walk<'_> {
     fn binding(&self) -> Step {
         let refusal =
             self.condition("PodScheduled").filter(|it| it.reason.as_deref() != Some("SchedulingGated"));
-        match (self.node(), self.obstacle(), refusal.and_then(|it| it.message.clone())) {
+        match (self.node(), self.wait_event(), refusal.and_then(|it| it.message.clone())) {
             (Some(node), ..) => Step::done(self.since("PodScheduled"), format!("bound to {node}")),
             (_, Some(event), _) if !is_of_the_queue(event) => Step::told(event),
             (_, _, Some(message)) => Step::blocked(Reason::Unschedulable, message),
@@ -307,7 +307,7 @@ impl Walk<'_> {
             .is_some_and(|it| self.now.duration_since(it).as_secs() > SILENCE_SECONDS[1]);
         let failure = self.warning("FailedPrepareDynamicResources");
         match (
-            self.obstacle(),
+            self.wait_event(),
             failure.or(self.warning("FailedCreatePodSandBox")).or(self.warning("FailedMount")),
         ) {
             _ if self.is_prepared() => {

@@ -5,7 +5,7 @@ use cliquet_api::resources::{AllocationMode, FabricHealth, FabricState, Isolatio
 use cliquet_daemon::protocol::Health;
 
 use super::NodeState;
-use crate::record::Record;
+use crate::state::record::Record;
 
 /// What to do with a Prepare.
 #[derive(Debug, PartialEq)]
@@ -71,7 +71,7 @@ impl NodeState {
                 let clash = self
                     .channel_records()
                     .find(|it| (it.domain == *wanted) != (it.channel == domain.channel));
-                match (clash, self.imex_obstacle(imex)) {
+                match (clash, self.imex_wait_reason(imex)) {
                     (Some(_), _) => still_held(),
                     (_, Some(why)) => Verdict::Wait(format!("IMEX on node {node} is not ready: {why}")),
                     _ if (domain.awaits_peers || self.has_restarted_since(member)) && !is_repeat => {
@@ -93,7 +93,7 @@ impl NodeState {
         self.daemon.as_ref().map(|report| report.request) == self.request.as_ref().map(|request| request.id)
     }
 
-    fn imex_obstacle(&self, domain: &str) -> Option<&str> {
+    fn imex_wait_reason(&self, domain: &str) -> Option<&str> {
         let Some(report) = &self.daemon else { return Some("cliquet-daemon is not running there, or hangs") };
         // An older report may say Ready of an IMEX that has since been told to stop.
         let is_current = self.request.is_some() && self.is_answered();

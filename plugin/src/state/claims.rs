@@ -3,14 +3,12 @@
 use anyhow::{Result, ensure};
 use cliquet_api::resources::AllocationMode;
 
-use super::{NodeState, Verdict};
-use crate::record::Record;
+use super::admission::Verdict;
+use super::{NodeState, Ticket};
+use crate::state::record::Record;
 
 /// Far more than a node has Pods.
 const MAX_WAITING: usize = 1024;
-
-/// Stands for one call of Prepare.
-pub type Ticket = u64;
 
 /// The node's files. Each call takes effect whole or not at all.
 pub trait Disk {
@@ -48,7 +46,7 @@ impl NodeState {
     }
 
     /// Why [`NodeState::finish_prepare`] would have to wait, if it would.
-    pub fn obstacle(&self, ticket: Ticket, claim: &Record) -> Option<String> {
+    pub fn wait_reason(&self, ticket: Ticket, claim: &Record) -> Option<String> {
         match self.admit(self.preparing.get(&ticket)?, claim) {
             Verdict::Wait(reason) => Some(reason),
             _ => None,

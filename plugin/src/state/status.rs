@@ -11,7 +11,8 @@ use cliquet_daemon::protocol::Health;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use super::{NodeState, RIVAL};
+use super::NodeState;
+use super::node_state::RIVAL;
 
 /// As precise as the API server stores it, so that a status that is read back is equal.
 fn stored(time: Timestamp) -> MicroTime {

@@ -1,11 +1,16 @@
-use cliquet_api::resources::SHARED_DOMAIN;
-use cliquet_daemon::protocol::Health;
+use std::collections::BTreeSet;
+
+use cliquet_api::resources::*;
+use cliquet_daemon::protocol::*;
 use cliquet_service::driver::DriverRoot;
+use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::admission::Verdict;
+use super::record::*;
 use super::*;
-use crate::disk::Files;
+use crate::host::disk::Files;
 
 fn ledger(domain: &str, slot: u32, leaving: Option<&str>) -> Option<CliqueSpec> {
     let member =

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 pub use calls::{CallError, Limiter, call};
 use kube::{Client, Config};
 pub use list::list;
-pub use watch::{Change, events, watch};
+pub use watch::{Change, events, named, watch};
 
 /// The cryptography behind all of Cliquet's TLS.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]

@@ -106,6 +106,11 @@ fn is_missing_kind(error: &watcher::Error) -> bool {
     matches!(error, watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 404)
 }
 
+/// For a watch of the one object of this name.
+pub fn named(name: &str) -> watcher::Config {
+    watcher::Config::default().fields(&format!("metadata.name={name}"))
+}
+
 #[cfg(test)]
 mod tests {
     use std::future::pending;

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use cliquet_api::resources::{CliqueSpec, FabricHealth, FabricState, LedgerDomain, LedgerMember};
 use cliquet_daemon::protocol::{Desired, Health, Report};
-use cliquet_plugin::record::Record;
+use cliquet_plugin::state::record::Record;
 use cliquet_plugin::state::{NodeState, Outcome, Reading, Ticket};
 use cliquet_simulation::schedule::machine::Files;
 use jiff::Timestamp;

@@ -2,7 +2,7 @@
 
 use cliquet_api::resources::{Clique, ComputeDomain, FabricNode};
 use cliquet_daemon::protocol::{Desired, Report, decode};
-use cliquet_plugin::record::{Prepared, Record};
+use cliquet_plugin::state::record::{Prepared, Record};
 use cliquet_plugin::state::{NodeState, Outcome, Reading};
 use cliquet_simulation::build::Json;
 use cliquet_simulation::schedule::machine::Files;

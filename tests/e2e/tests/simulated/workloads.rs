@@ -65,7 +65,7 @@ fn b4_an_ordered_stateful_set_reaches_its_full_size_in_one_clique() {
     assert_eq!(racks_of(&lab.running("ordered", 18)), [2]);
 }
 
-/// The first Pod of each replica must run before the rest exist, and a rival wants their nodes meanwhile.
+/// The first Pod of each replica must run before the rest exist, and another group wants their nodes meanwhile.
 fn run_in_stages(workload: Value, edit: impl Fn(Value) -> Value) {
     let lab = Lab::enter();
     occupy(&lab, 1, 6..=18);
@@ -73,8 +73,8 @@ fn run_in_stages(workload: Value, edit: impl Fn(Value) -> Value) {
     let pods: Vec<_> = declare(&lab, &workload).into_iter().map(edit).collect();
     pods.chunks(4).for_each(|replica| drop(lab.create(&replica[0])));
     lab.running(workload.name(), 2);
-    lab.create(&group("rival", 2));
-    lab.told("Pod", "rival-0", "needs 2 nodes");
+    lab.create(&group("other", 2));
+    lab.told("Pod", "other-0", "needs 2 nodes");
     pods.chunks(4).for_each(|replica| create_all(&lab, &replica[1..]));
     let groups = lab.groups(27 + 8);
     assert!(groups.len() == 2 && groups.values().all(|pods| pods.len() == 4 && racks_of(pods).len() == 1));

@@ -2,7 +2,7 @@
 
 use cliquet_api::resources::{FabricState, Isolation};
 use cliquet_planner::model::Kind;
-use cliquet_plugin::record::Record;
+use cliquet_plugin::state::record::Record;
 use serde_json::json;
 
 use super::kubelet::Stage;

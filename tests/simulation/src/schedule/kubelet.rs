@@ -4,7 +4,7 @@ use cliquet_api::claims::allocated_channel;
 use cliquet_api::names::annotation;
 use cliquet_api::resources::Isolation;
 use cliquet_planner::model::Kind;
-use cliquet_plugin::record::Record;
+use cliquet_plugin::state::record::Record;
 use cliquet_plugin::state::{Outcome, Ticket};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -135,7 +135,7 @@ impl Node {
     pub fn serve_call(&mut self, world: &mut World, choice: usize, times_out: bool, retries_voided: bool) {
         let Some(plugin) = self.plugin.as_mut().filter(|plugin| !plugin.calls.is_empty()) else { return };
         let (position, now) = (choice % plugin.calls.len(), world.now);
-        if plugin.state.obstacle(plugin.calls[position].ticket, &plugin.calls[position].claim).is_some()
+        if plugin.state.wait_reason(plugin.calls[position].ticket, &plugin.calls[position].claim).is_some()
             && !times_out
         {
             return;

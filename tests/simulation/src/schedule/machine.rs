@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cliquet_api::resources::AllocationMode;
-use cliquet_daemon::keeper::{Contacts, Machine, Signal};
+use cliquet_daemon::controller::{Contacts, Machine, Signal};
 use cliquet_daemon::protocol::Seat;
-use cliquet_plugin::record::{Prepared, Record};
 use cliquet_plugin::state::Disk;
+use cliquet_plugin::state::record::{Prepared, Record};
 use jiff::Timestamp;
 
 const SIGNAL_WINDOW: Duration = Duration::from_secs(5);
@@ -94,7 +94,7 @@ impl Imex {
 }
 
 impl Machine for Imex {
-    fn obstacle(&mut self) -> Option<String> {
+    fn wait_reason(&mut self) -> Option<String> {
         None
     }
 

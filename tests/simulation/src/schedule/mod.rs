@@ -223,7 +223,7 @@ impl Schedule {
     /// Runs each of a node's parts, if chance has it.
     fn run_node(&mut self, index: usize, pace: u8) {
         // Few addresses, so that a daemon gets one that another has just had.
-        let taken = |it: &_| self.nodes.iter().any(|node| node.keeper.is_some() && node.address == *it);
+        let taken = |it: &_| self.nodes.iter().any(|node| node.controller.is_some() && node.address == *it);
         let free = (1..10).map(|it| [10, 0, 0, it].into()).filter(|it| !taken(it));
         let address = self.rng.choice(free.collect::<Vec<_>>()).expect("there are more addresses than nodes");
         let (reached, now) = (self.reached_by(&self.nodes[index]), self.instant());

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use cliquet_api::resources::{CliqueSpec, DriverFacts, FabricHealth, FabricNodeStatus, FabricState};
 use cliquet_daemon::control::Finding;
-use cliquet_daemon::keeper::Keeper;
+use cliquet_daemon::controller::ImexController;
 use cliquet_daemon::protocol::{Report, Request};
 use cliquet_planner::model::Kind;
 use cliquet_plugin::state::{NodeState, Reading};
@@ -46,7 +46,7 @@ pub(super) struct Node {
     pub was_unwell: bool,
     pub boot: u32,
     pub plugin: Option<Plugin>,
-    pub keeper: Option<Keeper>,
+    pub controller: Option<ImexController>,
     pub address: IpAddr,
     pub wake_at: Option<Instant>,
     /// By the Pod's uid.
@@ -63,7 +63,7 @@ pub(super) struct Node {
 
 impl Node {
     pub fn new(name: &str) -> Self {
-        let (files, imex, plugin, keeper, wake_at, sandboxes, unprepared, killed, sending) =
+        let (files, imex, plugin, controller, wake_at, sandboxes, unprepared, killed, sending) =
             Default::default();
         let (name, fabric, address) = (name.to_owned(), FabricState::Healthy, [0; 4].into());
         Self {
@@ -74,7 +74,7 @@ impl Node {
             was_unwell: false,
             boot: 0,
             plugin,
-            keeper,
+            controller,
             address,
             wake_at,
             sandboxes,
@@ -177,9 +177,9 @@ impl Node {
     /// Moves one message along the socket, towards the daemon or back.
     pub fn converse(&mut self, is_to_daemon: bool, now: Timestamp) {
         let Some(plugin) = &mut self.plugin else { return };
-        let Some(keeper) = &mut self.keeper else { return };
+        let Some(controller) = &mut self.controller else { return };
         let socket = plugin.socket.get_or_insert_default();
-        let (request, report) = (plugin.state.request(), keeper.report());
+        let (request, report) = (plugin.state.request(), controller.report());
         if request.is_some() && request != socket.last_request.as_ref() {
             socket.last_request = request.cloned();
             socket.requests.extend(request.cloned());
@@ -191,7 +191,7 @@ impl Node {
         }
         if is_to_daemon {
             self.activity +=
-                socket.requests.pop_front().map(|request| keeper.asked(request)).iter().len() as u64;
+                socket.requests.pop_front().map(|request| controller.asked(request)).iter().len() as u64;
         } else if let Some(report) = socket.reports.pop_front() {
             self.update(now, |state, _| state.daemon = Some(report));
         }
@@ -200,23 +200,25 @@ impl Node {
     /// Lets the daemon act.
     pub fn run_daemon(&mut self, now: Instant, time: Timestamp) {
         self.imex.now = time;
-        self.wake_at = self.keeper.as_mut().and_then(|keeper| keeper.act(&mut self.imex, now));
+        self.wake_at = self.controller.as_mut().and_then(|controller| controller.act(&mut self.imex, now));
     }
 
     /// IMEX gets one step further: it answers a check, becomes ready, or ends.
     pub fn run_imex(&mut self, reached: BTreeSet<u32>, now: Instant, time: Timestamp) {
-        let (Some(keeper), Some(process)) = (&mut self.keeper, &mut self.imex.process) else { return };
+        let (Some(controller), Some(process)) = (&mut self.controller, &mut self.imex.process) else {
+            return;
+        };
         if process.is_ending {
             self.imex.end();
-            keeper.exited("it was told to".to_owned(), now, time);
+            controller.exited("it was told to".to_owned(), now, time);
         } else if std::mem::take(&mut self.imex.is_listing) {
-            keeper.listed(Ok(reached), now);
+            controller.listed(Ok(reached), now);
         } else if std::mem::take(&mut self.imex.is_examined) {
             let finding = match std::mem::replace(&mut process.is_ready, true) {
                 true => Finding::Ready,
                 false => Finding::NotReady("INITIALIZING".to_owned()),
             };
-            keeper.found(finding, now);
+            controller.found(finding, now);
         } else {
             return;
         }
@@ -228,16 +230,16 @@ impl Node {
         let name = format!("daemon-{}", self.name);
         let is_deleted =
             world.get(Kind::Pod, &name).map(|pod| pod["metadata"]["deletionTimestamp"].is_string());
-        match (is_deleted, &mut self.keeper) {
+        match (is_deleted, &mut self.controller) {
             (None, _) => world
                 .create(daemon_pod(&self.name, revision).with(json!({"status": running_since(world.now)}))),
-            (Some(true), Some(keeper)) if !keeper.has_ended() => keeper.close(),
+            (Some(true), Some(controller)) if !controller.has_ended() => controller.close(),
             (Some(true), _) => {
                 self.kill_daemon(world.now);
                 world.remove(Kind::Pod, &name);
             }
             (Some(false), None) => {
-                (self.keeper, self.address) = (Some(Keeper::new(address, String::new())), address)
+                (self.controller, self.address) = (Some(ImexController::new(address, String::new())), address)
             }
             (Some(false), Some(_)) => return,
         }
@@ -245,15 +247,15 @@ impl Node {
     }
 
     pub fn kill_imex(&mut self, now: Instant, time: Timestamp) {
-        if let (Some(process), Some(keeper)) = (self.imex.end(), &mut self.keeper) {
+        if let (Some(process), Some(controller)) = (self.imex.end(), &mut self.controller) {
             self.killed.insert(process.seat.domain);
-            keeper.exited("it crashed".to_owned(), now, time);
+            controller.exited("it crashed".to_owned(), now, time);
         }
     }
 
     pub fn kill_daemon(&mut self, now: Timestamp) {
         self.killed.extend(self.imex.process.take().map(|process| process.seat.domain));
-        (self.keeper, self.imex, self.wake_at) = (None, Imex::default(), None);
+        (self.controller, self.imex, self.wake_at) = (None, Imex::default(), None);
         self.plugin.iter_mut().for_each(|plugin| plugin.socket = None);
         self.update(now, |state, _| state.daemon = None);
     }

@@ -40,7 +40,7 @@ fn a_group_larger_than_any_clique_is_told_at_once_about_segments() {
 }
 
 #[test]
-fn each_obstacle_is_named() {
+fn each_reason_to_wait_is_named() {
     let volume = json!([{"name": "v", "persistentVolumeClaim": {"claimName": "weights"}}]);
     let large = json!([{"name": "main", "resources": {"limits": {"nvidia.com/gpu": "8"}}}]);
     for (spec, why) in [

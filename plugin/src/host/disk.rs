@@ -12,9 +12,9 @@ use cliquet_service::driver::DriverRoot;
 use cliquet_service::files::{create_folder, remove_durably, write_durably};
 use tracing::error;
 
-use crate::cdi;
-use crate::record::{Prepared, Record};
+use crate::host::cdi;
 use crate::state::Disk;
+use crate::state::record::{Prepared, Record};
 
 /// More than the CDI file of a claim for every channel.
 const LARGEST_FILE: usize = 512 << 10;

@@ -8,7 +8,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
 use tonic::{Request, Response, Status};
 
-use crate::node::Node;
+use crate::context::Context;
 use crate::state::NodeState;
 use crate::wire::v1;
 use crate::wire::v1alpha1::dra_resource_health_server::DraResourceHealth;
@@ -20,7 +20,7 @@ const REPEAT_EVERY: Duration = Duration::from_secs(10);
 type Messages = BoxStream<'static, Result<NodeWatchResourcesResponse, Status>>;
 
 #[derive(Clone)]
-pub(crate) struct Health(pub Arc<Node>);
+pub(crate) struct Health(pub Arc<Context>);
 
 #[tonic::async_trait]
 impl v1::dra_resource_health_server::DraResourceHealth for Health {
@@ -42,11 +42,11 @@ impl DraResourceHealth for Health {
         &self,
         _: Request<NodeWatchResourcesRequest>,
     ) -> Result<Response<Messages>, Status> {
-        let messages = stream::unfold((self.0.clone(), None), async |(node, last)| {
-            let _ =
-                tokio::time::timeout(REPEAT_EVERY, node.until(|state| state.device_health() != last)).await;
-            let health = node.read(NodeState::device_health);
-            Some((Ok(message(&node.settings.node, health.clone())), (node, health)))
+        let messages = stream::unfold((self.0.clone(), None), async |(context, last)| {
+            let _ = tokio::time::timeout(REPEAT_EVERY, context.until(|state| state.device_health() != last))
+                .await;
+            let health = context.read(NodeState::device_health);
+            Some((Ok(message(&context.settings.node, health.clone())), (context, health)))
         });
         Ok(Response::new(messages.boxed()))
     }

@@ -10,8 +10,8 @@ use cliquet_service::files::{remove_durably, write_durably};
 use tracing::error;
 
 use super::checkpoint::Checkpoint;
-use crate::cdi;
-use crate::record::Inherited;
+use crate::host::cdi;
+use crate::state::record::Inherited;
 
 pub(crate) struct NvidiaFiles {
     /// The folder that kubelet gives to the driver, whichever plugin that is.

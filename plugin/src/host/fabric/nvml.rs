@@ -7,7 +7,7 @@ use nvml_wrapper::bitmasks::InitFlags;
 use nvml_wrapper::{Device, Nvml};
 use nvml_wrapper_sys::bindings::{nvmlGpuFabricInfo_t, nvmlGpuFabricInfo_v2_t, nvmlGpuFabricInfoV_t};
 
-use super::{Gpu, Registration, Survey};
+use super::survey::{Gpu, Registration, Survey};
 
 const SUCCESS: u32 = 0;
 const NOT_SUPPORTED: u32 = 3;

@@ -13,10 +13,10 @@ use crate::files;
 use crate::monitor::{Monitor, STEADY_CHECK};
 use crate::protocol::{Credentials, Desired, Health, Report, Request, Seat};
 
-const RESTARTS: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(8));
+const RESTARTS: Backoff = Backoff::steady(Duration::from_millis(250), Duration::from_secs(8));
 /// A run this long makes the next restart a quick one again.
 const STABLE_RUN: Duration = Duration::from_secs(60);
-/// How often to look whether an obstacle has gone. A Pod may be waiting for that.
+/// How often to look whether an wait_reason has gone. A Pod may be waiting for that.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
 const STOP_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -49,16 +49,16 @@ impl Contacts {
 /// The node. No call may wait for IMEX.
 pub trait Machine {
     /// Why IMEX could not run. It is asked only while ours does not.
-    fn obstacle(&mut self) -> Option<String>;
+    fn wait_reason(&mut self) -> Option<String>;
     /// Puts the contacts where IMEX reads them, and shuts everyone else out.
     fn write(&mut self, seat: &Seat, contacts: &Contacts) -> Result<()>;
-    /// Starts IMEX, and says when that was. Its end comes back through [`Keeper::exited`].
+    /// Starts IMEX, and says when that was. Its end comes back through [`ImexController::exited`].
     fn start(&mut self, seat: &Seat, uses_tls: bool) -> Result<Timestamp>;
     /// Signals it.
     fn signal(&mut self, signal: Signal);
-    /// Begins a check, in place of any that is under way. The result comes back through [`Keeper::found`].
+    /// Begins a check, in place of any that is under way. The result comes back through [`ImexController::found`].
     fn examine(&mut self);
-    /// The same for the peers of this slot, beside that check, and through [`Keeper::listed`].
+    /// The same for the peers of this slot, beside that check, and through [`ImexController::listed`].
     fn list_peers(&mut self, slot: u32);
     /// Removes all that was written.
     fn clean_up(&mut self);
@@ -82,8 +82,8 @@ enum Phase {
     Stopping(Option<Instant>),
 }
 
-/// Keeps IMEX as the latest request asks. Call [`Keeper::act`] after every other call.
-pub struct Keeper {
+/// Keeps IMEX as the latest request asks. Call [`ImexController::act`] after every other call.
+pub struct ImexController {
     address: IpAddr,
     public_key: String,
     request: Request,
@@ -95,8 +95,8 @@ pub struct Keeper {
     restarts: Backoff,
 }
 
-impl Keeper {
-    /// A keeper that has been asked nothing.
+impl ImexController {
+    /// A controller that has been asked nothing.
     pub fn new(address: IpAddr, public_key: String) -> Self {
         let (request, is_closing, seat, since) = Default::default();
         Self { address, public_key, request, is_closing, seat, phase: starting(), since, restarts: RESTARTS }
@@ -214,8 +214,8 @@ impl Keeper {
     fn rest(&self, machine: &mut impl Machine, now: Instant) -> Phase {
         let (health, pause) = match &self.request.desired {
             Desired::NoFabric(reason) => (Health::Idle(format!("no fabric: {reason}")), STEADY_CHECK),
-            _ => match machine.obstacle() {
-                Some(obstacle) => (Health::Failed(obstacle), LOOK_AGAIN),
+            _ => match machine.wait_reason() {
+                Some(wait_reason) => (Health::Failed(wait_reason), LOOK_AGAIN),
                 None => (Health::Idle("the node serves no domain".to_owned()), STEADY_CHECK),
             },
         };
@@ -230,9 +230,9 @@ impl Keeper {
         }
         // Looking takes time, which a first try is spared.
         if let Phase::Resting(Health::Failed(_), _) = self.phase
-            && let Some(obstacle) = machine.obstacle()
+            && let Some(wait_reason) = machine.wait_reason()
         {
-            return failed(obstacle);
+            return failed(wait_reason);
         }
         let written = files::check(seat).and_then(|()| machine.write(seat, contacts));
         match written.and_then(|()| machine.start(seat, contacts.credentials.is_some())) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::record::Inherited;
+use crate::state::record::Inherited;
 
 /// Entries are kept byte for byte, since its checksums are over what it would write itself.
 type Entries = BTreeMap<String, Box<RawValue>>;

@@ -12,7 +12,8 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use super::{Survey, nvml};
+use super::nvml;
+use super::survey::Survey;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use cliquet_api::names::TOOLKIT_SETTING;
 
-use crate::runtime::{config_files, containerd_files};
+use crate::host::runtime::{config_files, containerd_files};
 
 const RUNTIME: &str = "nvidia-container-runtime";
 const PACKAGE_FOLDER: &str = "usr/bin";

@@ -1,7 +1,4 @@
-//! The node's clique and the health of its fabric.
-
-mod nvml;
-pub(crate) mod reader;
+//! What NVML says of each GPU, and what follows for the node.
 
 use std::fmt;
 
@@ -53,7 +50,7 @@ impl fmt::Display for Registration {
 
 impl Registration {
     /// Of a GPU that has registered. Drivers before r580 give only the mask, and leave the summary 0.
-    fn of_member(clique: String, mask: u32, summary: u8) -> Self {
+    pub(super) fn of_member(clique: String, mask: u32, summary: u8) -> Self {
         let field = |shift: u32, bits: u32| mask >> shift & ((1 << bits) - 1);
         let fault = match field(8, 4) {
             _ if field(4, 2) == 1 => "a route is unhealthy",

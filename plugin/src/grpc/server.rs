@@ -1,4 +1,4 @@
-//! The gRPC services that kubelet calls.
+//! The sockets, the registration and the two calls for claims.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,9 +12,10 @@ use tonic::transport::Server;
 use tonic::{Request, Response, Status};
 use tracing::{error, info};
 
-use crate::health::Health;
-use crate::node::Node;
-use crate::prepare::{prepare, unprepare};
+use super::health::Health;
+use super::prepare::prepare;
+use crate::context::Context;
+use crate::context::claims::unprepare;
 use crate::wire::dra::dra_plugin_server::{DraPlugin, DraPluginServer};
 use crate::wire::dra::*;
 use crate::wire::registration::registration_server::{Registration, RegistrationServer};
@@ -23,26 +24,26 @@ use crate::wire::{v1, v1alpha1};
 
 #[derive(Clone)]
 struct Services {
-    node: Arc<Node>,
+    context: Arc<Context>,
     endpoint: PathBuf,
 }
 
 /// Kubelet sends this path, percent-encoded, as the authority. Our HTTP stack allows that only before an `@`.
-fn registration_socket(node: &Node) -> PathBuf {
-    node.settings.registry_folder().join(format!("dra@{DRIVER}-reg.sock"))
+fn registration_socket(context: &Context) -> PathBuf {
+    context.settings.registry_folder().join(format!("dra@{DRIVER}-reg.sock"))
 }
 
-pub(crate) fn unregister(node: &Node) -> Result<()> {
-    remove_durably(&registration_socket(node))
+pub(crate) fn unregister(context: &Context) -> Result<()> {
+    remove_durably(&registration_socket(context))
 }
 
-pub(crate) async fn serve(node: Arc<Node>) -> Result<()> {
-    let registry = registration_socket(&node);
+pub(crate) async fn serve(context: Arc<Context>) -> Result<()> {
+    let registry = registration_socket(&context);
     // NVIDIA's plugin has `dra.sock` in the same folder.
-    let services = Services { endpoint: node.settings.own_folder().join("cliquet.sock"), node };
+    let services = Services { endpoint: context.settings.own_folder().join("cliquet.sock"), context };
     let dra = UnixListenerStream::new(listen(&services.endpoint)?);
     let registration = UnixListenerStream::new(listen(&registry)?);
-    let health = Health(services.node.clone());
+    let health = Health(services.context.clone());
     tokio::try_join!(
         Server::builder()
             .add_service(DraPluginServer::new(services.clone()))
@@ -77,7 +78,7 @@ impl Registration for Services {
         } else {
             error!(error, "kubelet refused the registration");
         }
-        self.node.update(|state| state.registered(plugin_registered));
+        self.context.update(|state| state.registered(plugin_registered));
         Ok(Response::new(RegistrationStatusResponse {}))
     }
 }
@@ -89,7 +90,7 @@ impl DraPlugin for Services {
         request: Request<NodePrepareResourcesRequest>,
     ) -> Result<Response<NodePrepareResourcesResponse>, Status> {
         let answers = request.get_ref().claims.iter().map(|claim| async move {
-            let answer = match self.node.metrics.prepare.measure(prepare(&self.node, claim)).await {
+            let answer = match self.context.metrics.prepare.measure(prepare(&self.context, claim)).await {
                 Ok(device) => NodePrepareResourceResponse { devices: vec![device], error: String::new() },
                 Err(error) => NodePrepareResourceResponse {
                     devices: Vec::new(),
@@ -109,10 +110,10 @@ impl DraPlugin for Services {
     ) -> Result<Response<NodeUnprepareResourcesResponse>, Status> {
         let answers = request.get_ref().claims.iter().map(|claim| async move {
             let error = self
-                .node
+                .context
                 .metrics
                 .unprepare
-                .measure(unprepare(&self.node, claim))
+                .measure(unprepare(&self.context, claim))
                 .await
                 .err()
                 .map(|error| failure("unprepare", claim, &error));

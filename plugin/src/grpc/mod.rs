@@ -1,0 +1,7 @@
+//! The services that kubelet calls.
+
+mod health;
+mod prepare;
+mod server;
+
+pub(crate) use server::{serve, unregister};
