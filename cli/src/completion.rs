@@ -3,10 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Command, CommandFactory, ValueEnum};
+use clap::{Command, ValueEnum};
 use clap_complete::Shell;
 
-use crate::Arguments;
 use crate::output::print;
 
 /// The hidden command through which kubectl asks.
@@ -33,12 +32,12 @@ pub struct Options {
     asker: Asker,
 }
 
-pub fn run(options: &Options) -> Result<ExitCode> {
+pub fn run(options: &Options, root: Command) -> Result<ExitCode> {
     let mut script = Vec::new();
     let mut generate = |shell: Shell| {
         clap_complete::generate(
             shell,
-            &mut Arguments::command().name("kubectl-cliquet"),
+            &mut root.clone().name("kubectl-cliquet"),
             "kubectl-cliquet",
             &mut script,
         )
@@ -61,9 +60,8 @@ pub struct Request {
 }
 
 /// One candidate a line, then cobra's directive: 4 turns the completion of file names off.
-pub fn answer(request: &Request) -> Result<ExitCode> {
+pub fn answer(request: &Request, mut root: Command) -> Result<ExitCode> {
     let (last, before) = request.words.split_last().map_or(("", &[][..]), |(last, before)| (last, before));
-    let mut root = Arguments::command();
     root.build();
     let (mut words, takes_file) = candidates(&root, before, last.starts_with('-'));
     words.retain(|word| word.starts_with(last));

@@ -18,10 +18,7 @@ mod wait;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-
-/// The exit code of a command that could not do its work. One that finds a fault exits with 1.
-const TROUBLE: u8 = 2;
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Multi-node NVLink for Pods, from one annotation.
 ///
@@ -91,11 +88,11 @@ async fn main() -> ExitCode {
         Command::CheckChannel(options) => verify::channel::run(&options).await,
         Command::Inject(options) => inject::run(&options, target.namespace),
         Command::Audit(options) => audit::run(&options, &target).await,
-        Command::Completion(options) => completion::run(&options),
-        Command::Complete(request) => completion::answer(&request),
+        Command::Completion(options) => completion::run(&options, Arguments::command()),
+        Command::Complete(request) => completion::answer(&request, Arguments::command()),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {}", output::harmless(&format!("{error:#}")));
-        ExitCode::from(TROUBLE)
+        ExitCode::from(output::TROUBLE)
     })
 }

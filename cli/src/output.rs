@@ -7,6 +7,9 @@ use cliquet_api::words::listed;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+/// The exit code of a command that could not do its work. One that finds a fault exits with 1.
+pub const TROUBLE: u8 = 2;
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
     Json,

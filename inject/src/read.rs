@@ -3,12 +3,7 @@
 use cliquet_api::workloads::templates::describe;
 use serde_json::{Deserializer, Value};
 
-use crate::{Error, Manifest, yaml};
-
-/// The largest input. Aliases may add as much again.
-pub const MAX_BYTES: usize = 32 << 20;
-/// The deepest nesting.
-pub const MAX_DEPTH: usize = 120;
+use crate::{Error, MAX_BYTES, MAX_DEPTH, Manifest, yaml};
 
 /// Reads YAML or JSON as kubectl does, in UTF-8 or in UTF-16 with a BOM. A `List` gives its items.
 pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Error> {

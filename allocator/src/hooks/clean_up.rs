@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 use tracing::info;
 
-use super::gated_pods;
+use super::gated::gated_pods;
 use super::guards::has_rival;
 
 const PAUSE: Duration = Duration::from_millis(250);

@@ -12,7 +12,7 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep};
 
-use super::gated_pods;
+use super::gated::gated_pods;
 
 const IN_USE: &str = "ComputeDomains in use";
 const SHOWN: usize = 10;

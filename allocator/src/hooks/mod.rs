@@ -2,14 +2,11 @@
 
 mod clean_up;
 mod crds;
+mod gated;
 mod guards;
 
 use anyhow::Result;
-use cliquet_api::names::GATE;
-use cliquet_service::cluster::list;
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
-use kube::{Api, Client};
+use kube::Client;
 
 /// One task, in place of allocating.
 #[derive(Debug, clap::Args)]
@@ -40,11 +37,4 @@ impl Hook {
             _ => return None,
         })
     }
-}
-
-async fn gated_pods(client: &Client) -> Result<Vec<Pod>> {
-    let is_gated =
-        |pod: &Pod| pod.spec.iter().flat_map(|it| &it.scheduling_gates).flatten().any(|it| it.name == GATE);
-    let unbound = ListParams::default().fields("spec.nodeName=");
-    Ok(list(&Api::all(client.clone()), unbound, |pod| is_gated(&pod).then_some(pod)).await?)
 }

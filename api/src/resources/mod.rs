@@ -5,7 +5,16 @@ mod compute_domain;
 mod condition;
 mod fabric_node;
 
-pub use clique::*;
-pub use compute_domain::*;
-pub use condition::*;
-pub use fabric_node::*;
+pub use clique::{
+    Clique, CliqueSpec, CliqueStatus, DaemonUpgrade, DomainAuthority, Isolation, LedgerDomain, LedgerMember,
+    MemberIdentity, SHARED_DOMAIN,
+};
+pub use compute_domain::{
+    AllocationMode, ChannelSpec, ComputeDomain, ComputeDomainSpec, ComputeDomainStatus, DomainNode,
+    Readiness, TemplateName,
+};
+pub use condition::PlainCondition;
+pub use fabric_node::{
+    DEFAULT_CHANNEL_COUNT, DriverFacts, FabricHealth, FabricNode, FabricNodeSpec, FabricNodeStatus,
+    FabricState, ImexState, ImexStatus, InheritedDomain,
+};

@@ -16,9 +16,9 @@ use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::Report;
 use super::facts::{Facts, Read, all};
 use crate::cluster::component;
+use crate::report::Report;
 
 const MAX_LOGS: usize = 60;
 const LOG_LINES: i64 = 2000;

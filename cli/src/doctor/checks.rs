@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cliquet_api::names::{DIRECT_CLASS, NVIDIA_DAEMON_CLASS, POD_CLAIM, TEMPLATE_CLASS};
+use cliquet_api::reason::Reason;
 use cliquet_api::words::{counted, listed};
 use cliquet_certs::bundle_expiry;
 use cliquet_planner::Settings;
@@ -12,10 +13,11 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use super::facts::Facts;
-use super::{Finding, Findings, nodes};
+use super::findings::{Findings, numbers};
+use super::nodes;
 use crate::cluster::{component, is_ready, trouble};
 use crate::output::span;
-use cliquet_api::reason::Reason;
+use crate::report::Finding;
 
 const INSTALL: &str = "Install Cliquet's chart, or run helm upgrade to bring back what was deleted.";
 /// Our own certificates are replaced four months before they end, and cert-manager's by default one month.
@@ -43,12 +45,6 @@ pub const CHECKS: [(&str, Check); 16] = [
     ("Cliques", cliques),
     ("Clique labels", nodes::clique_labels),
 ];
-
-/// The first numbers of a version such as `v1.34.2-eks-1`.
-pub fn numbers(version: &str) -> [u32; 3] {
-    let mut parts = version.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok());
-    [(); 3].map(|()| parts.next().unwrap_or_default())
-}
 
 fn kubernetes(facts: &Facts, _: Timestamp) -> Findings<'_> {
     let version = &facts.version;

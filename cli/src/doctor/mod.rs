@@ -3,19 +3,18 @@
 mod bundle;
 mod checks;
 mod facts;
+mod findings;
 mod nodes;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use cliquet_service::cluster::CallError;
 use jiff::Timestamp;
 
 use self::facts::Facts;
-use crate::TROUBLE;
 use crate::cluster::Target;
-use crate::output::{Output, harmless, print};
+use crate::output::{Output, TROUBLE, harmless, print};
 use crate::report::{Entry, Finding, Report, Verdict};
 
 #[derive(clap::Args)]
@@ -26,9 +25,6 @@ pub struct Options {
     #[command(flatten)]
     output: Output,
 }
-
-/// An error is what the check needed and could not read.
-type Findings<'a> = Result<Vec<Finding>, &'a CallError>;
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let client = target.connect().await?;

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, NodeSystemInfo};
 use kube::ResourceExt;
 
-use super::checks::numbers;
 use super::facts::Facts;
-use super::{Finding, Findings};
+use super::findings::{Findings, numbers};
 use crate::cluster::{component, is_ready, trouble};
+use crate::report::Finding;
 use cliquet_api::reason::Reason;
 
 /// The first whose IMEX takes names in its node list.

@@ -6,21 +6,27 @@ use anyhow::Result;
 use cliquet_api::claims::{asks_for_channel, configured_domain};
 use cliquet_api::names::{POD_CLAIM, label};
 use cliquet_api::resources::ComputeDomain;
-use cliquet_api::workloads::{Registry, controller_of};
+use cliquet_api::workloads::{Registry, WorkloadId, WorkloadKind, controller_of};
 use cliquet_planner::model::Kind;
 use cliquet_service::cluster::{self, call};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use k8s_openapi::api::resource::v1::ResourceClaim;
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::size::Owner;
 use super::subject::{DOMAIN, Subject};
 use crate::cluster::{is_name, list};
 
 /// The one Event that is no warning and still matters.
 pub const PULLING: &str = "Pulling";
+
+/// A workload that some of the subject's Pods belong to.
+pub struct Owner {
+    pub id: WorkloadId,
+    pub kind: &'static WorkloadKind,
+    pub object: Value,
+}
 
 #[derive(Default)]
 pub struct Facts {

@@ -5,21 +5,13 @@ use std::collections::BTreeSet;
 use cliquet_api::containers::channel_containers;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::{Intent, MAX_GROUP_SIZE};
-use cliquet_api::workloads::{Position, Registry, Role, WorkloadId, WorkloadKind, controller_of};
+use cliquet_api::workloads::{Position, Registry, Role, controller_of};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use serde_json::Value;
 
-use super::facts::Facts;
+use super::facts::{Facts, Owner};
 use super::subject::{DOMAIN, Subject};
 use crate::cluster::has_ended;
-
-/// A workload that some of the subject's Pods belong to.
-pub struct Owner {
-    pub id: WorkloadId,
-    pub kind: &'static WorkloadKind,
-    pub object: Value,
-}
 
 impl Owner {
     /// How many Pods of a role have a channel, or with a name that of this domain.
@@ -75,7 +67,7 @@ mod tests {
     use cliquet_api::names::{POD_CLAIM, label};
     use cliquet_simulation::build::{Json, indexed, job, object};
     use cliquet_simulation::controllers::pods_of;
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

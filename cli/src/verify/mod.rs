@@ -3,16 +3,15 @@
 pub mod channel;
 mod checks;
 mod job;
+mod options;
 mod racks;
 mod trial;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use cliquet_allocator::run::watches::snapshot;
 use cliquet_api::domain::short_hash;
-use cliquet_api::flags::duration;
 use cliquet_api::words::counted;
 use cliquet_planner::report::overview::Overview;
 use cliquet_service::process::termination;
@@ -21,47 +20,17 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use serde::Serialize;
 
+pub use self::options::Options;
 use self::racks::Rack;
 use self::trial::Trial;
 use crate::cluster::{Target, component, is_ready, own};
-use crate::output::{Output, Screen, harmless, print};
+use crate::output::{Screen, TROUBLE, harmless, print};
 use crate::report::{Entry, Finding, Report, Verdict};
-use crate::{TROUBLE, status};
+use crate::status;
 
 const RACKS_AT_ONCE: usize = 8;
 /// As a shell reports Ctrl-C.
 const INTERRUPTED: u8 = 130;
-
-#[derive(clap::Args)]
-pub struct Options {
-    /// The racks to test, as status or kubectl get cliques names them; none is all
-    #[arg(value_name = "RACK")]
-    racks: Vec<String>,
-    /// Test at most this many nodes of a rack, in place of all that are free
-    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(2..))]
-    nodes: Option<u16>,
-    /// Also run this image on each of those nodes, with all its GPUs
-    #[arg(long, value_name = "IMAGE")]
-    image: Option<String>,
-    /// That image's command, after --; it gets NODE_RANK, NNODES, MASTER_ADDR and HOSTS
-    #[arg(last = true, value_name = "COMMAND", requires = "image")]
-    command: Vec<String>,
-    /// How long each check may take
-    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
-    timeout: Duration,
-    /// How long that image may take, with its download
-    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = duration)]
-    command_timeout: Duration,
-    #[command(flatten)]
-    output: Output,
-}
-
-impl Options {
-    fn longest_run(&self) -> Duration {
-        let command = self.image.as_ref().map(|_| self.command_timeout).unwrap_or_default();
-        self.timeout * checks::CHECKS.len() as u32 + command + Duration::from_secs(60)
-    }
-}
 
 #[derive(Serialize)]
 struct RackReport {

@@ -4,6 +4,7 @@ mod backfill;
 mod cache;
 mod choose;
 mod decision;
+mod evictions;
 mod holdings;
 mod memory;
 mod overdue;

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::cache::{choose_cheaply, worth_a_look};
 use super::choose::{Standing, Turn};
+use super::evictions::{begin_eviction, continue_eviction};
 use super::holdings::{
     emptying_nodes, has_room_at_stake, hold_choice, is_sharing, note_unsettled, sort_guards,
 };
@@ -13,7 +14,7 @@ use super::memory::{CachedNoFit, Memory, Notes, Timer};
 use super::overdue::{forget_what_came_free, give_up_if_overdue};
 use super::recovery::keep_placed;
 use super::requests::{is_complete, requests, vacated_nodes};
-use super::victims::{Victim, begin_eviction, continue_eviction};
+use super::victims::Victim;
 use super::{Choice, Decision, Guard, Wait};
 use crate::capacity::{Capacity, Reservation};
 use crate::gang::{Chooser, Gang, size_of};

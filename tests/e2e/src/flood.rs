@@ -13,7 +13,8 @@ use kube::api::{DeleteParams, PartialObjectMeta};
 use kube::runtime::watcher::Config;
 use serde_json::Value;
 
-use crate::{Lab, PATIENCE};
+use crate::Lab;
+use crate::lab::PATIENCE;
 
 const AT_ONCE: usize = 16;
 const RACK: usize = 18;

@@ -4,14 +4,14 @@ use cliquet_api::names::{GPU, RESERVED_TAINT};
 use cliquet_planner::model::Kind;
 use serde_json::Value;
 
-use crate::build::Json;
-use crate::world::World;
+use crate::build::{Json, has_labels};
+use crate::world::Cluster;
 
 /// A Node, and the Pods on it.
 pub type Occupied<'a> = (&'a Value, Vec<&'a Value>);
 
 /// Whether there is any way to put all these Pods on these nodes.
-pub fn fits<'a>(world: &World, pods: &[&'a Value], nodes: &mut [Occupied<'a>]) -> bool {
+pub fn fits<'a>(world: &Cluster, pods: &[&'a Value], nodes: &mut [Occupied<'a>]) -> bool {
     let Some((pod, rest)) = pods.split_first() else { return true };
     (0..nodes.len()).any(|at| {
         if !takes(world, &nodes[at], pod) {
@@ -25,7 +25,7 @@ pub fn fits<'a>(world: &World, pods: &[&'a Value], nodes: &mut [Occupied<'a>]) -
 }
 
 /// Whether a scheduler would bind the Pod there. It knows only the kinds of constraint that the tests' Pods have.
-pub fn takes(world: &World, (node, others): &Occupied, pod: &Value) -> bool {
+pub fn takes(world: &Cluster, (node, others): &Occupied, pod: &Value) -> bool {
     let has_enough = |resource: &str| {
         let asked = others.iter().chain([&pod]).map(|pod| amount(&limits(pod)[resource]));
         asked.sum::<u64>() <= amount(&node["status"]["allocatable"][resource])
@@ -39,11 +39,6 @@ pub fn takes(world: &World, (node, others): &Occupied, pod: &Value) -> bool {
         && node["spec"]["taints"].items().iter().all(is_tolerated)
         && !others.iter().any(|other| repels(pod, other) || repels(other, pod))
         && pod["spec"]["volumes"].items().iter().all(|volume| node_of_volume(world, volume) == node.name())
-}
-
-/// Whether an object has all these labels.
-pub fn has_labels(object: &Value, wanted: &Value) -> bool {
-    wanted.as_object().into_iter().flatten().all(|(key, value)| object["metadata"]["labels"][key] == *value)
 }
 
 fn limits(pod: &Value) -> &Value {
@@ -60,7 +55,7 @@ fn repels(pod: &Value, other: &Value) -> bool {
     terms.items().iter().any(|term| has_labels(other, &term["labelSelector"]["matchLabels"]))
 }
 
-fn node_of_volume<'w>(world: &'w World, volume: &Value) -> &'w str {
+fn node_of_volume<'w>(world: &'w Cluster, volume: &Value) -> &'w str {
     let claim = world.get(Kind::PersistentVolumeClaim, volume["persistentVolumeClaim"]["claimName"].text());
     let stored =
         claim.and_then(|claim| world.get(Kind::PersistentVolume, claim["spec"]["volumeName"].text()));

@@ -49,6 +49,11 @@ impl Json for Value {
     }
 }
 
+/// Whether an object has all these labels.
+pub fn has_labels(object: &Value, wanted: &Value) -> bool {
+    wanted.as_object().into_iter().flatten().all(|(key, value)| object["metadata"]["labels"][key] == *value)
+}
+
 /// A Pod template without the index.
 pub fn plain(gpus: u32) -> Value {
     let resources = json!({"limits": {"nvidia.com/gpu": gpus.to_string()}});

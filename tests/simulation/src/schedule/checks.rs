@@ -10,8 +10,8 @@ use cliquet_planner::writes::{Action, Write};
 use serde_json::Value;
 
 use super::Schedule;
-use super::kubelet::{Sandbox, Stage};
 use super::node::Node;
+use super::sandbox::{Sandbox, Stage};
 use super::users::HAND_WRITTEN;
 use crate::build::{Json, rack_of};
 

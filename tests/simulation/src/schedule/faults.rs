@@ -5,7 +5,7 @@ use cliquet_planner::model::Kind;
 use cliquet_plugin::state::record::Record;
 use serde_json::json;
 
-use super::kubelet::Stage;
+use super::sandbox::Stage;
 use super::{Part, Schedule};
 use crate::build::daemon_revision;
 use crate::world::Leader;

@@ -1,74 +1,21 @@
 //! Kubelet's calls to the plugin. It never retries a Prepare by itself, so a Pod that is not woken stays stuck.
 
-use cliquet_api::claims::allocated_channel;
 use cliquet_api::names::annotation;
 use cliquet_api::resources::Isolation;
 use cliquet_planner::model::Kind;
+use cliquet_plugin::state::Outcome;
 use cliquet_plugin::state::record::Record;
-use cliquet_plugin::state::{Outcome, Ticket};
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::node::Node;
+use super::sandbox::{Call, Sandbox, Stage};
 use crate::build::{Json, running_since};
-use crate::world::{NAMESPACE, World};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Stage {
-    Wanted,
-    Preparing,
-    Failed,
-    Running,
-    Stopped,
-}
-
-/// A Pod with a channel claim.
-pub(super) struct Sandbox {
-    pub pod: String,
-    pub claim_uid: String,
-    pub claim: Record,
-    pub stage: Stage,
-    /// The Pod's wake annotation when kubelet last tried it.
-    woken_for: Value,
-}
-
-impl Sandbox {
-    pub fn fail(&mut self) {
-        if self.stage == Stage::Preparing {
-            self.stage = Stage::Failed;
-        }
-    }
-
-    fn of(pod: &Value, world: &World) -> Option<Self> {
-        let stored = world
-            .get(Kind::ResourceClaim, pod["spec"]["resourceClaims"][0]["resourceClaimName"].as_str()?)?;
-        let channel =
-            allocated_channel(&Deserialize::deserialize(&stored["status"]["allocation"]).ok()?).ok()?;
-        let claim =
-            Record { namespace: NAMESPACE.to_owned(), domain: channel.domain_uid, ..Record::default() };
-        let (claim_uid, stage) = (stored["metadata"]["uid"].text().to_owned(), Stage::Wanted);
-        (pod["spec"]["nodeName"] == channel.node).then(|| Self {
-            pod: pod.name().to_owned(),
-            claim_uid,
-            claim,
-            stage,
-            woken_for: Value::Null,
-        })
-    }
-}
-
-/// A Prepare in flight.
-#[derive(Clone)]
-pub(super) struct Call {
-    ticket: Ticket,
-    claim_uid: String,
-    claim: Record,
-}
+use crate::world::{Cluster, NAMESPACE};
 
 impl Node {
     /// Looks at the node's Pods, and takes those that `is_chosen` picks one step further.
-    pub fn sync_pods(&mut self, world: &mut World, mut is_chosen: impl FnMut() -> bool) {
+    pub fn sync_pods(&mut self, world: &mut Cluster, mut is_chosen: impl FnMut() -> bool) {
         let is_new = |pod: &&Value| {
             pod["spec"]["nodeName"] == self.name
                 && !pod.name().starts_with("daemon-")
@@ -88,7 +35,7 @@ impl Node {
         }
     }
 
-    fn sync_pod(&mut self, world: &mut World, uid: &str) {
+    fn sync_pod(&mut self, world: &mut Cluster, uid: &str) {
         let Some(sandbox) = self.sandboxes.get_mut(uid) else { return };
         let pod = world.get(Kind::Pod, &sandbox.pod).filter(|pod| pod["metadata"]["uid"] == uid);
         let live = pod.filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
@@ -132,7 +79,7 @@ impl Node {
     }
 
     /// Tries to finish one Prepare, or with `times_out` ends it if it must wait.
-    pub fn serve_call(&mut self, world: &mut World, choice: usize, times_out: bool, retries_voided: bool) {
+    pub fn serve_call(&mut self, world: &mut Cluster, choice: usize, times_out: bool, retries_voided: bool) {
         let Some(plugin) = self.plugin.as_mut().filter(|plugin| !plugin.calls.is_empty()) else { return };
         let (position, now) = (choice % plugin.calls.len(), world.now);
         if plugin.state.wait_reason(plugin.calls[position].ticket, &plugin.calls[position].claim).is_some()
@@ -209,7 +156,7 @@ impl Node {
         }
     }
 
-    pub fn reboot(&mut self, world: &mut World) {
+    pub fn reboot(&mut self, world: &mut Cluster) {
         self.kill_daemon(world.now);
         self.kill_plugin();
         self.boot += 1;

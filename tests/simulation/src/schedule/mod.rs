@@ -8,27 +8,24 @@ mod kubelet;
 pub mod machine;
 mod node;
 mod room;
+mod run;
+mod sandbox;
 mod users;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Instant;
 
-use cliquet_api::resources::{CliqueSpec, Isolation};
-use cliquet_planner::Settings;
+use cliquet_api::resources::CliqueSpec;
 use cliquet_planner::model::Kind;
-use cliquet_planner::writes::{Action, Write};
+use cliquet_planner::writes::Write;
 use fastrand::Rng;
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::node::Node;
-use crate::build::{self, Json, daemon_revision, node_name};
-use crate::world::{Leader, World};
+use crate::world::{Cluster, Leader};
 
 const RACKS: [usize; 3] = [2, 3, 2];
-const STEPS: usize = 250;
-/// Longer than the bind deadline and the grace for a replacement together.
-const CALM: Duration = Duration::from_secs(110);
 
 /// A known bug, put in to show that the checks catch it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,7 +53,7 @@ enum Part {
 /// One run.
 pub struct Schedule {
     rng: Rng,
-    world: World,
+    world: Cluster,
     nodes: Vec<Node>,
     /// Each with the writes that it has on their way.
     leaders: [(Leader, Vec<Write>); 2],
@@ -76,264 +73,4 @@ pub struct Schedule {
     sabotage: Option<Sabotage>,
     /// Whether to print each write.
     pub is_traced: bool,
-}
-
-impl Schedule {
-    /// An idle cluster. Odd seeds begin under channel isolation.
-    pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
-        let isolation = if seed.is_multiple_of(2) { Isolation::Domain } else { Isolation::Channel };
-        let mut world = World::with_settings(&[], Settings { isolation, ..Settings::default() });
-        let names = (1..).zip(RACKS).flat_map(|(rack, size)| (1..=size).map(move |it| node_name(rack, it)));
-        let nodes: Vec<_> = names.map(|name| Node::new(&name)).collect();
-        nodes.iter().for_each(|node| world.create(build::node(&node.name)));
-        world.create(daemon_revision(1));
-        let (mut rng, epoch) = (Rng::with_seed(seed), (Instant::now(), world.now));
-        users::furnish(&mut world, &mut rng);
-        let (leaders, (ledgers, wanted, hung, delayed)) =
-            ([(); 2].map(|()| (Leader::elected(&world), Vec::new())), Default::default());
-        Self {
-            rng,
-            world,
-            nodes,
-            leaders,
-            ledgers,
-            wanted,
-            hung,
-            delayed,
-            top_priority: 0,
-            serial: 0,
-            revision: 1,
-            epoch,
-            sabotage,
-            is_traced: false,
-        }
-    }
-
-    /// Panics if an invariant breaks. It returns how many writes were made.
-    pub fn run(mut self) -> u64 {
-        // Most begin with jobs that run, since those have the most to lose.
-        (0..self.rng.usize(..5)).for_each(|_| self.act_as_user());
-        self.settle();
-        self.leaders[1].0 = Leader::elected(&self.world);
-        // Some schedules are all faults, and some leave room for deep races.
-        let (fault_percent, pace) = (self.rng.u8(..10), self.rng.u8(60..100));
-        for _ in 0..STEPS {
-            match self.rng.u8(..100) {
-                chance if chance < fault_percent => self.fault(),
-                0..12 => self.hang(),
-                12..22 => self.act_as_user(),
-                22..47 => self.lead(pace),
-                47..57 => self.run_controllers(pace),
-                57..62 => self.world.now += Duration::from_millis(self.rng.u64(..1500)),
-                _ => {
-                    let node = self.rng.usize(..self.nodes.len());
-                    self.run_node(node, pace);
-                }
-            }
-            self.hung.retain(|_, steps| std::mem::replace(steps, steps.saturating_sub(1)) > 0);
-            self.deliver_delayed();
-            self.observe();
-        }
-        self.stop_faults();
-        self.wait(CALM);
-        self.check_converged();
-        self.check_groups_that_fit_are_placed();
-        self.check_silent();
-        self.end_workloads();
-        self.wait(Duration::from_secs(29));
-        self.check_nothing_is_left();
-        self.world.version()
-    }
-
-    fn instant(&self) -> Instant {
-        self.epoch.0 + self.world.now.duration_since(self.epoch.1).unsigned_abs()
-    }
-
-    fn happens(&mut self, percent: u8) -> bool {
-        percent == 100 || self.rng.u8(..100) < percent
-    }
-
-    /// One of the two leaders watches, plans and writes, each in part.
-    fn lead(&mut self, pace: u8) {
-        let which = usize::from(self.rng.u8(..4) == 0);
-        for kind in Kind::all(Default::default()) {
-            if self.hung.contains_key(&Part::Watch(which, kind)) {
-                continue;
-            }
-            let count = if self.happens(pace) { usize::MAX } else { self.rng.usize(..3) };
-            self.leaders[which].0.watch_some(&self.world, kind, count);
-        }
-        let (leader, in_flight) = &mut self.leaders[which];
-        if in_flight.is_empty() || self.rng.u8(..4) == 0 {
-            let writes = leader.plan(self.world.now);
-            writes.iter().for_each(|write| leader.touch(write));
-            in_flight.extend(writes);
-        }
-        self.rng.shuffle(in_flight);
-        for mut write in std::mem::take(in_flight) {
-            if let (Some(Sabotage::NoCompareAndSwap), Kind::Clique, Action::Merge(patch)) =
-                (self.sabotage, write.kind, &mut write.action)
-            {
-                *patch = json!({"spec": patch["spec"]});
-            }
-            match self.rng.u8(..20) {
-                _ if !self.happens(pace) => self.leaders[which].1.push(write),
-                0 => {}
-                ..5 if self.hung.contains_key(&Part::Writes(which)) => {
-                    self.delayed.push((Part::Writes(which), write))
-                }
-                1 | 2 => self.send(&write, None),
-                _ => self.send(&write, Some(which)),
-            }
-        }
-    }
-
-    fn deliver_delayed(&mut self) {
-        let due: Vec<_> = self.delayed.extract_if(.., |(part, _)| !self.hung.contains_key(part)).collect();
-        due.iter().for_each(|(_, write)| self.send(write, None));
-    }
-
-    /// Without a leader, the reply is lost.
-    fn send(&mut self, write: &Write, leader: Option<usize>) {
-        self.check_eviction(write);
-        let has_changed = match leader {
-            Some(which) => self.leaders[which].0.send(&mut self.world, write),
-            None => self.world.execute(write),
-        };
-        self.trace(|| {
-            format!(
-                "leader {leader:?} to {} {} ({has_changed}): {:?}",
-                write.purpose, write.key.name, write.action
-            )
-        });
-        self.observe();
-    }
-
-    fn trace(&self, line: impl FnOnce() -> String) {
-        if self.is_traced {
-            eprintln!(
-                "{:#} v{} {}",
-                self.world.now.duration_since(self.epoch.1),
-                self.world.version(),
-                line()
-            );
-        }
-    }
-
-    /// Runs each of a node's parts, if chance has it.
-    fn run_node(&mut self, index: usize, pace: u8) {
-        // Few addresses, so that a daemon gets one that another has just had.
-        let taken = |it: &_| self.nodes.iter().any(|node| node.controller.is_some() && node.address == *it);
-        let free = (1..10).map(|it| [10, 0, 0, it].into()).filter(|it| !taken(it));
-        let address = self.rng.choice(free.collect::<Vec<_>>()).expect("there are more addresses than nodes");
-        let (reached, now) = (self.reached_by(&self.nodes[index]), self.instant());
-        let Self { rng, world, revision, sabotage, hung, .. } = self;
-        let works = |part: fn(usize) -> Part| !hung.contains_key(&part(index));
-        let (node, time) = (&mut self.nodes[index], world.now);
-        let mut happens = || pace == 100 || rng.u8(..100) < pace;
-
-        happens().then(|| node.keep_daemon_pod(world, *revision, address));
-        happens().then(|| node.start_plugin(world));
-        happens().then(|| node.read_fabric(time));
-        happens().then(|| node.watch_own_status(world));
-        (0..3).for_each(|_| _ = (works(Part::LedgerWatch) && happens()).then(|| node.watch_ledger(world)));
-        (works(Part::Daemon) && happens()).then(|| node.converse(true, time));
-        node.run_daemon(now, time);
-        happens().then(|| node.run_imex(reached, now, time));
-        node.run_daemon(now, time);
-        happens().then(|| node.converse(false, time));
-        works(Part::Kubelet).then(|| node.sync_pods(world, &mut happens));
-        for choice in 0..node.plugin.as_ref().map_or(0, |plugin| plugin.calls.len()) {
-            let (is_served, times_out) = (happens(), !happens() && !happens());
-            is_served.then(|| {
-                node.serve_call(world, choice, times_out, *sabotage == Some(Sabotage::PrepareAfterUnprepare))
-            });
-        }
-        happens().then(|| node.heal(time));
-        (0..2).for_each(|_| _ = (works(Part::Publishing) && happens()).then(|| node.publish(world)));
-        if *sabotage == Some(Sabotage::SharedNodeList)
-            && let Some(copy) = node
-                .plugin
-                .as_ref()
-                .and_then(|it| it.state.ledger.as_ref())
-                .filter(|it| it.holder(&node.name).is_some())
-        {
-            world.patch(Kind::Clique, &node.clique(), json!({"spec": copy}));
-        }
-        let node = &self.nodes[index];
-        self.trace(|| {
-            format!("{}: {:?}", node.name, node.plugin.as_ref().map(|plugin| plugin.state.status()))
-        });
-    }
-
-    /// The slots whose IMEX is where this node's has read that it is.
-    fn reached_by(&self, node: &Node) -> BTreeSet<u32> {
-        let Some(own) = &node.imex.process else { return BTreeSet::new() };
-        let peers = self.nodes.iter().filter(|other| other.name != node.name).filter_map(|other| {
-            let seat = &other.imex.process.as_ref().filter(|it| it.is_ready)?.seat;
-            ((&seat.domain, &seat.clique_hash) == (&own.seat.domain, &own.seat.clique_hash)
-                && own.members.get(&seat.slot) == Some(&other.address))
-            .then_some(seat.slot)
-        });
-        peers.collect()
-    }
-
-    /// Feeds the plugins' watches, and checks what must hold at every moment.
-    fn observe(&mut self) {
-        self.world.now += Duration::from_millis(1);
-        for stored in self.world.all(Kind::Clique) {
-            let (clique, version) = (stored.name(), &stored["metadata"]["resourceVersion"]);
-            if self.ledgers.get(clique).is_none_or(|(known, _)| known != version) {
-                let ledger = self.world.ledger(clique);
-                let plugins = self
-                    .nodes
-                    .iter_mut()
-                    .filter(|node| node.clique() == clique)
-                    .flat_map(|node| &mut node.plugin);
-                plugins.for_each(|plugin| plugin.ledgers.push_back(ledger.clone()));
-                self.ledgers
-                    .get(clique)
-                    .iter()
-                    .for_each(|(_, old)| checks::check_nobody_is_lost(old, &ledger, &self.nodes));
-                self.ledgers.insert(clique.to_owned(), (version.clone(), ledger));
-            }
-        }
-        self.check_safety();
-    }
-
-    /// Runs everything but the second leader, until nothing happens.
-    fn settle(&mut self) {
-        let activity =
-            |it: &Self| it.world.version() + it.nodes.iter().map(|node| node.activity).sum::<u64>();
-        for round in 0.. {
-            assert!(round < 300, "invariant 9: the cluster does not settle");
-            let before = activity(self);
-            self.run_controllers(100);
-            (0..self.nodes.len()).for_each(|node| self.run_node(node, 100));
-            Kind::all(Default::default()).for_each(|kind| self.leaders[0].0.watch(&self.world, kind));
-            for write in self.leaders[0].0.plan(self.world.now) {
-                self.send(&write, Some(0));
-            }
-            self.observe();
-            if activity(self) == before {
-                return;
-            }
-        }
-    }
-
-    fn wait(&mut self, time: Duration) {
-        let end = self.world.now + time;
-        while self.world.now < end {
-            self.settle();
-            let daemons = self
-                .nodes
-                .iter()
-                .filter_map(|node| node.wake_at)
-                .map(|at| self.epoch.1 + (at - self.epoch.0));
-            let next = daemons.chain(self.leaders[0].0.wake_at).fold(end, Timestamp::min);
-            // Timers that are due within a second of each other share a round.
-            self.world.now = next.max(self.world.now + Duration::from_secs(1));
-        }
-        self.settle();
-    }
 }

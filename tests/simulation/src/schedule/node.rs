@@ -14,10 +14,10 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::kubelet::{Call, Sandbox};
 use super::machine::{Files, Imex};
+use super::sandbox::{Call, Sandbox};
 use crate::build::{Json, clique_id, daemon_pod, object, rack_of, running_since};
-use crate::world::World;
+use crate::world::Cluster;
 
 pub(super) struct Plugin {
     pub state: NodeState,
@@ -103,7 +103,7 @@ impl Node {
     }
 
     /// Starts the plugin, and then brings it its first inputs one at a time.
-    pub fn start_plugin(&mut self, world: &World) {
+    pub fn start_plugin(&mut self, world: &Cluster) {
         let Some(plugin) = &mut self.plugin else {
             let state = NodeState::new(&self.name, &self.boot.to_string(), self.files.load(), world.now);
             let (calls, ledgers, seen, socket) = Default::default();
@@ -126,7 +126,7 @@ impl Node {
         }
     }
 
-    pub fn watch_ledger(&mut self, world: &World) {
+    pub fn watch_ledger(&mut self, world: &Cluster) {
         let clique = self.clique();
         let Some(plugin) = self.plugin.as_mut().filter(|plugin| !plugin.state.clique().is_empty()) else {
             return;
@@ -139,7 +139,7 @@ impl Node {
         }
     }
 
-    pub fn watch_own_status(&mut self, world: &World) {
+    pub fn watch_own_status(&mut self, world: &Cluster) {
         let (Some(plugin), Some(stored)) = (&mut self.plugin, world.get(Kind::FabricNode, &self.name)) else {
             return;
         };
@@ -152,7 +152,7 @@ impl Node {
     }
 
     /// Sends a write, or lets the one that is on its way arrive. Its reply is always lost.
-    pub fn publish(&mut self, world: &mut World) {
+    pub fn publish(&mut self, world: &mut Cluster) {
         if let Some(wanted) = self.sending.take() {
             let stored = world.get(Kind::FabricNode, &self.name).map(|it| &it["metadata"]["resourceVersion"]);
             match stored {
@@ -226,7 +226,7 @@ impl Node {
     }
 
     /// What kubelet and the DaemonSet controller do for the daemon's Pod. `address` is for a new one.
-    pub fn keep_daemon_pod(&mut self, world: &mut World, revision: usize, address: IpAddr) {
+    pub fn keep_daemon_pod(&mut self, world: &mut Cluster, revision: usize, address: IpAddr) {
         let name = format!("daemon-{}", self.name);
         let is_deleted =
             world.get(Kind::Pod, &name).map(|pod| pod["metadata"]["deletionTimestamp"].is_string());

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::Schedule;
 use crate::build::*;
 use crate::controllers::pods_of;
-use crate::world::World;
+use crate::world::Cluster;
 
 pub(super) const HAND_WRITTEN: &str = "mine";
 
@@ -18,7 +18,7 @@ pub(super) const HAND_WRITTEN: &str = "mine";
 const GROUPS: usize = 4;
 
 /// Gives each node a local volume and some a label, and protects some groups from preemption.
-pub(super) fn furnish(world: &mut World, rng: &mut Rng) {
+pub(super) fn furnish(world: &mut Cluster, rng: &mut Rng) {
     for node in Vec::from_iter(world.all(Kind::Node).map(|node| node.name().to_owned())) {
         local_volume(&node).into_iter().for_each(|object| world.create(object));
         world.patch(Kind::Node, &node, json!({"metadata": {"labels": {"fast": rng.bool().to_string()}}}));

@@ -6,10 +6,10 @@ use cliquet_planner::model::{Key, Kind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{LINGER, UNSCHEDULABLE, World};
+use super::{Cluster, LINGER, UNSCHEDULABLE};
 use crate::build::{Json, rack_of, running_since};
 
-impl World {
+impl Cluster {
     /// Does what the rest of Kubernetes does when an object has changed.
     pub fn react(&mut self, kind: Kind, key: &Key) {
         match (kind, self.get(kind, &key.name).cloned()) {

@@ -7,7 +7,7 @@ use cliquet_planner::writes::{Purpose, Write};
 use cliquet_planner::{Memory, Settings, plan};
 use jiff::Timestamp;
 
-use super::World;
+use super::Cluster;
 
 /// One allocator, with watches that lag for as long as a test lets them.
 #[derive(Default)]
@@ -32,30 +32,30 @@ impl Leader {
     }
 
     /// A leader that has just listed everything.
-    pub fn elected(world: &World) -> Self {
-        let mut leader = Self::new(world.settings.clone());
+    pub fn elected(cluster: &Cluster) -> Self {
+        let mut leader = Self::new(cluster.settings.clone());
         for kind in Kind::all(Default::default()) {
             leader.snapshot.reset(
                 kind,
-                world
+                cluster
                     .all(kind)
                     .filter_map(|object| Object::read(kind, object, Default::default()).ok())
                     .collect(),
             );
-            leader.seen.insert(kind, world.forgotten + world.history.len());
+            leader.seen.insert(kind, cluster.forgotten + cluster.history.len());
         }
         leader
     }
 
     /// Catches up with one kind.
-    pub fn watch(&mut self, world: &World, kind: Kind) {
-        self.watch_some(world, kind, usize::MAX);
+    pub fn watch(&mut self, cluster: &Cluster, kind: Kind) {
+        self.watch_some(cluster, kind, usize::MAX);
     }
 
     /// Takes in the next few changes of one kind.
-    pub fn watch_some(&mut self, world: &World, kind: Kind, mut count: usize) {
+    pub fn watch_some(&mut self, cluster: &Cluster, kind: Kind, mut count: usize) {
         let seen = self.seen.entry(kind).or_default();
-        for (changed, object) in &world.history[*seen - world.forgotten..] {
+        for (changed, object) in &cluster.history[*seen - cluster.forgotten..] {
             if *changed == kind {
                 let Some(left) = count.checked_sub(1) else { return };
                 self.snapshot.apply(object.clone());
@@ -87,11 +87,11 @@ impl Leader {
     }
 
     /// Makes a write and takes in the answer, as the executor does. It says whether anything changed.
-    pub fn send(&mut self, world: &mut World, write: &Write) -> bool {
-        let refusal = (world.refused == Some(write.kind)).then_some("forbidden by the test");
+    pub fn send(&mut self, cluster: &mut Cluster, write: &Write) -> bool {
+        let refusal = (cluster.refused == Some(write.kind)).then_some("forbidden by the test");
         self.memory.note_answer(write, refusal);
-        let has_changed = refusal.is_none() && world.execute(write);
-        match world.get(write.kind, &write.key.name).filter(|_| has_changed) {
+        let has_changed = refusal.is_none() && cluster.execute(write);
+        match cluster.get(write.kind, &write.key.name).filter(|_| has_changed) {
             Some(object) => self.snapshot.apply(
                 Object::read(write.kind, object, Default::default()).expect("it was readable when stored"),
             ),

@@ -1,70 +1,44 @@
 //! A cluster in memory, with the real webhook and planner, and a clock that tests turn.
 
+mod cluster;
 mod environment;
 mod leader;
 mod store;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use cliquet_api::names::label;
-use cliquet_api::resources::CliqueSpec;
 use cliquet_planner::Settings;
-use cliquet_planner::model::{Key, Kind, Object};
-use jiff::Timestamp;
+use cliquet_planner::model::Kind;
+pub use cluster::{Cluster, LINGER, NAMESPACE, UNSCHEDULABLE, key};
 pub use leader::Leader;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::build::{Json, clique_id, node, node_name, object, rack_of};
 use crate::controllers::pods_of;
 use crate::light_node::LightNode;
 
-/// The namespace of everything.
-pub const NAMESPACE: &str = "test";
-/// On a Pod: it stays while terminating, until this annotation is removed.
-pub const LINGER: &str = "lab.test/linger";
-/// On a Pod: the scheduler refuses it, with the value `silently` without a word.
-pub const UNSCHEDULABLE: &str = "lab.test/unschedulable";
-
-/// The API objects, and the nodes, scheduler and garbage collector that react to them.
+/// A cluster with one allocator.
 pub struct World {
-    objects: BTreeMap<(Kind, Key), Value>,
-    version: u64,
-    /// The changes from number `forgotten` on, for the leaders' watches.
-    history: Vec<(Kind, Object)>,
-    forgotten: usize,
-    /// The objects that the environment has yet to react to.
-    pub todo: BTreeSet<(Kind, Key)>,
-    /// The nodes, by name.
-    pub nodes: BTreeMap<String, LightNode>,
-    /// The Pods that are bound and wait for their node to admit them.
-    unprepared: BTreeSet<Key>,
-    /// The Pods that have started, in order. Readers may drain it.
-    pub started: Vec<String>,
-    /// A kind whose writes the API server refuses.
-    pub refused: Option<Kind>,
-    /// The time.
-    pub now: Timestamp,
-    /// How a newly elected allocator is set up.
-    pub settings: Settings,
-    /// The allocator that [`World::settle`] runs.
+    cluster: Cluster,
+    /// The one that [`World::settle`] runs.
     pub leader: Leader,
 }
 
-/// The key of an object in [`NAMESPACE`], or of a cluster-wide one.
-pub fn key(kind: Kind, name: &str) -> Key {
-    let is_global = matches!(
-        kind,
-        Kind::Node
-            | Kind::FabricNode
-            | Kind::Clique
-            | Kind::ResourceSlice
-            | Kind::PersistentVolume
-            | Kind::StorageClass
-            | Kind::DeviceClass
-    );
-    Key::new(if is_global { "" } else { NAMESPACE }, name)
+impl Deref for World {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl DerefMut for World {
+    fn deref_mut(&mut self) -> &mut Cluster {
+        &mut self.cluster
+    }
 }
 
 impl World {
@@ -75,22 +49,7 @@ impl World {
 
     /// The same, with an allocator that is set up differently.
     pub fn with_settings(racks: &[usize], settings: Settings) -> Self {
-        let (objects, history, todo, nodes, unprepared, started) = Default::default();
-        let (now, leader) = (Timestamp::constant(1_800_000_000, 0), Leader::new(settings.clone()));
-        let mut world = Self {
-            objects,
-            version: 0,
-            history,
-            forgotten: 0,
-            todo,
-            nodes,
-            unprepared,
-            started,
-            refused: None,
-            now,
-            settings,
-            leader,
-        };
+        let mut world = Self { leader: Leader::new(settings.clone()), cluster: Cluster::new(settings) };
         for (rack, size) in (1..).zip(racks) {
             (1..=*size).for_each(|number| world.add_node(&node_name(rack, number)));
         }
@@ -146,7 +105,7 @@ impl World {
 
     /// Frees the memory of changes that the one leader has seen.
     pub fn forget_history(&mut self) {
-        self.forgotten += self.history.drain(..).count();
+        self.cluster.forgotten += self.cluster.history.drain(..).count();
     }
 
     /// The node of each running Pod whose name starts with this prefix, by the Pod's name.
@@ -165,13 +124,6 @@ impl World {
             groups.entry(domain.to_owned()).or_default().push(pod["spec"]["nodeName"].text().to_owned());
         }
         groups
-    }
-
-    /// A clique's ledger.
-    pub fn ledger(&self, clique: &str) -> CliqueSpec {
-        self.get(Kind::Clique, clique)
-            .and_then(|it| CliqueSpec::deserialize(&it["spec"]).ok())
-            .unwrap_or_default()
     }
 
     /// The nodes that the ledgers give to domains of this name, or with an empty one to any.

@@ -1,22 +1,22 @@
 //! The API server: versions, conflicts, finalizers and admission.
 
 use cliquet_admission::mutate::mutate;
+use cliquet_api::resources::CliqueSpec;
 use cliquet_api::skim::{OfPod, Skimmed};
 use cliquet_planner::model::{Key, Kind, Object};
 use cliquet_planner::writes::{Action, Write};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{World, key};
-use crate::brute_force::has_labels;
-use crate::build::Json;
+use super::{Cluster, key};
+use crate::build::{Json, has_labels};
 
 /// As the webhook and the watches read it, so that a field which they skip fails the tests that need it.
 fn skim_pod(pod: &Value) -> Value {
     Skimmed::<OfPod>::deserialize(pod).expect("it is JSON").0
 }
 
-impl World {
+impl Cluster {
     /// An object.
     pub fn get(&self, kind: Kind, name: &str) -> Option<&Value> {
         self.objects.get(&(kind, key(kind, name)))
@@ -28,6 +28,13 @@ impl World {
             .range((kind, Key::default())..)
             .take_while(move |((other, _), _)| *other == kind)
             .map(|(_, it)| it)
+    }
+
+    /// A clique's ledger.
+    pub fn ledger(&self, clique: &str) -> CliqueSpec {
+        self.get(Kind::Clique, clique)
+            .and_then(|it| CliqueSpec::deserialize(&it["spec"]).ok())
+            .unwrap_or_default()
     }
 
     /// How many writes there have been.

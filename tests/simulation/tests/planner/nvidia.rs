@@ -34,9 +34,8 @@ fn nvidias_daemon_keeps_its_node_while_either_the_plugin_or_a_pod_speaks_for_the
         );
         if witness.is_null() {
             let spec = json!({"nodeName": NODE, "resourceClaims": [{"name": "imex", "resourceClaimTemplateName": "old-channel"}]});
-            world.create(
-                pod("job", &plain(0)).with(json!({"spec": spec, "status": running_since(world.now)})),
-            );
+            let running = running_since(world.now);
+            world.create(pod("job", &plain(0)).with(json!({"spec": spec, "status": running})));
         } else {
             world.patch(Kind::FabricNode, NODE, json!({"status": witness}));
         }

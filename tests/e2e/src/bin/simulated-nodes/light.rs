@@ -49,7 +49,7 @@ impl Nodes {
                         .await
                     {
                         Ok(_) => published = status.clone(),
-                        Err(error) => crate::pods::pause_after(&name, &error.into()).await,
+                        Err(error) => crate::retry::pause_after(&name, &error.into()).await,
                     }
                 }
             }

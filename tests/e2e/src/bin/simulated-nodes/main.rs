@@ -5,6 +5,7 @@
 mod light;
 mod pods;
 mod real;
+mod retry;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -19,11 +20,7 @@ use kube::Api;
 use kube::api::PostParams;
 use serde_json::json;
 
-/// What prepares a node's claims.
-enum Plugin {
-    Real(real::Plugin),
-    Light(Arc<light::Nodes>),
-}
+use self::pods::Plugin;
 
 #[tokio::main]
 async fn main() -> Result<()> {

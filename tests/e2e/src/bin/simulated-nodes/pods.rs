@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cliquet_api::claims::allocated_channel;
@@ -21,7 +20,14 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use tokio::sync::watch::{Receiver, Sender};
 
-use crate::Plugin;
+use crate::retry::pause_after;
+use crate::{light, real};
+
+/// What prepares a node's claims.
+pub enum Plugin {
+    Real(real::Plugin),
+    Light(Arc<light::Nodes>),
+}
 
 pub async fn run(client: Client, plugins: HashMap<String, Arc<Plugin>>) {
     let mut changes =
@@ -67,11 +73,6 @@ fn essentials(mut pod: Pod) -> Pod {
     pod.spec = Some(PodSpec { node_name, resource_claims, ..PodSpec::default() });
     pod.status = Some(PodStatus { resource_claim_statuses, ..PodStatus::default() });
     pod
-}
-
-pub async fn pause_after(object: &str, error: &anyhow::Error) {
-    tracing::warn!(object, error = format!("{error:#}"), "retrying");
-    tokio::time::sleep(Duration::from_millis(200)).await;
 }
 
 struct Life {
