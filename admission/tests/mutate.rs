@@ -76,7 +76,7 @@ fn a_pod_with_no_such_container_is_admitted_unchanged_with_a_warning() {
 }
 
 #[test]
-fn f3_invented_fields_at_every_level_survive() {
+fn invented_fields_at_every_level_survive() {
     fn invent(value: &mut Value) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(invent),
@@ -100,7 +100,7 @@ fn f3_invented_fields_at_every_level_survive() {
 }
 
 #[test]
-fn f4_a_gpu_container_added_by_a_later_webhook_gets_the_claim_once() {
+fn a_gpu_container_added_by_a_later_webhook_gets_the_claim_once() {
     let (mut first, _) = admit(&pod(json!({})), "a");
     first["spec"]["containers"].as_array_mut().unwrap().push(container("late", gpus("nvidia.com/gpu", "1")));
     let (second, mutation) = admit(&first, "b");
@@ -169,7 +169,7 @@ proptest! {
     }
 
     #[test]
-    fn f4_a_second_call_changes_nothing_and_another_request_gets_another_claim(input in any_pod()) {
+    fn a_second_call_changes_nothing_and_another_request_gets_another_claim(input in any_pod()) {
         let (output, _) = admit(&input, "a");
         prop_assert_eq!(admit(&output, "b").1.patch, []);
         if let Some(name) = output["spec"]["resourceClaims"][0]["resourceClaimName"].as_str() {

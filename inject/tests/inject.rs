@@ -75,7 +75,7 @@ fn each_index_of_each_namespace_gets_one_domain_ahead_of_its_first_workload() {
 }
 
 #[test]
-fn a5_a_changed_index_moves_the_claim_and_a_removed_one_takes_the_domain_with_it() {
+fn a_changed_index_moves_the_claim_and_a_removed_one_takes_the_domain_with_it() {
     let of = |index| workload("Deployment", "d", template(index));
     let edited = |index: Value| {
         let mut output = run(&[of(json!("5"))]);

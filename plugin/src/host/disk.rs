@@ -94,7 +94,7 @@ mod tests {
     }
 
     #[test]
-    fn d3_format_1_opens_with_unknown_fields_and_beside_damaged_and_lost_records() {
+    fn format_1_opens_with_unknown_fields_and_beside_damaged_and_lost_records() {
         let folder = tempfile::tempdir().unwrap();
         let at = |name| folder.path().join(name);
         let files = Files { records: at("records"), specs: at("cdi"), driver: DriverRoot(at("driver")) };

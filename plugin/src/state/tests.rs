@@ -144,7 +144,7 @@ fn off_the_fabric_a_claim_succeeds_without_a_channel_but_a_sick_fabric_is_not_th
 }
 
 #[test]
-fn c13_a_node_keeps_its_clique_under_prepared_claims_and_moves_once_they_are_gone() {
+fn a_node_keeps_its_clique_under_prepared_claims_and_moves_once_they_are_gone() {
     let mut state = NodeState::serving("a");
     state.prepare("x", "a");
     state.observe(Reading { clique: Some("d.1".into()), ..reading(FabricState::Healthy) });

@@ -31,7 +31,7 @@ fn groups_are_placed_whole_among_5040_nodes_and_give_their_nodes_back() {
 
 /// `./dev bench scale` does the same with all 5,040.
 #[test]
-fn c2_writes_per_node_stay_flat_and_none_is_throttled() {
+fn writes_per_node_stay_flat_and_none_is_throttled() {
     let lab = Lab::enter();
     let writes_per_node = |pods: Vec<_>| {
         let nodes = pods.len();

@@ -3,7 +3,7 @@
 use crate::*;
 
 #[test]
-fn a5_a_bad_index_is_refused_with_its_key_its_value_and_the_pod() {
+fn a_bad_index_is_refused_with_its_key_its_value_and_the_pod() {
     let lab = Lab::enter();
     for value in ["abc", ""] {
         let refusal = lab.try_create(&pod("victim", &indexed(value, 1)), false).unwrap_err();
@@ -15,7 +15,7 @@ fn a5_a_bad_index_is_refused_with_its_key_its_value_and_the_pod() {
 }
 
 #[test]
-fn f1_a_dead_webhook_blocks_only_annotated_pods() {
+fn a_dead_webhook_blocks_only_annotated_pods() {
     let lab = Lab::enter();
     lab.patch(
         "Namespace",
@@ -33,7 +33,7 @@ fn f1_a_dead_webhook_blocks_only_annotated_pods() {
 }
 
 #[test]
-fn f3_a_native_sidecar_keeps_its_restart_policy_and_gets_no_channel() {
+fn a_native_sidecar_keeps_its_restart_policy_and_gets_no_channel() {
     let lab = Lab::enter();
     let sidecar =
         plain(0)["spec"]["containers"][0].clone().with(json!({"name": "proxy", "restartPolicy": "Always"}));
@@ -45,7 +45,7 @@ fn f3_a_native_sidecar_keeps_its_restart_policy_and_gets_no_channel() {
 }
 
 #[test]
-fn f4_its_own_output_is_admitted_unchanged_and_updates_are_left_alone() {
+fn its_own_output_is_admitted_unchanged_and_updates_are_left_alone() {
     let lab = Lab::enter();
     let held = json!({"metadata": {"finalizers": ["lab.test/hold"]}});
     let once =
@@ -61,7 +61,7 @@ fn f4_its_own_output_is_admitted_unchanged_and_updates_are_left_alone() {
 }
 
 #[test]
-fn f4_a_copy_of_a_running_pod_is_placed_by_itself() {
+fn a_copy_of_a_running_pod_is_placed_by_itself() {
     let lab = Lab::enter();
     lab.create(&pod("original", &indexed(0, 4).annotated(annotation::SIZE, 2)));
     let original = lab.running("original", 1).remove(0);
@@ -72,7 +72,7 @@ fn f4_a_copy_of_a_running_pod_is_placed_by_itself() {
 }
 
 #[test]
-fn f5_a_dry_run_and_a_pod_refused_by_quota_leave_nothing() {
+fn a_dry_run_and_a_pod_refused_by_quota_leave_nothing() {
     let lab = Lab::enter();
     let shown = lab.try_create(&pod("dry", &indexed(1, 4)), true).unwrap();
     assert!(is_gated(&shown) && shown["spec"]["resourceClaims"][0]["name"] == POD_CLAIM);

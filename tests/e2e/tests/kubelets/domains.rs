@@ -3,7 +3,7 @@
 use crate::*;
 
 #[test]
-fn a1_invariant_1_unannotated_gpu_pods_share_a_node_unmodified() {
+fn invariant_1_unannotated_gpu_pods_share_a_node_unmodified() {
     let lab = Lab::enter();
     let template =
         plain(1).with(json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": "rack1-node1"}}}));
@@ -20,7 +20,7 @@ fn a1_invariant_1_unannotated_gpu_pods_share_a_node_unmodified() {
 }
 
 #[test]
-fn a2_each_namespace_and_index_is_a_domain_with_peers_of_its_own() {
+fn each_namespace_and_index_is_a_domain_with_peers_of_its_own() {
     let (first, second) = (Lab::enter(), Lab::enter());
     let groups = [(&first, "0", 2), (&first, "1", 1), (&second, "0", 1)];
     let (mut nodes, mut peers) = (BTreeSet::new(), BTreeSet::new());
@@ -45,7 +45,7 @@ fn a2_each_namespace_and_index_is_a_domain_with_peers_of_its_own() {
 }
 
 #[test]
-fn a4_domains_keep_their_names_and_their_imex_over_an_upgrade() {
+fn domains_keep_their_names_and_their_imex_over_an_upgrade() {
     let lab = Lab::enter();
     lab.rest_afterwards();
     lab.create(&stateful_set("nine", 2, &indexed(9, 4)));
@@ -75,7 +75,7 @@ fn a4_domains_keep_their_names_and_their_imex_over_an_upgrade() {
 }
 
 #[test]
-fn a5_a_domain_goes_after_its_last_annotated_pod() {
+fn a_domain_goes_after_its_last_annotated_pod() {
     let lab = Lab::enter();
     lab.create(&deployment("padded", 1, &indexed("01", 1)));
     lab.create(&deployment("bare", 1, &indexed("1", 1)));
@@ -118,7 +118,7 @@ fn pods_with_a_node_name_and_daemon_set_pods_get_their_channel_where_they_are() 
 }
 
 #[test]
-fn c3_no_further_pod_is_scheduled_for_a_domain_on_tainted_nodes_behind_a_long_queue() {
+fn no_further_pod_is_scheduled_for_a_domain_on_tainted_nodes_behind_a_long_queue() {
     let lab = Lab::enter();
     for node in ["rack1-node1", "rack1-node2"] {
         let taint = json!({"key": "dedicated", "value": "training", "effect": "NoSchedule"});

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::*;
 
 #[test]
-fn d4_invariant_6_a_pod_starts_only_once_imex_is_ready_and_in_the_same_call() {
+fn invariant_6_a_pod_starts_only_once_imex_is_ready_and_in_the_same_call() {
     let lab = Lab::enter();
     let recover = lab.set_standin("rack1-node1", "imex", "state=WAITING_FOR_RECOVERY");
     lab.create(&pod("p", &on("rack1-node1", indexed(0, 4))));
@@ -51,7 +51,7 @@ fn invariant_6_imex_outlives_the_plugin_the_ledger_and_the_domain_while_a_claim_
 }
 
 #[test]
-fn d1_invariant_5_a_pod_deleted_during_prepare_goes_and_leaves_its_node_to_the_next() {
+fn invariant_5_a_pod_deleted_during_prepare_goes_and_leaves_its_node_to_the_next() {
     let (lab, node) = (Lab::enter(), "rack1-node2");
     for (index, restarts_plugin) in [(0, false), (2, true)] {
         let recover = lab.set_standin(node, "imex", "state=INITIALIZING");
@@ -71,7 +71,7 @@ fn d1_invariant_5_a_pod_deleted_during_prepare_goes_and_leaves_its_node_to_the_n
 }
 
 #[test]
-fn d5_registration_and_the_slice_come_back_after_kubelet_and_the_plugin_restart_in_either_order() {
+fn registration_and_the_slice_come_back_after_kubelet_and_the_plugin_restart_in_either_order() {
     let (lab, node) = (Lab::enter(), "rack2-node1");
     let slice = || lab.list("ResourceSlice").into_iter().find(|slice| slice["spec"]["nodeName"] == node);
     for is_plugin_first in [true, false] {
@@ -118,7 +118,7 @@ fn a_crashed_imex_is_restarted_with_an_event_and_a_replaced_daemon_keeps_its_slo
 }
 
 #[test]
-fn b10_pods_created_while_the_allocator_was_down_are_woken() {
+fn pods_created_while_the_allocator_was_down_are_woken() {
     let lab = Lab::enter();
     stop(&lab, "allocator");
     lab.create(&stateful_set("direct", 1, &on("rack1-node1", indexed(0, 4))));

@@ -37,7 +37,7 @@ fn a_hand_written_domain_works_through_its_template_across_cliques_and_outlives_
 }
 
 #[test]
-fn a9_a_pod_that_asks_for_every_channel_gets_the_drivers_count_and_keeps_other_domains_off_its_node() {
+fn a_pod_that_asks_for_every_channel_gets_the_drivers_count_and_keeps_other_domains_off_its_node() {
     let (lab, node) = (Lab::enter(), "rack1-node1");
     let params = lab.state.join("drivers/rack1-node2/proc/driver/nvidia/params");
     let before = std::fs::read(&params).unwrap();

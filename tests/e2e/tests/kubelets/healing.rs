@@ -7,7 +7,7 @@ use crate::*;
 const RECORDS: &str = "/var/lib/kubelet/plugins/compute-domain.nvidia.com/cliquet-claims";
 
 #[test]
-fn d2_after_a_reboot_a_pod_gets_its_channel_again_with_the_new_major() {
+fn after_a_reboot_a_pod_gets_its_channel_again_with_the_new_major() {
     let (lab, node) = (Lab::enter(), "rack2-node2");
     lab.rest_afterwards();
     lab.create(&stateful_set("g", 2, &in_rack(2, indexed(0, 4))));
@@ -37,7 +37,7 @@ fn d2_after_a_reboot_a_pod_gets_its_channel_again_with_the_new_major() {
 }
 
 #[test]
-fn d3_a_damaged_record_raises_an_event_and_its_channel_is_not_given_away() {
+fn a_damaged_record_raises_an_event_and_its_channel_is_not_given_away() {
     let (lab, node) = (Lab::enter(), "rack1-node1");
     lab.create(&pod("p", &on(node, indexed(0, 1))));
     lab.running("p", 1);
@@ -104,7 +104,7 @@ fn claims_that_vanish_with_no_unprepare_are_forgotten_but_not_while_a_container_
 }
 
 #[test]
-fn d6_without_a_driver_the_plugin_starts_and_unprepares_and_then_finds_the_driver_again() {
+fn without_a_driver_the_plugin_starts_and_unprepares_and_then_finds_the_driver_again() {
     let (lab, node) = (Lab::enter(), "rack1-node2");
     lab.create(&pod("old", &on(node, indexed(0, 4))));
     lab.running("old", 1);

@@ -89,7 +89,7 @@ fn invariant_2_two_namespaces_share_two_nodes_on_their_own_channels_after_a_swit
 }
 
 #[test]
-fn d4_one_domains_claim_is_served_while_anothers_prepare_waits_on_the_same_node() {
+fn one_domains_claim_is_served_while_anothers_prepare_waits_on_the_same_node() {
     let lab = enter();
     upgrade(&lab, "isolation=channel");
     lab.wait("the rack has switched", || lab.fabric(RACK[0])["imex"]["connected"] == json!([RACK[1]]));

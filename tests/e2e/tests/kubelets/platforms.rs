@@ -65,7 +65,7 @@ fn what_inject_writes_means_to_kubectl_what_it_read() {
 }
 
 #[test]
-fn a3_without_our_webhook_injected_pods_run_and_the_audit_finds_who_would_lose_a_channel() {
+fn without_our_webhook_injected_pods_run_and_the_audit_finds_who_would_lose_a_channel() {
     let lab = Lab::enter();
     // The old platform's webhook gave a claim to Pods whose template has none.
     let mut hooks = lab.get("MutatingWebhookConfiguration", "cliquet-webhook").unwrap()["webhooks"].clone();
@@ -137,7 +137,7 @@ fn a3_without_our_webhook_injected_pods_run_and_the_audit_finds_who_would_lose_a
 }
 
 #[test]
-fn a3_mistakes_show_at_apply_and_block_nothing_while_we_are_down() {
+fn mistakes_show_at_apply_and_block_nothing_while_we_are_down() {
     let lab = Lab::enter();
     let cron = |template: &Value| {
         object("batch/v1", "CronJob", "w").with(json!({"spec": {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": job("w", 1, template)["spec"]}}}))

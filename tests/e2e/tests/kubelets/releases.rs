@@ -17,7 +17,7 @@ fn authority(name: &str) -> (CertificateParams, KeyPair) {
 }
 
 #[test]
-fn e1_c9_an_upgrade_and_a_rollback_spare_what_runs_and_replace_idle_daemons() {
+fn an_upgrade_and_a_rollback_spare_what_runs_and_replace_idle_daemons() {
     let lab = Lab::enter();
     lab.rest_afterwards();
     let daemon = |node| lab.component_on("daemon", node);
@@ -88,7 +88,7 @@ fn a_plain_upgrade_brings_the_crds_and_a_rollback_takes_nothing_away() {
 }
 
 #[test]
-fn f2_the_leaf_and_the_ca_rotate_with_no_failed_admission() {
+fn the_leaf_and_the_ca_rotate_with_no_failed_admission() {
     let lab = Lab::enter();
     let data = || {
         lab.list_in("cliquet-system", "Secret").into_iter().find(|it| it.name() == "cliquet-webhook").unwrap()
@@ -126,7 +126,7 @@ fn f2_the_leaf_and_the_ca_rotate_with_no_failed_admission() {
 }
 
 #[test]
-fn f6_renders_are_identical_and_applying_them_again_changes_nothing() {
+fn renders_are_identical_and_applying_them_again_changes_nothing() {
     let lab = Lab::enter();
     let render = || {
         lab.helm("template cliquet charts/cliquet --no-hooks --kube-version 1.34.0 -f tests/lab/config/values.yaml").unwrap()

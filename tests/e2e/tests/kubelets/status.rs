@@ -3,7 +3,7 @@
 use crate::*;
 
 #[test]
-fn c7_a_frozen_imex_a_hung_tool_and_a_blocked_peer_each_show_with_their_node() {
+fn a_frozen_imex_a_hung_tool_and_a_blocked_peer_each_show_with_their_node() {
     let (lab, node) = (Lab::enter(), "rack1-node2");
     lab.create(&stateful_set("g", 2, &in_rack(1, indexed(0, 4))));
     lab.running("g", 2);
@@ -76,7 +76,7 @@ fn a_frozen_daemon_shows_with_its_node_and_its_imex_is_left_alone() {
 }
 
 #[test]
-fn c8_with_the_barrier_no_member_starts_before_a_late_one_and_all_are_woken_after_kubelet_gave_up() {
+fn with_the_barrier_no_member_starts_before_a_late_one_and_all_are_woken_after_kubelet_gave_up() {
     let lab = Lab::enter();
     let recoveries =
         ["rack1-node2", "rack2-node2"].map(|node| lab.set_standin(node, "imex", "state=INITIALIZING"));
@@ -103,7 +103,7 @@ fn c8_with_the_barrier_no_member_starts_before_a_late_one_and_all_are_woken_afte
 }
 
 #[test]
-fn c6_a_domain_forms_with_no_dns_and_its_daemons_know_no_resolver_to_ask() {
+fn a_domain_forms_with_no_dns_and_its_daemons_know_no_resolver_to_ask() {
     let lab = Lab::enter();
     lab.create(&stateful_set("g", 2, &in_rack(1, indexed(0, 4))));
     lab.ready_domain("nvlink-0", 2);
@@ -112,7 +112,7 @@ fn c6_a_domain_forms_with_no_dns_and_its_daemons_know_no_resolver_to_ask() {
 }
 
 #[test]
-fn c12_a_hosts_own_imex_is_named_and_keeps_groups_away_until_it_stops() {
+fn a_hosts_own_imex_is_named_and_keeps_groups_away_until_it_stops() {
     let (lab, node) = (Lab::enter(), "rack2-node1");
     start_hosts_imex(&lab, node, "/run/imex.sock");
     lab.told("Node", node, "stop and mask nvidia-imex.service");

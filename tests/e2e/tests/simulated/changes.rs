@@ -3,7 +3,7 @@
 use crate::*;
 
 #[test]
-fn a7_eight_small_pods_share_two_nodes_and_losing_one_disturbs_no_other() {
+fn eight_small_pods_share_two_nodes_and_losing_one_disturbs_no_other() {
     let lab = Lab::enter();
     lab.create(&deployment("small", 8, &indexed(0, 1)));
     let pods = lab.running("small", 8);
@@ -18,7 +18,7 @@ fn a7_eight_small_pods_share_two_nodes_and_losing_one_disturbs_no_other() {
 }
 
 #[test]
-fn a8_a_second_domain_aimed_at_the_same_node_waits_with_a_reason() {
+fn a_second_domain_aimed_at_the_same_node_waits_with_a_reason() {
     let lab = Lab::enter();
     lab.create(&deployment("first", 1, &aimed(0)));
     lab.running("first", 1);
@@ -30,7 +30,7 @@ fn a8_a_second_domain_aimed_at_the_same_node_waits_with_a_reason() {
 }
 
 #[test]
-fn b2_the_pin_narrows_every_term_and_adds_none() {
+fn the_pin_narrows_every_term_and_adds_none() {
     let lab = Lab::enter();
     let by_label = json!({"key": label::HOSTNAME, "operator": "In", "values": ["rack2-node3", "rack2-node4", "rack2-node5"]});
     let by_field = json!({"key": "metadata.name", "operator": "In", "values": ["rack2-node7"]});

@@ -15,7 +15,7 @@ fn slots(domain: &Value) -> Vec<(String, usize)> {
 }
 
 #[test]
-fn c1_c4_invariant_4_eighteen_nodes_that_join_one_by_one_all_get_a_slot_and_a_new_domain_of_that_name_new_peer_names()
+fn invariant_4_eighteen_nodes_that_join_one_by_one_all_get_a_slot_and_a_new_domain_of_that_name_new_peer_names()
  {
     let (lab, mut lists) = (Lab::enter(), BTreeSet::new());
     for _ in 0..2 {
@@ -38,7 +38,7 @@ fn c1_c4_invariant_4_eighteen_nodes_that_join_one_by_one_all_get_a_slot_and_a_ne
 }
 
 #[test]
-fn c5_c11_invariant_4_survivors_keep_their_imex_and_their_slot_when_two_nodes_and_the_allocator_are_replaced()
+fn invariant_4_survivors_keep_their_imex_and_their_slot_when_two_nodes_and_the_allocator_are_replaced()
 {
     let lab = Lab::enter();
     lab.create(&stateful_set("g", 5, &indexed(0, 4)));
@@ -67,7 +67,7 @@ fn c5_c11_invariant_4_survivors_keep_their_imex_and_their_slot_when_two_nodes_an
 }
 
 #[test]
-fn c10_restarting_one_group_sends_its_neighbour_no_signal_and_no_change() {
+fn restarting_one_group_sends_its_neighbour_no_signal_and_no_change() {
     let lab = Lab::enter();
     lab.create(&stateful_set("calm", 4, &in_rack(1, indexed(0, 4))));
     let nodes = nodes_of(&lab.running("calm", 4));
@@ -86,7 +86,7 @@ fn c10_restarting_one_group_sends_its_neighbour_no_signal_and_no_change() {
 }
 
 #[test]
-fn c13_each_sick_fabric_has_its_own_reason_takes_no_group_and_recovers() {
+fn each_sick_fabric_has_its_own_reason_takes_no_group_and_recovers() {
     let lab = Lab::enter();
     lab.create(&pod("mover", &on("rack2-node6", indexed(1, 4))));
     lab.running("mover", 1);

@@ -3,7 +3,7 @@
 use crate::*;
 
 #[test]
-fn b7_another_schedulers_gangs_land_in_one_clique_and_leave_nothing_behind() {
+fn another_schedulers_gangs_land_in_one_clique_and_leave_nothing_behind() {
     let lab = Lab::enter();
     start_scheduler(&lab, "kai-scheduler");
     for _ in 0..3 {
@@ -40,7 +40,7 @@ fn a_grove_pod_under_kai_keeps_its_gate_and_its_scheduler_and_is_held_to_one_cli
 }
 
 #[test]
-fn b8_nothing_is_held_behind_kueues_gates_and_its_choice_of_rack_is_kept() {
+fn nothing_is_held_behind_kueues_gates_and_its_choice_of_rack_is_kept() {
     let lab = Lab::enter();
     // Left to itself, the allocator would take the tighter first rack.
     occupy(&lab, 1, 7..=18);

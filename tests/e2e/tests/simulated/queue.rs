@@ -3,7 +3,7 @@
 use crate::*;
 
 #[test]
-fn b1_a_group_never_starts_in_a_rack_that_is_too_full() {
+fn a_group_never_starts_in_a_rack_that_is_too_full() {
     let lab = Lab::enter();
     occupy(&lab, 1, 4..=18);
     occupy(&lab, 2, 6..=18);
@@ -16,7 +16,7 @@ fn b1_a_group_never_starts_in_a_rack_that_is_too_full() {
 }
 
 #[test]
-fn b1_with_three_free_in_each_rack_nothing_binds_and_one_event_keeps_count() {
+fn with_three_free_in_each_rack_nothing_binds_and_one_event_keeps_count() {
     let lab = Lab::enter();
     occupy(&lab, 1, 5..=18);
     occupy(&lab, 2, 4..=18);
@@ -46,7 +46,7 @@ fn b1_with_three_free_in_each_rack_nothing_binds_and_one_event_keeps_count() {
 }
 
 #[test]
-fn b3_two_of_three_replicas_run_whole_and_the_third_holds_nothing_until_there_is_room() {
+fn two_of_three_replicas_run_whole_and_the_third_holds_nothing_until_there_is_room() {
     let lab = Lab::enter();
     occupy(&lab, 1, 9..=18);
     occupy(&lab, 2, 1..=18);
@@ -62,7 +62,7 @@ fn b3_two_of_three_replicas_run_whole_and_the_third_holds_nothing_until_there_is
 }
 
 #[test]
-fn b6_racks_take_18_each_and_19_is_reported_as_too_large() {
+fn racks_take_18_each_and_19_is_reported_as_too_large() {
     let lab = Lab::enter();
     lab.create(&stateful_set("large", 19, &indexed(2, 4)));
     let message = lab.told("Pod", "large-0", "19 nodes with 4 GPUs in one clique, but the largest offers 18");
@@ -81,7 +81,7 @@ fn b6_racks_take_18_each_and_19_is_reported_as_too_large() {
 }
 
 #[test]
-fn b9_a_group_of_high_priority_preempts_one_whole_group_once_its_budget_allows() {
+fn a_group_of_high_priority_preempts_one_whole_group_once_its_budget_allows() {
     let lab = Lab::enter();
     lab.create(&object("scheduling.k8s.io/v1", "PriorityClass", "urgent").with(json!({"value": 1000})));
     for (name, pods) in [("whole", 18), ("most", 13), ("few", 5)] {

@@ -37,7 +37,7 @@ fn every_example_forms_the_domains_that_its_comment_promises() {
 }
 
 #[test]
-fn a6_domains_follow_the_replicas_of_a_leader_worker_set_and_survivors_are_untouched() {
+fn domains_follow_the_replicas_of_a_leader_worker_set_and_survivors_are_untouched() {
     let lab = Lab::enter();
     let set = example("leader-worker-set").remove(0);
     create_all(&lab, &declare(&lab, &set));
@@ -58,7 +58,7 @@ fn a6_domains_follow_the_replicas_of_a_leader_worker_set_and_survivors_are_untou
 }
 
 #[test]
-fn b4_an_ordered_stateful_set_reaches_its_full_size_in_one_clique() {
+fn an_ordered_stateful_set_reaches_its_full_size_in_one_clique() {
     let lab = Lab::enter();
     occupy(&lab, 1, 18..=18);
     lab.create(&group("ordered", 18).with(json!({"spec": {"podManagementPolicy": "OrderedReady"}})));
@@ -81,17 +81,17 @@ fn run_in_stages(workload: Value, edit: impl Fn(Value) -> Value) {
 }
 
 #[test]
-fn b4_leaders_that_must_be_ready_first_reach_full_size() {
+fn leaders_that_must_be_ready_first_reach_full_size() {
     run_in_stages(example("leader-worker-set").remove(0).with(json!({"spec": {"replicas": 2}})), |pod| pod);
 }
 
 #[test]
-fn b4_groves_scaled_gangs_reach_full_size() {
+fn groves_scaled_gangs_reach_full_size() {
     run_in_stages(example("grove").remove(0), |pod| pod);
 }
 
 #[test]
-fn b4_a_job_set_with_exclusive_topology_gets_a_rack_for_each_job() {
+fn a_job_set_with_exclusive_topology_gets_a_rack_for_each_job() {
     const KEY: &str = "jobset.sigs.k8s.io/job-key";
     let exclusive = |pod: Value| {
         let own = &pod["metadata"]["labels"][KEY];
@@ -108,7 +108,7 @@ fn b4_a_job_set_with_exclusive_topology_gets_a_rack_for_each_job() {
 }
 
 #[test]
-fn b5_mpi_workers_start_without_their_launcher_which_runs_on_a_cpu_node() {
+fn mpi_workers_start_without_their_launcher_which_runs_on_a_cpu_node() {
     let lab = Lab::enter();
     lab.create(&node("cpu").with(
         json!({"status": {"allocatable": {"nvidia.com/gpu": null}, "capacity": {"nvidia.com/gpu": null}}}),

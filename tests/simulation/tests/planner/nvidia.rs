@@ -72,7 +72,7 @@ fn while_nvidias_half_is_on_nothing_is_written_and_pods_are_told_why() {
 }
 
 #[test]
-fn a5_an_injected_domain_goes_once_no_workload_names_it_unless_that_cannot_be_known() {
+fn an_injected_domain_goes_once_no_workload_names_it_unless_that_cannot_be_known() {
     let mut world = World::new(&[1]);
     for (name, kinds) in [("nvlink-0", "Deployment"), ("nvlink-1", "CronJob,Deployment")] {
         world.create(generated_domain(name).annotated(annotation::INJECTED_FOR, kinds));
