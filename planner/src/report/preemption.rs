@@ -3,6 +3,7 @@
 use cliquet_api::reason::Reason::{Preempted, Preempting};
 use cliquet_api::words::listed;
 
+use super::wording::name_of;
 use super::{Event, Topic};
 use crate::model::{Domain, Kind};
 use crate::schedule::{Decision, Victim};
@@ -24,13 +25,11 @@ pub(super) fn preemption_events(Decision { choice, priority, .. }: &Decision, do
                 .map(|pod| Event::warning(Kind::Pod, &pod.meta, Topic::Eviction, Preempted, told)),
         );
         if is_foreign(victim) {
-            let (kind, meta) =
-                victim.domain.map_or((Kind::Pod, &victim.pods[0].meta), |it| (Kind::ComputeDomain, &it.meta));
-            events.push(Event::warning(kind, meta, Topic::Preemption, Preempted, named));
+            events.push(Event::warning(victim.kind(), victim.meta(), Topic::Preemption, Preempted, named));
         }
     }
     if choice.victims.iter().any(is_foreign) {
-        let message = format!("preempted {}", listed(choice.victims.iter().map(Victim::key)));
+        let message = format!("preempted {}", listed(choice.victims.iter().map(name_of)));
         events.push(Event::warning(
             Kind::ComputeDomain,
             &domain.meta,

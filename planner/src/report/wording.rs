@@ -107,12 +107,15 @@ fn why_not_preempting(bar: &PreemptionBar) -> String {
     }
 }
 
+pub(super) fn name_of(victim: &Victim) -> String {
+    format!("{:?} {}", victim.kind(), victim.key())
+}
+
 /// A reader in one namespace is told only how many there are in others.
 fn victims_for(namespace: &str, victims: &[Victim]) -> String {
-    let (own, others): (Vec<_>, Vec<_>) =
-        victims.iter().map(Victim::key).partition(|key| key.namespace == namespace);
+    let (own, others): (Vec<_>, Vec<_>) = victims.iter().partition(|it| it.key().namespace == namespace);
     let rest =
         (!others.is_empty()).then(|| format!("{} of other namespaces", counted(others.len(), "workload")));
-    let parts = (!own.is_empty()).then(|| listed(own)).into_iter().chain(rest);
+    let parts = (!own.is_empty()).then(|| listed(own.into_iter().map(name_of))).into_iter().chain(rest);
     parts.collect::<Vec<_>>().join(", and ")
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::capacity::Gone;
-use crate::model::{CliqueId, Domain, DomainUid, Key, Pod};
+use crate::model::{CliqueId, Domain, DomainUid, Key, Kind, Meta, Pod};
 use crate::snapshot::{NodeInfo, Snapshot};
 
 /// A whole group, or a Pod in none.
@@ -15,13 +15,21 @@ pub(crate) struct Victim<'a> {
 }
 
 impl<'a> Victim<'a> {
-    /// That of its domain, or else of its Pod.
+    /// A Pod and a ComputeDomain may have one name.
+    pub fn kind(&self) -> Kind {
+        if self.domain.is_some() { Kind::ComputeDomain } else { Kind::Pod }
+    }
+
+    pub fn meta(&self) -> &'a Meta {
+        self.domain.map_or(&self.pods[0].meta, |domain| &domain.meta)
+    }
+
     pub fn key(&self) -> &'a Key {
-        self.domain.map_or(&self.pods[0].meta.key, |domain| &domain.meta.key)
+        &self.meta().key
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {
-        self.key() == other.key()
+        (self.kind(), self.key()) == (other.kind(), other.key())
     }
 
     pub(super) fn gpus(&self) -> i64 {

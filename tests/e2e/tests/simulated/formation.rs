@@ -38,8 +38,7 @@ fn invariant_4_eighteen_nodes_that_join_one_by_one_all_get_a_slot_and_a_new_doma
 }
 
 #[test]
-fn invariant_4_survivors_keep_their_imex_and_their_slot_when_two_nodes_and_the_allocator_are_replaced()
-{
+fn invariant_4_survivors_keep_their_imex_and_their_slot_when_two_nodes_and_the_allocator_are_replaced() {
     let lab = Lab::enter();
     lab.create(&stateful_set("g", 5, &indexed(0, 4)));
     let pods = lab.running("g", 5);

@@ -182,3 +182,17 @@ fn a_second_preemptor_uses_the_room_that_the_first_makes() {
     start(&mut world, ranked("second", 2, 5));
     assert_eq!((evicted(&world).len(), world.running("two").len(), racks(&world, "second")), (5, 2, vec![1]));
 }
+
+#[test]
+fn a_pod_and_a_domain_of_one_name_are_two_victims() {
+    let mut world = World::new(&[1, 1]);
+    world.create(pod("nvlink-1", &plain(4)).with(json!({"spec": {"nodeName": "rack1-node1"}})));
+    start(&mut world, stateful_set("low", 1, &indexed(1, 4)));
+    // The first eviction is then still to be made when the second group has its turn.
+    world.refused = Some(Kind::Pod);
+    world.submit(ranked("first", 1, 6));
+    start(&mut world, ranked("second", 1, 5));
+    let writes = world.leader.plan(world.now);
+    let evictions = writes.iter().filter(|write| write.purpose == Purpose::EvictPod);
+    assert_eq!(Vec::from_iter(evictions.map(|write| &write.key.name)), ["nvlink-1", "low-0"]);
+}
