@@ -165,7 +165,10 @@ pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> 
     let staged = shares.iter().filter(|(source, share)| share.is_staged && has_begun(source));
     size.promised = staged.map(|(_, share)| (share.expected as usize).saturating_sub(released(share))).sum();
     if let Some(declared) = pods.iter().filter_map(|it| it.annotated.intent.size).max() {
-        let largest = pods.iter().max_by_key(|it| it.pod.requirements.request.bulk()).unwrap_or(first);
+        let largest = pods
+            .iter()
+            .max_by_key(|it| snapshot.demand_of(&it.pod.requirements, |_| true).bulk())
+            .unwrap_or(first);
         // With segments, a size above theirs can only be that of the whole workload.
         let is_whole = extent.intent.segment_size.is_some_and(|segment| declared > segment);
         let count = if is_whole { extent.count(0, declared) } else { declared };

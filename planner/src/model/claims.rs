@@ -3,13 +3,12 @@ use cliquet_api::names::{GPU_DRIVER, label};
 use k8s_openapi::api::core::v1::NodeSelector;
 use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate};
 
-use super::{DomainUid, Meta};
+use super::{ALL_GPUS, DomainUid, Meta};
 
 /// What a claim or a template asks for.
 #[derive(Debug, Default)]
 pub(crate) struct Wants {
-    /// `None` is all of a node's GPUs.
-    pub gpus: Option<i64>,
+    pub gpus: i64,
     pub has_channel: bool,
     /// The uid of the domain that its config names.
     pub domain: Option<DomainUid>,
@@ -43,7 +42,7 @@ pub(crate) struct Template {
 impl Wants {
     fn read(spec: &ResourceClaimSpec) -> Self {
         let mut wants = Self {
-            gpus: Some(0),
+            gpus: 0,
             has_channel: asks_for_channel(spec),
             domain: configured_domain(spec).as_deref().map(DomainUid::new),
         };
@@ -56,8 +55,8 @@ impl Wants {
             let Some((class, mode, count)) = exact.or(preferred) else { continue };
             let only_monitors = request.exactly.as_ref().is_some_and(|it| it.admin_access == Some(true));
             if class == GPU_DRIVER && !only_monitors {
-                let counted = wants.gpus.filter(|_| mode.as_deref() != Some("All"));
-                wants.gpus = counted.map(|sum| sum.saturating_add(count.unwrap_or(1)));
+                let count = if mode.as_deref() == Some("All") { ALL_GPUS } else { count.unwrap_or(1) };
+                wants.gpus = wants.gpus.saturating_add(count);
             }
         }
         wants

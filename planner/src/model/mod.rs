@@ -2,6 +2,7 @@
 
 mod budget;
 mod claims;
+mod demand;
 mod domain;
 mod identity;
 mod kind;
@@ -12,13 +13,13 @@ mod owner;
 mod pod;
 mod quota;
 mod requirements;
-mod resources;
 mod revision;
 mod selectors;
 mod volumes;
 
 pub(crate) use budget::Budget;
 pub(crate) use claims::{Claim, Template, Wants};
+pub(crate) use demand::{ALL_GPUS, Demand, Shortage, Supply};
 pub(crate) use domain::{Domain, Ledger, Leftover};
 pub use identity::Key;
 pub(crate) use identity::{CliqueId, DomainUid, Meta};
@@ -30,7 +31,6 @@ pub(crate) use owner::{Owner, OwnerRole};
 pub(crate) use pod::{Annotated, Pod, Tracking};
 pub(crate) use quota::{Applicant, Quota};
 pub(crate) use requirements::{ClaimSource, PodRequirements, SpreadRule, Term};
-pub(crate) use resources::Resources;
 pub(crate) use revision::{REVISION_LABEL, Revision};
 pub(crate) use selectors::{node_matches, tolerates};
 pub(crate) use volumes::{Volume, VolumeClaim};

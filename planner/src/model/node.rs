@@ -7,14 +7,14 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::resource::v1::ResourceSlice;
 
-use super::{Meta, Resources};
+use super::{Demand, Meta};
 
 #[derive(Debug)]
 pub(crate) struct Node {
     pub meta: Meta,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<core::Taint>,
-    pub allocatable: Resources,
+    pub allocatable: Demand,
     pub is_cordoned: bool,
     /// Whether the GPU Operator waits for the driver's clients to leave it.
     pub is_paused: bool,
@@ -36,7 +36,7 @@ impl Node {
             is_paused: labels.iter().any(|(key, value)| label::is_pause(key, value)),
             labels,
             taints: spec.taints.unwrap_or_default(),
-            allocatable: Resources::read(status.allocatable.as_ref()),
+            allocatable: Demand::read(status.allocatable.as_ref()),
             is_cordoned: spec.unschedulable == Some(true) || meta.is_deleting,
             is_ready: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
             meta,

@@ -7,8 +7,8 @@ use cliquet_api::workloads::{Position, Registry, WorkloadId, controller_of};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 
+use super::demand::Granted;
 use super::requirements::claim_sources;
-use super::resources::Granted;
 use super::{ClaimSource, Domain, Meta, PodRequirements};
 
 /// A Pod that has not finished.

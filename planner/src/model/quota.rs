@@ -21,7 +21,7 @@ impl Applicant<'_> {
         let own = match (resource, resource.strip_prefix("limits.")) {
             ("count/pods", _) => 1,
             (_, Some(limited)) => self.requirements.billing.as_ref().map_or(0, |it| it.limits.get(limited)),
-            _ => self.requirements.request.get(resource.trim_start_matches("requests.")),
+            _ => self.requirements.demand.get(resource.trim_start_matches("requests.")),
         };
         self.claims
             .iter()
@@ -35,7 +35,7 @@ impl Applicant<'_> {
             self.requirements.billing.as_deref().cloned().unwrap_or_default();
         let is_listed = scope.values.iter().flatten().any(|name| *name == priority_class);
         let is_best_effort =
-            ["cpu", "memory"].into_iter().all(|name| self.requirements.request.get(name) == 0);
+            ["cpu", "memory"].into_iter().all(|name| self.requirements.demand.get(name) == 0);
         match (scope.scope_name.as_str(), scope.operator.as_str()) {
             ("PriorityClass", "In") => is_listed,
             ("PriorityClass", "NotIn") => !is_listed,

@@ -7,15 +7,16 @@ use k8s_openapi::api::core::v1::{
     NodeSelector, Pod, PodAffinityTerm, PodSpec, Toleration, TopologySpreadConstraint,
 };
 
+use super::demand::Granted;
 use super::labels::{Labels, Selector};
-use super::resources::Granted;
-use super::{Node, Resources, node_matches};
+use super::{Demand, Node, node_matches};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct PodRequirements {
     pub namespace: String,
     pub labels: Labels,
-    pub request: Resources,
+    /// Without its claims, which are objects of their own.
+    pub demand: Demand,
     pub ports: Vec<Port>,
     /// Its claims by their name in the Pod, except our own.
     pub claims: Vec<(String, ClaimSource)>,
@@ -33,7 +34,7 @@ pub(crate) struct PodRequirements {
 /// What a quota reads of a Pod, beside its requests and claims.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Billing {
-    pub limits: Resources,
+    pub limits: Demand,
     pub priority_class: String,
     pub has_deadline: bool,
 }
@@ -41,7 +42,7 @@ pub(crate) struct Billing {
 impl Billing {
     fn read(spec: &PodSpec) -> Self {
         Self {
-            limits: Resources::limits_of(spec),
+            limits: Demand::limits_of(spec),
             priority_class: spec.priority_class_name.clone().unwrap_or_default(),
             has_deadline: spec.active_deadline_seconds.is_some(),
         }
@@ -93,7 +94,7 @@ impl PodRequirements {
         Self {
             namespace: namespace.to_owned(),
             labels: Labels::read(pod.metadata.labels.as_ref()),
-            request: Resources::of_pod(spec, pod.status.as_ref(), granted),
+            demand: Demand::of_pod(spec, pod.status.as_ref(), granted),
             ports: ports(spec),
             claims: claim_sources(pod).filter(|(name, _)| name != POD_CLAIM).collect(),
             anti_affinity: terms(
@@ -139,8 +140,8 @@ impl PodRequirements {
 
     /// Less what matters only in choosing its own node, for the many Pods that are not ours to place.
     pub fn into_neighbour(self) -> Self {
-        let Self { namespace, labels, request, ports, claims, anti_affinity, .. } = self;
-        Self { namespace, labels, request, ports, claims, anti_affinity, ..Self::default() }
+        let Self { namespace, labels, demand, ports, claims, anti_affinity, .. } = self;
+        Self { namespace, labels, demand, ports, claims, anti_affinity, ..Self::default() }
     }
 
     /// Whether it names the nodes that it may run on, or is tied to some by a volume.
@@ -164,6 +165,13 @@ impl PodRequirements {
     pub fn selects_node(&self, node: &Node) -> bool {
         self.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
             && self.node_affinity.iter().all(|it| node_matches(it, &node.meta.key.name, &node.labels))
+    }
+
+    /// Whether one of its claims is another Pod's too.
+    pub fn shares_claim_with(&self, other: &Self, claim: &ClaimSource) -> bool {
+        matches!(claim, ClaimSource::Named(_))
+            && self.namespace == other.namespace
+            && other.claims.iter().any(|(_, source)| source == claim)
     }
 
     pub fn shares_port_with(&self, other: &Self) -> bool {

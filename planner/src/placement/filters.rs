@@ -1,18 +1,17 @@
 //! Whether a Pod fits on a node. A pin is final, so these must refuse all that kube-scheduler would.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
-use cliquet_api::names::GPU;
 use cliquet_api::resources::LedgerDomain;
 use strum::Display;
 
-use super::request::{PodRequest, dra_gpus};
+use super::request::PodRequest;
 use crate::capacity::{Capacity, Claimant, Reservation, When, is_ending};
 use crate::model::{
-    ClaimSource, CliqueId, DomainUid, Node, Pod, PodRequirements, Resources, node_matches, tolerates,
+    ClaimSource, CliqueId, Demand, DomainUid, Node, Pod, PodRequirements, Shortage, node_matches, tolerates,
 };
-use crate::snapshot::{NodeId, NodeInfo, NodeProblem, Snapshot};
+use crate::snapshot::{NodeId, NodeInfo, NodeProblem};
 
 /// Why a node will not do. Each reads as in "3 in use".
 #[derive(Clone, Copy, Debug, PartialEq, Display)]
@@ -90,7 +89,6 @@ impl<'t, 'a> Trial<'t, 'a> {
         candidate.taints()?;
         candidate.resources()?;
         candidate.host_ports()?;
-        candidate.dra_gpus()?;
         candidate.channel_device()?;
         candidate.neighbours()
     }
@@ -175,18 +173,31 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
         }
     }
 
-    fn resources(&self) -> Verdict<'t> {
-        let (asked, allocatable) = (&self.request.requirements.request, &self.object.allocatable);
+    fn used(&self) -> Cow<'a, Demand> {
         let mut used = match self.when.keeps_all_pods_of(self.node) {
-            true => Cow::Borrowed(&self.node.used),
-            false => Cow::Owned(Resources::sum(self.staying().map(|pod| &pod.requirements.request))),
+            true => Cow::Borrowed(&self.node.requested),
+            false => Cow::Owned(Demand::sum(self.staying().map(|pod| &pod.requirements.demand))),
         };
-        self.coming().for_each(|(other, _)| used.to_mut().add(&other.request));
-        match asked.shortage(allocatable, &used) {
-            Some(GPU) if allocatable.gpus() >= asked.gpus() => Err(FilterFailure::InUse),
-            Some(resource) => Err(FilterFailure::Lacks(resource)),
-            None => Ok(()),
+        self.coming().for_each(|(other, _)| used.to_mut().add(&other.demand));
+        self.trial.capacity.snapshot.add_claims(&mut used, self.node, self.others());
+        used
+    }
+
+    fn resources(&self) -> Verdict<'t> {
+        let (own, used) = (&*self.request.requirements, self.used());
+        let supply = self.node.supply().ok_or(FilterFailure::Problem(NodeProblem::NoPlugin))?;
+        let Some(shortage) = supply.shortage(&self.request.demand, &used) else { return Ok(()) };
+        // A claim that another Pod has here already takes nothing more.
+        let is_shared =
+            |source: &ClaimSource| self.others().any(|other| own.shares_claim_with(other, source));
+        if own.claims.iter().any(|(_, source)| is_shared(source)) {
+            let rest = self.trial.capacity.snapshot.demand_of(own, |source| !is_shared(source));
+            return require(supply.shortage(&rest, &used).is_none(), FilterFailure::InUse);
         }
+        Err(match shortage {
+            Shortage::BusyGpus => FilterFailure::InUse,
+            Shortage::Of(resource) => FilterFailure::Lacks(resource),
+        })
     }
 
     fn host_ports(&self) -> Verdict<'t> {
@@ -195,18 +206,6 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
             own.ports.is_empty() || !self.others().any(|other| own.shares_port_with(other)),
             FilterFailure::HostPort,
         )
-    }
-
-    fn dra_gpus(&self) -> Verdict<'t> {
-        if self.request.dra_gpus == Some(0) {
-            return Ok(());
-        }
-        let all: i64 = self.node.dra_gpus.values().sum();
-        let used = used_dra_gpus(self.trial.capacity.snapshot, self.node, self.others());
-        match self.request.dra_gpus.unwrap_or(all.max(1)) {
-            wanted if wanted > all => Err(FilterFailure::Lacks("gpu.nvidia.com devices")),
-            wanted => require(wanted <= all - used, FilterFailure::InUse),
-        }
     }
 
     /// A node has one device for claims from the template. Unless it is shared, it withdraws that for direct ones.
@@ -237,18 +236,4 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
         require(affinity.allow(own, self.node, stays, planned.clone()), FilterFailure::PodAffinity)?;
         require(spread.allow(own, self.node, stays, planned), FilterFailure::TopologySpread)
     }
-}
-
-/// How many of a node's GPUs these Pods have through DRA. A claim that they share counts once.
-pub(crate) fn used_dra_gpus<'s>(
-    snapshot: &Snapshot,
-    node: &NodeInfo,
-    pods: impl Iterator<Item = &'s PodRequirements>,
-) -> i64 {
-    let (all, mut shared) = (node.dra_gpus.values().sum(), HashSet::new());
-    let of = |pod: &'s PodRequirements| {
-        let is_new = |source: &&'s ClaimSource| !matches!(source, ClaimSource::Named(name) if !shared.insert((&pod.namespace, name)));
-        dra_gpus(snapshot, &pod.namespace, pod.claims.iter().map(|(_, it)| it).filter(is_new))
-    };
-    pods.map(of).fold(0i64, |sum, gpus| sum.saturating_add(gpus.unwrap_or(all)))
 }

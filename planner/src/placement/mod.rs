@@ -8,7 +8,7 @@ mod request;
 mod search;
 mod spread;
 
-pub(crate) use filters::{AvoidedNode, Trial, used_dra_gpus};
+pub(crate) use filters::{AvoidedNode, Trial};
 pub(crate) use no_fit::{Extent, NoFit, explain};
 pub(crate) use packing::{Packing, nodes_in_order};
 pub(crate) use request::PodRequest;

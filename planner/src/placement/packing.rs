@@ -48,16 +48,8 @@ pub(crate) fn nodes_in_order<'a>(
     nodes.sort_by_cached_key(|node| {
         let is_own = node.is_held_by(uid);
         let is_occupied = is_own && node.pods().any(|pod| pod.annotated.is_some());
-        let preference = if node.is_shared() { free_gpus(node) } else { -free_gpus(node) };
+        let preference = snapshot.free_gpus(node) * if node.is_shared() { 1 } else { -1 };
         (!is_own, !is_occupied, node.is_closed_to(Some(uid)), preference, node.holders.is_empty())
     });
     nodes
-}
-
-pub(super) fn all_gpus(node: &NodeInfo) -> i64 {
-    node.object.as_ref().map_or(0, |node| node.allocatable.gpus())
-}
-
-pub(super) fn free_gpus(node: &NodeInfo) -> i64 {
-    all_gpus(node).saturating_sub(node.used.gpus()).max(0)
 }

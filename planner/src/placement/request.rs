@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::NodeSelector;
 use super::affinity::PodAffinity;
 use super::spread::TopologySpread;
 use crate::gang::AnnotatedPod;
-use crate::model::{ClaimSource, PodRequirements};
+use crate::model::{ClaimSource, Demand, PodRequirements};
 use crate::snapshot::{NodeInfo, Snapshot};
 
 /// A pending Pod to find a node for, or some that are alike and cannot be placed yet.
@@ -23,8 +23,8 @@ pub(crate) struct PodRequest<'a> {
     pub is_blocked: bool,
     /// For each of its volumes and allocated claims, the selectors of which its node must meet one.
     pub(super) reach: Vec<Vec<&'a NodeSelector>>,
-    /// The GPUs that it asks for through DRA. `None` is all of a node's.
-    pub(super) dra_gpus: Option<i64>,
+    /// Of each of its Pods, with their claims.
+    pub(super) demand: Demand,
     neighbours: OnceCell<(PodAffinity<'a>, TopologySpread<'a>)>,
 }
 
@@ -59,9 +59,9 @@ impl<'a> PodRequest<'a> {
             snapshot.claim(namespace, source.claim()?).filter(|claim| claim.is_allocated && pod.is_some())
         };
         let sources = requirements.claims.iter().map(|(_, source)| source);
-        let devices = sources.clone().filter_map(|source| Some(vec![allocated(source)?.reach.as_ref()?]));
+        let devices = sources.filter_map(|source| Some(vec![allocated(source)?.reach.as_ref()?]));
         let reach = volumes.chain(devices).collect();
-        let dra_gpus = dra_gpus(snapshot, namespace, sources.filter(|source| allocated(source).is_none()));
+        let demand = snapshot.demand_of(&requirements, |_| true);
         Self {
             requirements,
             pod,
@@ -69,17 +69,14 @@ impl<'a> PodRequest<'a> {
             is_direct,
             is_blocked: false,
             reach,
-            dra_gpus,
+            demand,
             neighbours: OnceCell::new(),
         }
     }
 
-    /// How many GPUs it takes on a node, in either way.
+    /// How many GPUs it takes on a node.
     pub fn gpus(&self, node: &NodeInfo) -> i64 {
-        self.requirements
-            .request
-            .gpus()
-            .saturating_add(self.dra_gpus.unwrap_or_else(|| node.dra_gpus.values().sum()))
+        node.supply().map_or(0, |supply| supply.gpus_of(&self.demand))
     }
 
     /// From the hardest to the easiest. Those drawn to other Pods follow them.
@@ -87,8 +84,7 @@ impl<'a> PodRequest<'a> {
         let own = &*self.requirements;
         let is_bound_to_node = !self.reach.is_empty() || own.node_selector.contains_key(label::HOSTNAME);
         let follows = own.affinity.iter().any(|term| !term.selects(own));
-        let bulk = (self.dra_gpus.unwrap_or(i64::MAX), own.request.bulk());
-        (follows, !is_bound_to_node, !own.is_tied(), Reverse(bulk))
+        (follows, !is_bound_to_node, !own.is_tied(), Reverse(self.demand.bulk()))
     }
 
     /// The Pods of the snapshot that its affinity and its spread count. They are looked for once.
@@ -96,13 +92,4 @@ impl<'a> PodRequest<'a> {
         let own = &self.requirements;
         self.neighbours.get_or_init(|| (PodAffinity::of(own, snapshot), TopologySpread::of(own, snapshot)))
     }
-}
-
-pub(super) fn dra_gpus<'s>(
-    snapshot: &Snapshot,
-    namespace: &str,
-    sources: impl Iterator<Item = &'s ClaimSource>,
-) -> Option<i64> {
-    let mut counts = sources.filter_map(|source| snapshot.wants(namespace, source)).map(|wants| wants.gpus);
-    counts.try_fold(0i64, |sum, count| Some(sum.saturating_add(count?)))
 }

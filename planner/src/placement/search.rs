@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::packing::{Packing, all_gpus, free_gpus, nodes_in_order};
+use super::packing::{Packing, nodes_in_order};
 use super::request::PodRequest;
 use crate::capacity::When;
-use crate::model::{CliqueId, DomainUid};
+use crate::model::{ClaimSource, CliqueId, DomainUid};
 use crate::snapshot::{NodeInfo, Snapshot};
 
 /// Which of the cliques that fit to take.
@@ -77,13 +77,23 @@ impl<'t, 'a> Search<'t, 'a> {
 
     /// The best clique that takes them all.
     pub fn best(&self, when: When) -> Option<Assignment<'t, 'a>> {
-        let asked =
-            self.requests.iter().map(|it| it.requirements.request.gpus().saturating_mul(it.count as i64));
+        let asked = self.requests.iter().map(|it| {
+            self.snapshot()
+                .demand_of(&it.requirements, |it| !matches!(it, ClaimSource::Named(_)))
+                .least_bulk()[0]
+                .saturating_mul(it.count as i64)
+        });
         let gpus = asked.fold(0, i64::saturating_add);
         let could_fit = |clique: &&CliqueId| {
             let nodes = self.snapshot().nodes.in_clique(clique);
             let open = nodes.filter(|node| self.base.trial.check_open(node, when).is_ok());
-            let spare = if when.is_now() { free_gpus } else { all_gpus };
+            let spare = |node: &NodeInfo| {
+                if when.is_now() {
+                    self.snapshot().free_gpus(node)
+                } else {
+                    node.supply().map_or(0, |it| it.gpus())
+                }
+            };
             open.map(spare).fold(0, i64::saturating_add) >= gpus
         };
         let preferred = self.preferred.filter(|it| self.confined_to.is_none_or(|only| only == *it));

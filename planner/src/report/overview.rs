@@ -7,8 +7,7 @@ use cliquet_api::resources::Isolation;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{CliqueId, Key, Pod};
-use crate::placement::used_dra_gpus;
+use crate::model::{CliqueId, Key, Pod, Supply};
 use crate::snapshot::{NodeInfo, Snapshot};
 
 /// The fabric and its queue.
@@ -155,10 +154,7 @@ impl Overview {
 }
 
 fn node_view(snapshot: &Snapshot, node: &NodeInfo) -> NodeView {
-    let gpus =
-        node.object.as_ref().map_or(0, |node| node.allocatable.gpus()).max(node.dra_gpus.values().sum());
-    let claimed = used_dra_gpus(snapshot, node, node.pods().map(|pod| &*pod.requirements));
-    let idle = gpus.saturating_sub(node.used.gpus()).saturating_sub(claimed).max(0);
+    let (gpus, idle) = (node.supply().map_or(0, Supply::gpus), snapshot.free_gpus(node));
     let mut domains: Vec<_> = node.holders.iter().map(|holder| holder.domain.to_string()).collect();
     if domains.is_empty() {
         let saved_for = node.tainted_for().and_then(|uid| snapshot.domain_by_uid(uid));

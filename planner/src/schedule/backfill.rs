@@ -36,7 +36,7 @@ pub(super) fn backfill_reservation<'a>(
 
 fn endings_needed<'a>(search: &Search<'_, 'a>, clique: &'a CliqueId) -> Option<usize> {
     let mut running = victims_below(search.snapshot(), clique, i32::MAX, search.domain());
-    running.sort_by_cached_key(|it| Reverse((it.gpus(), it.pods.len())));
+    running.sort_by_cached_key(|it| Reverse((it.gpus(search.snapshot()), it.pods.len())));
     let fits_without = |ended: &[Victim]| search.within(clique, When::After(&gone(ended))).is_some();
     // What is left when all have ended, such as a DaemonSet's domain, stays for good.
     let counts: Vec<_> = (0..=running.len()).collect();

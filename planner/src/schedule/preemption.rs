@@ -27,7 +27,9 @@ pub(super) fn cheapest_victims<'t, 'a>(
             continue;
         };
         // Spare each in turn if the Pods still fit: those under a budget first, then the dearest.
-        victims.sort_by_cached_key(|it| (budgets_spent(snapshot, [it]).map(Reverse), Reverse(cost([it]))));
+        victims.sort_by_cached_key(|it| {
+            (budgets_spent(snapshot, [it]).map(Reverse), Reverse(cost(snapshot, [it])))
+        });
         let mut next = 0;
         while next < victims.len() {
             let spared = victims.remove(next);
@@ -43,14 +45,17 @@ pub(super) fn cheapest_victims<'t, 'a>(
             None => bar = PreemptionBar::DisruptionBudget,
         }
     }
-    options.into_iter().min_by_key(|(victims, _)| cost(victims)).ok_or(bar)
+    options.into_iter().min_by_key(|(victims, _)| cost(snapshot, victims)).ok_or(bar)
 }
 
 /// The highest priority first, as kube-scheduler has it. Then GPUs, then Pods.
-fn cost<'v, 'a: 'v>(victims: impl IntoIterator<Item = &'v Victim<'a>>) -> (i32, i64, usize) {
+fn cost<'v, 'a: 'v>(
+    snapshot: &Snapshot,
+    victims: impl IntoIterator<Item = &'v Victim<'a>>,
+) -> (i32, i64, usize) {
     victims.into_iter().fold((i32::MIN, 0, 0), |(priority, gpus, pods), victim| {
         let priority = victim.pods.iter().map(|pod| pod.priority).fold(priority, i32::max);
-        (priority, gpus.saturating_add(victim.gpus()), pods + victim.pods.len())
+        (priority, gpus.saturating_add(victim.gpus(snapshot)), pods + victim.pods.len())
     })
 }
 

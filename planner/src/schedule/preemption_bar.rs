@@ -6,7 +6,7 @@ use cliquet_api::intent::MAX_GROUP_SIZE;
 use cliquet_api::names::{DIRECT_CLASS, GPU_DRIVER, TEMPLATE_CLASS};
 
 use crate::gang::{AnnotatedPod, Segment};
-use crate::model::{Applicant, PodRequirements, VolumeClaim};
+use crate::model::{ALL_GPUS, Applicant, PodRequirements, VolumeClaim};
 use crate::placement::{AvoidedNode, PodRequest, Search};
 use crate::snapshot::Snapshot;
 
@@ -76,8 +76,9 @@ fn quota_shortage<'r, 'a: 'r>(
 
 fn applicant<'r>(snapshot: &Snapshot, request: &'r PodRequest) -> Applicant<'r> {
     let requirements = &*request.requirements;
-    let gpus =
-        requirements.claims.iter().filter_map(|(_, it)| snapshot.wants(&requirements.namespace, it)?.gpus);
+    let gpus = requirements.claims.iter().filter_map(|(_, it)| {
+        Some(snapshot.wants(&requirements.namespace, it)?.gpus).filter(|it| *it != ALL_GPUS)
+    });
     let channel = if request.is_direct { DIRECT_CLASS } else { TEMPLATE_CLASS };
     let devices = |class: &str| format!("{class}.deviceclass.resource.k8s.io/devices");
     let each = [

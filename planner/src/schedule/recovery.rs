@@ -8,7 +8,7 @@ use super::memory::{Notes, Timer};
 use super::{Decision, Guard, PlacedDecision, Recovery};
 use crate::capacity::{Capacity, IncomingPod, Reservation};
 use crate::gang::{Chooser, NodeAccess, PlacedPod};
-use crate::model::{Domain, Pod, Resources};
+use crate::model::{ClaimSource, Domain, Pod};
 use crate::placement::AvoidedNode;
 use crate::snapshot::NodeInfo;
 use crate::timers::Timers;
@@ -134,9 +134,10 @@ fn when_unbound<'a>(
         return give_up(capacity, pod, wait, deadline * (UNTRIED_DEADLINES - 1), timers);
     };
     let bound = node.pods().filter(|other| other.bound_to.is_some());
-    let used = Resources::sum(bound.map(|other| &other.requirements.request));
-    let is_full =
-        node.object.iter().any(|it| pod.requirements.request.shortage(&it.allocatable, &used).is_some());
+    let used = capacity.snapshot.demand_on(node, bound.map(|other| &*other.requirements));
+    let asked =
+        capacity.snapshot.demand_of(&pod.requirements, |source| !matches!(source, ClaimSource::Named(_)));
+    let is_full = node.supply().is_some_and(|supply| supply.shortage(&asked, &used).is_some());
     let is_explained =
         node.problem.is_some() || (is_full && !node.has_terminating && pod.nominated_to.is_none());
     let wait = lost(format!("which the scheduler refuses: {why}"));

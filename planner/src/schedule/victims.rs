@@ -32,8 +32,12 @@ impl<'a> Victim<'a> {
         (self.kind(), self.key()) == (other.kind(), other.key())
     }
 
-    pub(super) fn gpus(&self) -> i64 {
-        self.pods.iter().map(|pod| pod.requirements.request.gpus()).fold(0, i64::saturating_add)
+    pub(super) fn gpus(&self, snapshot: &Snapshot) -> i64 {
+        let of = |pod: &&Pod| {
+            let supply = snapshot.nodes.get(pod.node()?)?.supply()?;
+            Some(supply.gpus_of(&snapshot.demand_of(&pod.requirements, |_| true)))
+        };
+        self.pods.iter().filter_map(of).fold(0, i64::saturating_add)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The cluster as last seen, with its indexes and a note of what has changed.
 
 mod changes;
+mod demand;
 mod imex;
 mod index;
 mod node_info;

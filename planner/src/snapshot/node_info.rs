@@ -8,7 +8,7 @@ use cliquet_api::reason::Reason;
 use cliquet_api::resources::{DEFAULT_CHANNEL_COUNT, FabricNodeStatus, FabricState, ImexState, Isolation};
 
 use super::NodeProblem;
-use crate::model::{CliqueId, DomainUid, Key, Ledger, Node, Pod, Resources};
+use crate::model::{CliqueId, Demand, DomainUid, Key, Ledger, Node, Pod, Supply};
 
 /// A position in the snapshot's table of nodes. It may be reused, so it is good for one plan only.
 pub(crate) type NodeId = usize;
@@ -28,7 +28,8 @@ pub(crate) struct NodeInfo {
     pub shared: Option<Arc<Ledger>>,
     /// The GPUs that it offers through DRA, by slice.
     pub dra_gpus: BTreeMap<String, i64>,
-    pub used: Resources,
+    /// The sum over its Pods, without their claims.
+    pub requested: Demand,
     pub has_terminating: bool,
     /// Whether a ledger has set it aside, for its daemon to be replaced.
     pub is_upgrading: bool,
@@ -55,6 +56,13 @@ impl NodeInfo {
 
     pub fn pods(&self) -> impl Iterator<Item = &Pod> + Clone {
         self.pods.iter().map(Arc::as_ref)
+    }
+
+    pub fn supply(&self) -> Option<Supply<'_>> {
+        Some(Supply {
+            allocatable: &self.object.as_ref()?.allocatable,
+            dra_gpus: self.dra_gpus.values().sum(),
+        })
     }
 
     pub fn isolation(&self) -> Isolation {

@@ -5,7 +5,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use super::{NodeId, NodeInfo};
-use crate::model::{CliqueId, Ledger, Resources};
+use crate::model::{CliqueId, Demand, Ledger};
 
 #[derive(Debug, Default)]
 pub(crate) struct Nodes {
@@ -39,7 +39,7 @@ impl Nodes {
         edit(&mut self.rows[id]);
         self.file_under_its_clique(id);
         let node = &mut self.rows[id];
-        node.used = Resources::sum(node.pods().map(|pod| &pod.requirements.request));
+        node.requested = Demand::sum(node.pods().map(|pod| &pod.requirements.demand));
         node.has_terminating = node.pods.iter().any(|pod| pod.meta.is_deleting);
         node.shared = node.clique.as_ref().and_then(|clique| self.shared.get(clique)).cloned();
         node.bad_setting = node.find_bad_setting();

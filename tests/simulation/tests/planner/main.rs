@@ -4,6 +4,7 @@ mod changes;
 mod evictions;
 mod explanations;
 mod fabric;
+mod gpu_claims;
 mod invariants;
 mod isolation;
 mod nvidia;

@@ -1,17 +1,40 @@
+//! What Pods ask of a node in amounts, and whether it has that.
+
 use std::collections::BTreeMap;
 
+use cliquet_api::names::GPU;
 use cliquet_api::quantity::amount;
 use k8s_openapi::api::core::v1::{Container, PodSpec, PodStatus, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
 
-const COMMON: [&str; 4] = ["nvidia.com/gpu", "cpu", "memory", "pods"];
+const COMMON: [&str; 4] = [GPU, "cpu", "memory", "pods"];
+/// As a number of claimed GPUs: as many as the node has.
+pub(crate) const ALL_GPUS: i64 = i64::MAX;
 
-/// Amounts of resources. The common ones sit in an array, since every plan compares them for every node.
+/// Amounts of resources and of claimed GPUs. A GPU counts the same however it is asked for.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Resources {
+pub(crate) struct Demand {
+    /// In an array, since every plan compares them for every node.
     common: [i64; COMMON.len()],
     other: BTreeMap<String, i64>,
+    /// Devices of NVIDIA's DeviceClass.
+    claimed_gpus: i64,
+}
+
+/// The most that one node can give.
+#[derive(Clone, Copy)]
+pub(crate) struct Supply<'a> {
+    pub allocatable: &'a Demand,
+    /// If it offers its GPUs in both ways, they are the same ones.
+    pub dra_gpus: i64,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Shortage<'a> {
+    /// It has the GPUs, and others use them.
+    BusyGpus,
+    Of(&'a str),
 }
 
 /// What kubelet has granted a Pod as a whole. Its status says so from Kubernetes 1.35, which is newer than our types.
@@ -22,7 +45,7 @@ pub(crate) struct Granted {
     allocated_resources: Option<BTreeMap<String, Quantity>>,
 }
 
-impl Resources {
+impl Demand {
     pub fn read(list: Option<&BTreeMap<String, Quantity>>) -> Self {
         let mut resources = Self::default();
         resources.overwrite(list);
@@ -110,6 +133,7 @@ impl Resources {
         for (own, amount) in self.common.iter_mut().zip(with.common) {
             *own = operation(*own, amount);
         }
+        self.claimed_gpus = operation(self.claimed_gpus, with.claimed_gpus);
         for (name, amount) in &with.other {
             let own = self.entry(name);
             *own = operation(*own, *amount);
@@ -134,27 +158,65 @@ impl Resources {
         }
     }
 
-    pub fn gpus(&self) -> i64 {
-        self.common[0]
+    pub fn add_claimed_gpus(&mut self, gpus: i64) {
+        self.claimed_gpus = self.claimed_gpus.saturating_add(gpus);
     }
 
-    /// Orders requests from small to large: by GPUs, then CPU, then memory.
+    /// GPUs, CPU, memory and Pods, which orders demands from small to large.
     pub fn bulk(&self) -> [i64; COMMON.len()] {
-        self.common
+        let [gpus, cpu, memory, pods] = self.common;
+        [gpus.saturating_add(self.claimed_gpus), cpu, memory, pods]
     }
 
-    /// The first resource of this request that a node lacks.
-    pub fn shortage(&self, allocatable: &Self, used: &Self) -> Option<&str> {
+    /// The same on the node where it takes least.
+    pub fn least_bulk(&self) -> [i64; COMMON.len()] {
+        let [gpus, cpu, memory, pods] = self.common;
+        [
+            gpus.saturating_add(if self.claimed_gpus == ALL_GPUS { 1 } else { self.claimed_gpus }),
+            cpu,
+            memory,
+            pods,
+        ]
+    }
+}
+
+impl Supply<'_> {
+    pub fn gpus(self) -> i64 {
+        self.allocatable.common[0].max(self.dra_gpus)
+    }
+
+    /// How many a demand takes here.
+    pub fn gpus_of(self, demand: &Demand) -> i64 {
+        demand.common[0].saturating_add(demand.claimed_gpus.min(self.dra_gpus))
+    }
+
+    pub fn free_gpus(self, used: &Demand) -> i64 {
+        self.gpus().saturating_sub(self.gpus_of(used)).max(0)
+    }
+
+    /// The first thing that is asked for and not left.
+    pub fn shortage<'d>(self, asked: &'d Demand, used: &Demand) -> Option<Shortage<'d>> {
+        let all = self.allocatable;
         let lacks = |wanted: i64, all: i64, used: i64| wanted > 0 && wanted > all.saturating_sub(used);
-        let common =
-            (0..COMMON.len()).find(|&at| lacks(self.common[at], allocatable.common[at], used.common[at]));
-        common.map(|at| COMMON[at]).or_else(|| {
-            let short = self
-                .other
-                .iter()
-                .find(|(name, wanted)| lacks(**wanted, allocatable.get(name), used.get(name)));
-            short.map(|(name, _)| name.as_str())
-        })
+        let claimed = if asked.claimed_gpus == ALL_GPUS { self.dra_gpus.max(1) } else { asked.claimed_gpus };
+        if asked.common[0] > all.common[0] {
+            Some(Shortage::Of(GPU))
+        } else if claimed > self.dra_gpus {
+            Some(Shortage::Of("gpu.nvidia.com devices"))
+        } else if self.gpus_of(asked) > self.free_gpus(used)
+            || lacks(asked.common[0], all.common[0], used.common[0])
+            || lacks(claimed, self.dra_gpus, used.claimed_gpus)
+        {
+            Some(Shortage::BusyGpus)
+        } else if let Some(at) =
+            (1..COMMON.len()).find(|&at| lacks(asked.common[at], all.common[at], used.common[at]))
+        {
+            Some(Shortage::Of(COMMON[at]))
+        } else {
+            let short =
+                asked.other.iter().find(|(name, wanted)| lacks(**wanted, all.get(name), used.get(name)));
+            short.map(|(name, _)| Shortage::Of(name))
+        }
     }
 }
 
@@ -175,6 +237,17 @@ mod tests {
             "containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": "2", "cpu": "3"}}}],
             "overhead": {"cpu": "100m"},
         }));
-        assert_eq!(Resources::of_pod(&spec.unwrap(), None, &Granted::default()).bulk(), [2, 6100, 0, 1]);
+        assert_eq!(Demand::of_pod(&spec.unwrap(), None, &Granted::default()).bulk(), [2, 6100, 0, 1]);
+    }
+
+    #[test]
+    fn a_node_that_offers_its_gpus_in_both_ways_has_each_once() {
+        let by_resource = |gpus| Demand { common: [gpus, 0, 0, 0], ..Demand::default() };
+        let by_claim = |claimed_gpus| Demand { claimed_gpus, ..Demand::default() };
+        let supply = Supply { allocatable: &by_resource(4), dra_gpus: 4 };
+        assert_eq!(supply.shortage(&by_claim(2), &by_resource(2)), None);
+        assert_eq!(supply.shortage(&by_claim(3), &by_resource(2)), Some(Shortage::BusyGpus));
+        assert_eq!(supply.shortage(&by_resource(1), &by_claim(ALL_GPUS)), Some(Shortage::BusyGpus));
+        assert_eq!(supply.shortage(&by_claim(ALL_GPUS), &Demand::default()), None);
     }
 }

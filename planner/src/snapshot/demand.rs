@@ -1,0 +1,57 @@
+//! What Pods ask for, with the GPUs that their claims name.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::{NodeInfo, Snapshot};
+use crate::model::{ClaimSource, Demand, PodRequirements};
+
+impl Snapshot {
+    /// Of one Pod, with the claims that `counts` picks.
+    pub(crate) fn demand_of(&self, pod: &PodRequirements, counts: impl Fn(&ClaimSource) -> bool) -> Demand {
+        let mut demand = pod.demand.clone();
+        for (_, source) in pod.claims.iter().filter(|(_, source)| counts(source)) {
+            demand.add_claimed_gpus(self.claimed_gpus(pod, source));
+        }
+        demand
+    }
+
+    /// Adds what the claims of some Pods take of a node. One that they share counts once.
+    pub(crate) fn add_claims<'p>(
+        &self,
+        used: &mut Cow<Demand>,
+        node: &NodeInfo,
+        pods: impl Iterator<Item = &'p PodRequirements>,
+    ) {
+        if node.dra_gpus.is_empty() {
+            return;
+        }
+        let mut named = HashSet::new();
+        for (pod, (_, source)) in pods.flat_map(|pod| pod.claims.iter().map(move |claim| (pod, claim))) {
+            if !matches!(source, ClaimSource::Named(name) if !named.insert((&pod.namespace, name))) {
+                used.to_mut().add_claimed_gpus(self.claimed_gpus(pod, source));
+            }
+        }
+    }
+
+    /// Of some Pods on a node.
+    pub(crate) fn demand_on<'p>(
+        &self,
+        node: &NodeInfo,
+        pods: impl Iterator<Item = &'p PodRequirements> + Clone,
+    ) -> Demand {
+        let mut used = Cow::Owned(Demand::sum(pods.clone().map(|pod| &pod.demand)));
+        self.add_claims(&mut used, node, pods);
+        used.into_owned()
+    }
+
+    pub(crate) fn free_gpus(&self, node: &NodeInfo) -> i64 {
+        let mut used = Cow::Borrowed(&node.requested);
+        self.add_claims(&mut used, node, node.pods().map(|pod| &*pod.requirements));
+        node.supply().map_or(0, |supply| supply.free_gpus(&used))
+    }
+
+    fn claimed_gpus(&self, pod: &PodRequirements, source: &ClaimSource) -> i64 {
+        self.wants(&pod.namespace, source).map_or(0, |wants| wants.gpus)
+    }
+}

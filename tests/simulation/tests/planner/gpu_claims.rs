@@ -1,0 +1,99 @@
+//! A GPU counts the same whether it is asked for as a resource or by a DRA claim.
+
+use cliquet_api::names::GPU_DRIVER;
+use cliquet_api::resources::Isolation;
+use cliquet_planner::Settings;
+use fastrand::Rng;
+
+use crate::*;
+
+fn gpus(count: u32) -> Value {
+    json!({"devices": {"requests": [{"name": "gpus", "exactly": {"deviceClassName": GPU_DRIVER, "count": count}}]}})
+}
+
+/// One whose nodes offer their GPUs only through DRA, with a template `gpus-N` for each number.
+fn world_of_claims(racks: &[usize], settings: Settings) -> World {
+    let mut world = World::with_settings(racks, settings);
+    for node in Vec::from_iter(world.nodes.keys().cloned()) {
+        world.patch(Kind::Node, &node, json!({"status": {"allocatable": {"nvidia.com/gpu": null}}}));
+        let devices = Vec::from_iter(
+            (0..4).map(|it| json!({"name": format!("gpu-{it}"), "attributes": {"type": {"string": "gpu"}}})),
+        );
+        let spec = json!({"driver": GPU_DRIVER, "nodeName": node, "pool": {}, "devices": devices});
+        world.create(object("resource.k8s.io/v1", "ResourceSlice", &node).with(json!({"spec": spec})));
+    }
+    for count in 1..=4 {
+        let template = object("resource.k8s.io/v1", "ResourceClaimTemplate", &format!("gpus-{count}"));
+        world.create(template.with(json!({"spec": {"spec": gpus(count)}})));
+    }
+    world
+}
+
+fn by_template(count: u32) -> Value {
+    let status = json!({"resourceClaimStatuses": [{"name": "gpus", "resourceClaimName": "made"}]});
+    with_claim(0, json!({"name": "gpus", "resourceClaimTemplateName": format!("gpus-{count}")}))
+        .with(json!({"status": status}))
+}
+
+/// Plays a seeded history of groups and plain Pods, and notes all that was decided after each step.
+fn decisions(mut world: World, seed: u64, asking: fn(u32) -> Value) -> Vec<String> {
+    let mut rng = Rng::with_seed(seed);
+    let steps = (0..14).map(|step| {
+        let template =
+            asking([1, 2, 3, 4, 4][rng.usize(..5)]).with(json!({"spec": {"priority": rng.i32(0..3)}}));
+        match rng.u8(..8) {
+            0 => end(&mut world, &format!("g{:02}", rng.usize(..=step))),
+            1 => world.wait(Settings::default().backfill_patience),
+            _ => {
+                let template =
+                    template.annotated(annotation::INDEX, step).annotated(annotation::CONTAINERS, "main");
+                start(&mut world, stateful_set(&format!("g{step:02}"), rng.usize(1..=3), &template));
+            }
+        }
+        let told = Vec::from_iter(world.all(Kind::Pod).map(|pod| world.leader.why(pod.name())));
+        format!(
+            "{:?}, evicted {:?}, tainted {:?}, told {told:?}",
+            world.running(""),
+            evicted(&world),
+            world.tainted()
+        )
+    });
+    steps.collect()
+}
+
+#[test]
+fn preemption_backfill_and_the_order_of_nodes_are_the_same_either_way() {
+    const RACKS: [usize; 3] = [2, 3, 3];
+    let mut all = String::new();
+    for seed in 0..12 {
+        let isolation = [Isolation::Domain, Isolation::Channel][seed as usize % 2];
+        let settings = Settings { isolation, ..Settings::default() };
+        let by_resource = decisions(World::with_settings(&RACKS, settings.clone()), seed, plain);
+        let by_claim = decisions(world_of_claims(&RACKS, settings), seed, by_template);
+        for (step, (by_claim, by_resource)) in by_claim.iter().zip(&by_resource).enumerate() {
+            assert_eq!(by_claim, by_resource, "seed {seed}, step {step}");
+        }
+        all.extend(by_resource);
+    }
+    assert!(all.contains("evicted [\"g") && all.contains("are saved for it"));
+}
+
+fn naming(claim: &str, size: usize) -> Value {
+    with_claim(0, json!({"name": "gpus", "resourceClaimName": claim}))
+        .annotated(annotation::INDEX, 0)
+        .annotated(annotation::CONTAINERS, "main")
+        .annotated(annotation::SIZE, size)
+}
+
+fn create_claim(world: &mut World, name: &str, count: u32) {
+    world.create(object("resource.k8s.io/v1", "ResourceClaim", name).with(json!({"spec": gpus(count)})));
+}
+
+#[test]
+fn pods_that_share_a_claim_take_its_gpus_once() {
+    let mut world = world_of_claims(&[1], Settings::default());
+    create_claim(&mut world, "shared", 4);
+    ["a", "b"].into_iter().for_each(|name| world.create(pod(name, &naming("shared", 3))));
+    world.wait(SECOND);
+    assert_eq!(world.running("").len(), 2, "{}", world.leader.why("a"));
+}
