@@ -116,7 +116,7 @@ fn missing_input(snapshot: &Snapshot, pod: &Pod) -> Option<WaitReason> {
     }
     let namespace = &pod.meta.key.namespace;
     let of_claims = pod.requirements.claims.iter().find_map(|(entry, source)| {
-        let (ClaimSource::Named(name) | ClaimSource::Template(name, _)) = source;
+        let (ClaimSource::Named(name) | ClaimSource::Template(name, _) | ClaimSource::Like(name)) = source;
         let Some(wants) = snapshot.wants(namespace, source) else {
             let message = format!("its claim {entry} needs {name}, which does not exist");
             return Some(WaitReason::new(Reason::MissingClaim, message));

@@ -10,4 +10,4 @@ pub(crate) use access::running_apart;
 pub(crate) use assemble::assemble;
 pub(crate) use pods::{AnnotatedPod, Chooser, ClaimRepair, NodeAccess, PlacedPod};
 pub(crate) use segment::{Gang, Segment};
-pub(crate) use size::{Size, size_of};
+pub(crate) use size::{Size, likely_sibling, size_of};

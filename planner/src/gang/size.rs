@@ -8,7 +8,7 @@ use cliquet_api::intent::{Intent, MAX_GROUP_SIZE, Scope};
 use cliquet_api::workloads::WorkloadId;
 
 use super::AnnotatedPod;
-use crate::model::{Owner, OwnerRole, PodRequirements};
+use crate::model::{ClaimSource, Owner, OwnerRole, PodRequirements};
 use crate::snapshot::Snapshot;
 
 #[derive(Default)]
@@ -143,7 +143,7 @@ pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> 
 
     // A Pod that exists has been through admission, and so shows more than its template.
     // What admission most often adds to a template is tolerations.
-    let sibling = |it: &AnnotatedPod| Arc::new(it.pod.requirements.sibling(it.pod.pinned_to()));
+    let sibling = |it: &AnnotatedPod| likely_sibling(snapshot, *it, pods);
     for share in shares.values().filter(|share| share.expected as usize > share.seen.len()) {
         let newest = share.seen.iter().max_by_key(|it| it.pod.created);
         let room = (MAX_GROUP_SIZE as usize).saturating_sub(size.missing_count());
@@ -176,6 +176,31 @@ pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> 
         (size.expected, size.is_known, size.may_grow) = (count as usize, true, false);
     }
     size
+}
+
+/// What another Pod like this one of `pods` will ask for.
+pub(crate) fn likely_sibling(
+    snapshot: &Snapshot,
+    model: AnnotatedPod,
+    pods: &[AnnotatedPod],
+) -> Arc<PodRequirements> {
+    let mut likely = model.pod.requirements.sibling(model.pod.pinned_to());
+    let others = pods.iter().filter(|it| it.pod.meta.uid != model.pod.meta.uid);
+    for (entry, source) in &mut likely.claims {
+        let ClaimSource::Named(own) = source else { continue };
+        let of_others = others.clone().flat_map(|it| &it.pod.requirements.claims);
+        let names = of_others.filter_map(|(its_entry, source)| match source {
+            ClaimSource::Named(name) if its_entry == entry => Some(name),
+            _ => None,
+        });
+        // A claim that two Pods share is one for all. Otherwise each has its own, and this one's may not exist yet.
+        if !names.clone().any(|name| name == own) {
+            let exists = |name: &&String| snapshot.claim(&likely.namespace, name).is_some();
+            let like = [&*own].into_iter().chain(names).find(exists).unwrap_or(own).clone();
+            *source = ClaimSource::Like(like);
+        }
+    }
+    Arc::new(likely)
 }
 
 fn roles<'a>(

@@ -230,7 +230,7 @@ impl Annotated {
             // Anyone may give a claim of their own this name, and only the webhook adds the label or the index too.
             ClaimSource::Template(template, _) => named().map(|_| template.clone())?,
             // With its label and index edited away, the claim still says where it belongs.
-            ClaimSource::Named(_) => {
+            ClaimSource::Named(_) | ClaimSource::Like(_) => {
                 named().or_else(|| (gate.is_some() || released_to.is_some()).then(String::new))?
             }
         };

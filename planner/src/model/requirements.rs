@@ -54,6 +54,8 @@ pub(crate) enum ClaimSource {
     Named(String),
     /// With the claim that was made from it, once there is one.
     Template(String, Option<String>),
+    /// Of a Pod to come: one of its own, which asks for what this one does.
+    Like(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -122,7 +124,6 @@ impl PodRequirements {
     pub fn sibling(&self, pinned_to: Option<&str>) -> Self {
         let mut requirements = Self { volumes: Vec::new(), ..self.clone() };
         requirements.node_selector.remove(label::HOSTNAME);
-        requirements.claims.retain(|(_, source)| matches!(source, ClaimSource::Template(..)));
         if let Some((affinity, node)) = requirements.node_affinity.as_mut().zip(pinned_to) {
             let terms = &mut affinity.node_selector_terms;
             for fields in terms.iter_mut().filter_map(|term| term.match_fields.as_mut()) {
@@ -205,6 +206,7 @@ impl ClaimSource {
         match self {
             Self::Named(name) => Some(name),
             Self::Template(_, made) => made.as_deref(),
+            Self::Like(_) => None,
         }
     }
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::NodeSelector;
 
 use super::affinity::PodAffinity;
 use super::spread::TopologySpread;
-use crate::gang::AnnotatedPod;
+use crate::gang::{AnnotatedPod, likely_sibling};
 use crate::model::{ClaimSource, Demand, PodRequirements};
 use crate::snapshot::{NodeInfo, Snapshot};
 
@@ -33,8 +33,8 @@ impl<'a> PodRequest<'a> {
         Self::new(snapshot, pod.pod.requirements.clone(), Some(pod), pod.annotated.is_direct())
     }
 
-    pub fn blocked(snapshot: &'a Snapshot, pod: AnnotatedPod<'a>) -> Self {
-        let likely = Arc::new(pod.pod.requirements.sibling(None));
+    pub fn blocked(snapshot: &'a Snapshot, pod: AnnotatedPod<'a>, among: &[AnnotatedPod]) -> Self {
+        let likely = likely_sibling(snapshot, pod, among);
         Self { is_blocked: true, ..Self::new(snapshot, likely, None, pod.annotated.is_direct()) }
     }
 

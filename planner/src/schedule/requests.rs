@@ -34,7 +34,7 @@ pub(super) fn requests<'a>(
         let sorted: HashSet<_> = sorted.map(|pod| &pod.meta.uid).collect();
         let blocked =
             segment.counted.iter().filter(|it| it.pod.is_gated() && !sorted.contains(&it.pod.meta.uid));
-        requests.extend(blocked.map(|pod| PodRequest::blocked(snapshot, *pod)));
+        requests.extend(blocked.map(|pod| PodRequest::blocked(snapshot, *pod, &segment.counted)));
         let is_direct = segment.counted.iter().all(|it| it.annotated.is_direct());
         for (likely, count) in &size.missing {
             requests.extend((0..*count).map(|_| PodRequest::missing(snapshot, likely.clone(), 1, is_direct)));

@@ -146,6 +146,7 @@ impl Snapshot {
         let made = source.claim().and_then(|name| self.claim(namespace, name)).map(|claim| &claim.wants);
         made.or_else(|| match source {
             ClaimSource::Template(name, _) => Some(&self.template(&Key::new(namespace, name))?.wants),
+            ClaimSource::Like(name) => Some(&self.claim(namespace, name)?.wants),
             ClaimSource::Named(_) => None,
         })
     }

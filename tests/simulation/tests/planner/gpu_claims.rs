@@ -97,3 +97,18 @@ fn pods_that_share_a_claim_take_its_gpus_once() {
     world.wait(SECOND);
     assert_eq!(world.running("").len(), 2, "{}", world.leader.why("a"));
 }
+
+#[test]
+fn a_pod_that_has_not_come_is_expected_to_need_a_claim_like_its_siblings() {
+    for are_pods_early in [false, true] {
+        let mut world = world_of_claims(&[1, 18], Settings::default());
+        let names = ["a", "b", "c", "d"];
+        names.iter().filter(|_| are_pods_early).for_each(|name| world.create(pod(name, &naming(name, 4))));
+        for name in names {
+            create_claim(&mut world, name, 4);
+            (!are_pods_early).then(|| world.create(pod(name, &naming(name, 4))));
+            world.wait(SECOND);
+        }
+        assert_eq!((racks(&world, ""), world.running("").len()), (vec![2], 4), "{are_pods_early}");
+    }
+}
