@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use cliquet_api::intent::MAX_GROUP_SIZE;
 use cliquet_api::names::{DIRECT_CLASS, GPU_DRIVER, TEMPLATE_CLASS};
 
 use crate::gang::{AnnotatedPod, Segment};
@@ -97,9 +96,13 @@ fn storage_to_come(snapshot: &Snapshot, segment: &Segment) -> Vec<(String, i64)>
     for set in ids.into_iter().filter_map(|id| snapshot.owner(namespace, id)) {
         let Some(role) = set.roles.first() else { continue };
         for VolumeClaim { name, class, bytes, .. } in &set.volume_claims {
-            let ordinals = (role.first_ordinal..=u32::MAX).take(role.pods.min(MAX_GROUP_SIZE) as usize);
-            let names = ordinals.map(|ordinal| format!("{name}-{}-{ordinal}", set.id.name));
-            let count = names.filter(|name| snapshot.volume_claim(namespace, name).is_none()).count() as i64;
+            let prefix = format!("{name}-{}-", set.id.name);
+            let ordinals = role.first_ordinal..role.first_ordinal.saturating_add(role.pods);
+            let made = snapshot
+                .volume_claims_in(namespace)
+                .filter_map(|it| it.name.strip_prefix(&prefix)?.parse().ok());
+            let count =
+                i64::from(role.pods) - made.filter(|ordinal| ordinals.contains(ordinal)).count() as i64;
             costs.push(("count/persistentvolumeclaims".to_owned(), count));
             for prefix in [String::new(), format!("{class}.storageclass.storage.k8s.io/")] {
                 costs.push((format!("{prefix}persistentvolumeclaims"), count));

@@ -36,9 +36,10 @@ pub(super) fn requests<'a>(
             segment.counted.iter().filter(|it| it.pod.is_gated() && !sorted.contains(&it.pod.meta.uid));
         requests.extend(blocked.map(|pod| PodRequest::blocked(snapshot, *pod, &segment.counted)));
         let is_direct = segment.counted.iter().all(|it| it.annotated.is_direct());
-        for (likely, count) in &size.missing {
-            requests.extend((0..*count).map(|_| PodRequest::missing(snapshot, likely.clone(), 1, is_direct)));
-        }
+        let missing = size.missing.iter();
+        requests.extend(
+            missing.map(|(likely, count)| PodRequest::missing(snapshot, likely.clone(), *count, is_direct)),
+        );
     }
     requests.sort_by_cached_key(PodRequest::packing_order);
     requests

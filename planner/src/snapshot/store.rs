@@ -129,6 +129,10 @@ impl Snapshot {
             .map(Arc::as_ref)
     }
 
+    pub(crate) fn volume_claims_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<VolumeClaim>> {
+        self.within(Kind::PersistentVolumeClaim, namespace).filter_map(only!(VolumeClaim))
+    }
+
     /// The nodes that reach a claim's volume, or any one that it could get. `None` ties a Pod to no nodes.
     pub(crate) fn volume_reach(&self, namespace: &str, name: &str) -> Option<Vec<&NodeSelector>> {
         let claim = self.volume_claim(namespace, name)?;
