@@ -75,6 +75,11 @@ pub enum Reason {
     /// No clique could ever hold the group.
     #[strum(message = "Make it smaller, or split it with cliquet.dev/segment-size.")]
     TooLarge,
+    /// The group may fit, but its Pods can be arranged in too many ways to try them all.
+    #[strum(
+        message = "Give its Pods fewer different sizes and rules, or choose nodes for some with a nodeSelector. It is tried again whenever room changes."
+    )]
+    SearchLimit,
     /// Its nodes are chosen, and Pods on them are ending.
     #[strum(
         message = "Nothing, unless it lasts. A node or a channel that is a minute late is no longer waited for."
@@ -253,7 +258,7 @@ impl Reason {
     /// Whether it is the group that waits, for its turn or for room, and not one Pod that cannot be placed.
     pub fn is_of_the_queue(self) -> bool {
         use Reason::*;
-        matches!(self, NoRoom | NoChannel | TooLarge | RoomComing | Preempting | Backlog)
+        matches!(self, NoRoom | NoChannel | TooLarge | SearchLimit | RoomComing | Preempting | Backlog)
     }
 
     /// Whether it is a warning that holds nothing up.

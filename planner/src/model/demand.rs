@@ -22,6 +22,10 @@ pub(crate) struct Demand {
     claimed_gpus: i64,
 }
 
+/// GPUs however they are asked for, CPU, memory and Pods. It orders demands from small to large.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Bulk([i64; COMMON.len()]);
+
 /// The most that one node can give.
 #[derive(Clone, Copy)]
 pub(crate) struct Supply<'a> {
@@ -162,21 +166,35 @@ impl Demand {
         self.claimed_gpus = self.claimed_gpus.saturating_add(gpus);
     }
 
-    /// GPUs, CPU, memory and Pods, which orders demands from small to large.
-    pub fn bulk(&self) -> [i64; COMMON.len()] {
-        let [gpus, cpu, memory, pods] = self.common;
-        [gpus.saturating_add(self.claimed_gpus), cpu, memory, pods]
+    pub fn bulk(&self) -> Bulk {
+        self.bulk_with(self.claimed_gpus)
     }
 
-    /// The same on the node where it takes least.
-    pub fn least_bulk(&self) -> [i64; COMMON.len()] {
-        let [gpus, cpu, memory, pods] = self.common;
-        [
-            gpus.saturating_add(if self.claimed_gpus == ALL_GPUS { 1 } else { self.claimed_gpus }),
-            cpu,
-            memory,
-            pods,
-        ]
+    /// On the node where it takes least.
+    pub fn least_bulk(&self) -> Bulk {
+        self.bulk_with(if self.claimed_gpus == ALL_GPUS { 1 } else { self.claimed_gpus })
+    }
+
+    fn bulk_with(&self, claimed_gpus: i64) -> Bulk {
+        Bulk(self.common).plus(Bulk([claimed_gpus, 0, 0, 0]))
+    }
+}
+
+impl Bulk {
+    pub fn plus(self, more: Self) -> Self {
+        Self(std::array::from_fn(|at| self.0[at].saturating_add(more.0[at])))
+    }
+
+    pub fn times(self, count: usize) -> Self {
+        Self(self.0.map(|amount| amount.saturating_mul(count as i64)))
+    }
+
+    pub fn sum(all: impl Iterator<Item = Self>) -> Self {
+        all.fold(Self::default(), Self::plus)
+    }
+
+    pub fn is_within(self, most: Self) -> bool {
+        self.0.iter().zip(&most.0).all(|(amount, most)| amount <= most)
     }
 }
 
@@ -192,6 +210,11 @@ impl Supply<'_> {
 
     pub fn free_gpus(self, used: &Demand) -> i64 {
         self.gpus().saturating_sub(self.gpus_of(used)).max(0)
+    }
+
+    pub fn free(self, used: &Demand) -> Bulk {
+        let left = |at: usize| self.allocatable.common[at].saturating_sub(used.common[at]).max(0);
+        Bulk([self.free_gpus(used), left(1), left(2), left(3)])
     }
 
     /// The first thing that is asked for and not left.
@@ -237,7 +260,7 @@ mod tests {
             "containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": "2", "cpu": "3"}}}],
             "overhead": {"cpu": "100m"},
         }));
-        assert_eq!(Demand::of_pod(&spec.unwrap(), None, &Granted::default()).bulk(), [2, 6100, 0, 1]);
+        assert_eq!(Demand::of_pod(&spec.unwrap(), None, &Granted::default()).bulk(), Bulk([2, 6100, 0, 1]));
     }
 
     #[test]

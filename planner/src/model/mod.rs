@@ -19,7 +19,7 @@ mod volumes;
 
 pub(crate) use budget::Budget;
 pub(crate) use claims::{Claim, Template, Wants};
-pub(crate) use demand::{ALL_GPUS, Demand, Shortage, Supply};
+pub(crate) use demand::{ALL_GPUS, Bulk, Demand, Shortage, Supply};
 pub(crate) use domain::{Domain, Ledger, Leftover};
 pub use identity::Key;
 pub(crate) use identity::{CliqueId, DomainUid, Meta};

@@ -207,7 +207,7 @@ fn annotation_of(pod: &core::Pod, key: &str) -> Option<String> {
 impl Annotated {
     /// Whether the allocator makes its claim. Otherwise that comes from the domain's template.
     pub fn is_direct(&self) -> bool {
-        matches!(self.claim, ClaimSource::Named(_))
+        self.claim.is_named()
     }
 
     fn read(
@@ -236,8 +236,7 @@ impl Annotated {
         };
         let affinity = spec.affinity.as_ref();
         Some(Self {
-            fixed_to: fixed_node(spec, requirements, &position)
-                .filter(|_| matches!(claim, ClaimSource::Named(_))),
+            fixed_to: fixed_node(spec, requirements, &position).filter(|_| claim.is_named()),
             identity: position.ordinal.map(|ordinal| {
                 format!(
                     "{}/{}/{}/{}/{ordinal}",

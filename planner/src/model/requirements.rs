@@ -157,6 +157,11 @@ impl PodRequirements {
             .any(|term| ![label::HOSTNAME, label::CLIQUE].contains(&term.topology_key.as_str()))
     }
 
+    /// All by which it selects other Pods.
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.anti_affinity.iter().chain(&self.affinity).chain(self.spread.iter().map(|rule| &rule.term))
+    }
+
     pub fn looks_across_namespaces(&self) -> bool {
         let is_own = |term: &Term| term.namespaces.as_deref() == Some(std::slice::from_ref(&self.namespace));
         !self.anti_affinity.iter().chain(&self.affinity).all(is_own)
@@ -170,7 +175,7 @@ impl PodRequirements {
 
     /// Whether one of its claims is another Pod's too.
     pub fn shares_claim_with(&self, other: &Self, claim: &ClaimSource) -> bool {
-        matches!(claim, ClaimSource::Named(_))
+        claim.is_named()
             && self.namespace == other.namespace
             && other.claims.iter().any(|(_, source)| source == claim)
     }
@@ -201,6 +206,11 @@ pub(super) fn claim_sources(pod: &Pod) -> impl Iterator<Item = (String, ClaimSou
 }
 
 impl ClaimSource {
+    /// Whether other Pods may have the same one.
+    pub fn is_named(&self) -> bool {
+        matches!(self, Self::Named(_))
+    }
+
     /// The name of the ResourceClaim, if it is known yet.
     pub fn claim(&self) -> Option<&str> {
         match self {

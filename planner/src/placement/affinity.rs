@@ -1,6 +1,6 @@
 //! Required Pod affinity and anti-affinity, as kube-scheduler checks them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::model::{Pod, PodRequirements, Term};
 use crate::snapshot::{NodeInfo, Snapshot};
@@ -44,38 +44,46 @@ impl<'a> PodAffinity<'a> {
         affinity
     }
 
-    /// Whether the Pod may go on a node. `planned` are Pods that are not on their node yet.
-    pub fn allow<'p>(
+    /// Enough to tell whether two Pods are kept from the same places.
+    pub fn repelled_from(&self) -> HashSet<(&str, &str)> {
+        self.repelling
+            .iter()
+            .flat_map(|(key, values)| values.keys().map(move |value| (*key, *value)))
+            .collect()
+    }
+
+    /// Whether anti-affinity keeps the Pod off a node. `planned` are Pods that are not on their node yet.
+    pub fn repels<'p>(
+        &self,
+        own: &PodRequirements,
+        node: &NodeInfo,
+        stays: impl Fn(&Pod) -> bool,
+        mut planned: impl Iterator<Item = (&'p NodeInfo, &'p PodRequirements)>,
+    ) -> bool {
+        let repels = |one: &PodRequirements, other: &PodRequirements, at: &NodeInfo| {
+            one.anti_affinity.iter().any(|term| is_near(node, at, &term.topology_key) && term.selects(other))
+        };
+        self.repelling.keys().any(|key| has_near(&self.repelling, node, key, &stays))
+            || planned.any(|(at, other)| repels(own, other, at) || repels(other, own, at))
+    }
+
+    /// Whether the node is near enough to the Pods that it is drawn to.
+    pub fn attracts<'p>(
         &self,
         own: &PodRequirements,
         node: &NodeInfo,
         stays: impl Fn(&Pod) -> bool,
         planned: impl Iterator<Item = (&'p NodeInfo, &'p PodRequirements)> + Clone,
     ) -> bool {
-        let is_near = |other: &NodeInfo, key: &str| {
-            node.label(key).is_some_and(|value| other.label(key) == Some(value))
-        };
-        let has_near = |found: &ByTopology, key: &str| {
-            let pods = node.label(key).and_then(|value| found.get(key)?.get(value));
-            pods.is_some_and(|pods| pods.iter().any(|pod| stays(pod)))
-        };
-        let repels = |one: &PodRequirements, other: &PodRequirements, at: &NodeInfo| {
-            one.anti_affinity.iter().any(|term| is_near(at, &term.topology_key) && term.selects(other))
-        };
-        if self.repelling.keys().any(|key| has_near(&self.repelling, key))
-            || planned.clone().any(|(at, other)| repels(own, other, at) || repels(other, own, at))
-        {
-            return false;
-        }
         if own.affinity.is_empty() {
             return true;
         }
         let attracting = planned.filter(|(_, other)| is_drawn_to(own, other)).map(|(at, _)| at);
         let mut keys = own.affinity.iter().map(|term| term.topology_key.as_str());
-        if keys
-            .clone()
-            .all(|key| has_near(&self.attracting, key) || attracting.clone().any(|at| is_near(at, key)))
-        {
+        if keys.clone().all(|key| {
+            has_near(&self.attracting, node, key, &stays)
+                || attracting.clone().any(|at| is_near(node, at, key))
+        }) {
             return true;
         }
         // The first of a set of Pods that are drawn to each other may go wherever the keys exist.
@@ -87,4 +95,13 @@ impl<'a> PodAffinity<'a> {
 
 fn is_drawn_to(own: &PodRequirements, other: &PodRequirements) -> bool {
     own.affinity.iter().all(|term| term.selects(other))
+}
+
+fn is_near(node: &NodeInfo, other: &NodeInfo, key: &str) -> bool {
+    node.label(key).is_some_and(|value| other.label(key) == Some(value))
+}
+
+fn has_near(found: &ByTopology, node: &NodeInfo, key: &str, stays: impl Fn(&Pod) -> bool) -> bool {
+    let pods = node.label(key).and_then(|value| found.get(key)?.get(value));
+    pods.is_some_and(|pods| pods.iter().any(|pod| stays(pod)))
 }

@@ -1,15 +1,16 @@
 //! Whether a Pod fits on a node. A pin is final, so these must refuse all that kube-scheduler would.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use cliquet_api::resources::LedgerDomain;
 use strum::Display;
 
-use super::request::PodRequest;
+use super::effort::Effort;
+use super::occupants::Occupants;
+use super::request::{PodRequest, Seat};
 use crate::capacity::{Capacity, Claimant, Reservation, When, is_ending};
 use crate::model::{
-    ClaimSource, CliqueId, Demand, DomainUid, Node, Pod, PodRequirements, Shortage, node_matches, tolerates,
+    Bulk, ClaimSource, CliqueId, DomainUid, Node, Pod, PodRequirements, Shortage, node_matches, tolerates,
 };
 use crate::snapshot::{NodeId, NodeInfo, NodeProblem};
 
@@ -60,16 +61,17 @@ pub(crate) struct Trial<'t, 'a> {
     pub avoided: Vec<(NodeId, AvoidedNode)>,
     /// The domains whose channels should have come free long ago.
     pub overdue_channels: &'t BTreeSet<(CliqueId, DomainUid)>,
+    pub effort: Effort,
 }
 
-/// One Pod on one node, beside those of its segment that have been given a node already.
-struct Candidate<'c, 't, 'a> {
+/// One Pod on one node.
+pub(super) struct Candidate<'c, 't, 'a> {
     trial: &'c Trial<'t, 'a>,
     request: &'t PodRequest<'a>,
     node: &'a NodeInfo,
     object: &'a Node,
-    siblings: &'c [(&'t PodRequest<'a>, &'a NodeInfo)],
     when: When<'c>,
+    occupants: Occupants<'c, 't, 'a>,
 }
 
 impl<'t, 'a> Trial<'t, 'a> {
@@ -78,19 +80,43 @@ impl<'t, 'a> Trial<'t, 'a> {
         &self,
         request: &'t PodRequest<'a>,
         node: &'a NodeInfo,
-        siblings: &[(&'t PodRequest<'a>, &'a NodeInfo)],
+        siblings: &[Seat<'t, 'a>],
         when: When,
     ) -> Verdict<'t> {
+        let candidate = self.check_lasting(request, node, siblings, when)?;
+        // Another Pod on another node can make one of these pass.
+        candidate.affinity()?;
+        candidate.spread()
+    }
+
+    /// The filters that no further Pod can make pass. A new filter most likely belongs in this list.
+    pub(super) fn check_lasting<'c>(
+        &'c self,
+        request: &'t PodRequest<'a>,
+        node: &'a NodeInfo,
+        siblings: &'c [Seat<'t, 'a>],
+        when: When<'c>,
+    ) -> Result<Candidate<'c, 't, 'a>, FilterFailure<'t>> {
         self.check_open(node, when)?;
         let object = node.object.as_deref().ok_or(FilterFailure::Problem(NodeProblem::NoPlugin))?;
-        let candidate = Candidate { trial: self, request, node, object, siblings, when };
+        let occupants = Occupants { capacity: self.capacity, node, siblings, when };
+        let candidate = Candidate { trial: self, request, node, object, when, occupants };
         candidate.node_selector()?;
         candidate.reach()?;
         candidate.taints()?;
         candidate.resources()?;
         candidate.host_ports()?;
         candidate.channel_device()?;
-        candidate.neighbours()
+        candidate.anti_affinity()?;
+        Ok(candidate)
+    }
+
+    /// What a node has left for the segment.
+    pub(super) fn free_on(&self, node: &'a NodeInfo, siblings: &[Seat<'t, 'a>], when: When) -> Bulk {
+        let supply = node.supply().filter(|_| self.check_open(node, when).is_ok());
+        supply
+            .map(|it| it.free(&Occupants { capacity: self.capacity, node, siblings, when }.used()))
+            .unwrap_or_default()
     }
 
     /// Whether the segment may have this node at all.
@@ -129,24 +155,6 @@ fn require(holds: bool, otherwise: FilterFailure) -> Verdict {
 }
 
 impl<'t, 'a> Candidate<'_, 't, 'a> {
-    fn staying(&self) -> impl Iterator<Item = &Pod> + Clone {
-        self.node.pods().filter(|pod| self.when.keeps(pod))
-    }
-
-    /// The Pods that this plan puts on the node, each with whether its claim is direct.
-    fn coming(&self) -> impl Iterator<Item = (&PodRequirements, bool)> + Clone {
-        let own = self.siblings.iter().filter(|(_, at)| at.id == self.node.id);
-        let others = self.trial.capacity.incoming_on(self.node, self.when);
-        own.map(|(it, _)| (&*it.requirements, it.is_direct))
-            .chain(others.map(|it| (&*it.requirements, it.is_direct)))
-    }
-
-    fn others(&self) -> impl Iterator<Item = &PodRequirements> {
-        self.staying()
-            .map(|pod| &*pod.requirements)
-            .chain(self.coming().map(|(requirements, _)| requirements))
-    }
-
     fn node_selector(&self) -> Verdict<'t> {
         require(self.request.requirements.selects_node(self.object), FilterFailure::NodeSelector)
     }
@@ -173,23 +181,13 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
         }
     }
 
-    fn used(&self) -> Cow<'a, Demand> {
-        let mut used = match self.when.keeps_all_pods_of(self.node) {
-            true => Cow::Borrowed(&self.node.requested),
-            false => Cow::Owned(Demand::sum(self.staying().map(|pod| &pod.requirements.demand))),
-        };
-        self.coming().for_each(|(other, _)| used.to_mut().add(&other.demand));
-        self.trial.capacity.snapshot.add_claims(&mut used, self.node, self.others());
-        used
-    }
-
     fn resources(&self) -> Verdict<'t> {
-        let (own, used) = (&*self.request.requirements, self.used());
+        let (own, used) = (&*self.request.requirements, self.occupants.used());
         let supply = self.node.supply().ok_or(FilterFailure::Problem(NodeProblem::NoPlugin))?;
         let Some(shortage) = supply.shortage(&self.request.demand, &used) else { return Ok(()) };
         // A claim that another Pod has here already takes nothing more.
         let is_shared =
-            |source: &ClaimSource| self.others().any(|other| own.shares_claim_with(other, source));
+            |source: &ClaimSource| self.occupants.all().any(|other| own.shares_claim_with(other, source));
         if own.claims.iter().any(|(_, source)| is_shared(source)) {
             let rest = self.trial.capacity.snapshot.demand_of(own, |source| !is_shared(source));
             return require(supply.shortage(&rest, &used).is_none(), FilterFailure::InUse);
@@ -203,7 +201,7 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
     fn host_ports(&self) -> Verdict<'t> {
         let own = &self.request.requirements;
         require(
-            own.ports.is_empty() || !self.others().any(|other| own.shares_port_with(other)),
+            own.ports.is_empty() || !self.occupants.all().any(|other| own.shares_port_with(other)),
             FilterFailure::HostPort,
         )
     }
@@ -222,18 +220,41 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
         let own = node.clique.as_ref().filter(|_| node.is_held_by(self.trial.claimant.domain));
         let entry = own.and_then(|clique| snapshot.ledger(clique)?.spec.holder(&node.name));
         let is_taken = entry.is_some_and(|(_, member)| member.direct && takes_device(true))
-            || self.coming().any(|(_, is_direct)| takes_device(is_direct))
-            || self.staying().any(has_device);
+            || self.occupants.coming().any(|(_, is_direct)| takes_device(is_direct))
+            || self.occupants.staying().any(has_device);
         require(!is_taken, FilterFailure::InUse)
     }
 
-    fn neighbours(&self) -> Verdict<'t> {
-        let (capacity, own) = (self.trial.capacity, &*self.request.requirements);
-        let siblings = self.siblings.iter().map(|(other, at)| (*at, &*other.requirements));
-        let planned = siblings.chain(capacity.incoming(self.when).map(|it| (it.node, &*it.requirements)));
-        let ((affinity, spread), stays) =
-            (self.request.neighbours(capacity.snapshot), |pod: &Pod| self.when.keeps(pod));
-        require(affinity.allow(own, self.node, stays, planned.clone()), FilterFailure::PodAffinity)?;
-        require(spread.allow(own, self.node, stays, planned), FilterFailure::TopologySpread)
+    fn anti_affinity(&self) -> Verdict<'t> {
+        let ((affinity, _), own) =
+            (self.request.neighbours(self.trial.capacity.snapshot), &self.request.requirements);
+        require(
+            !affinity.repels(own, self.node, |pod| self.when.keeps(pod), self.planned()),
+            FilterFailure::PodAffinity,
+        )
+    }
+
+    fn affinity(&self) -> Verdict<'t> {
+        let ((affinity, _), own) =
+            (self.request.neighbours(self.trial.capacity.snapshot), &self.request.requirements);
+        require(
+            affinity.attracts(own, self.node, |pod| self.when.keeps(pod), self.planned()),
+            FilterFailure::PodAffinity,
+        )
+    }
+
+    fn spread(&self) -> Verdict<'t> {
+        let ((_, spread), own) =
+            (self.request.neighbours(self.trial.capacity.snapshot), &self.request.requirements);
+        require(
+            spread.allow(own, self.node, |pod| self.when.keeps(pod), self.planned()),
+            FilterFailure::TopologySpread,
+        )
+    }
+
+    /// The Pods that this plan puts on any node.
+    fn planned(&self) -> impl Iterator<Item = (&NodeInfo, &PodRequirements)> + Clone {
+        let siblings = self.occupants.siblings.iter().map(|(other, at)| (*at, &*other.requirements));
+        siblings.chain(self.trial.capacity.incoming(self.when).map(|it| (it.node, &*it.requirements)))
     }
 }

@@ -1,8 +1,12 @@
 //! Finds nodes in one clique for a segment's Pods, or says why there are none. It changes nothing.
 
 mod affinity;
+mod batches;
+mod effort;
+mod exhaustive;
 mod filters;
 mod no_fit;
+mod occupants;
 mod packing;
 mod request;
 mod search;

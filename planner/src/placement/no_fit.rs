@@ -1,5 +1,6 @@
 //! Why Pods fit nowhere, in numbers.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::filters::FilterFailure;
@@ -27,6 +28,10 @@ pub(crate) enum NoFit {
         offered: usize,
         is_spread: bool,
     },
+    /// They may fit in this clique, where the search was cut off.
+    SearchLimit {
+        clique: CliqueId,
+    },
     NoChannel {
         clique: CliqueId,
         channels: u32,
@@ -49,8 +54,11 @@ pub(crate) enum NoFit {
 pub(crate) fn explain<'a>(search: &Search<'_, 'a>, roomiest: Option<&'a CliqueId>) -> NoFit {
     let Some(clique) = roomiest else { return NoFit::NoClique };
     let pods = search.pod_count();
+    let effort = &search.base.trial.effort;
+    effort.take_cut_off();
     let ideal = search.within(clique, When::Ideally).or_else(|| search.best(When::Ideally)).or_else(|| {
-        search.cliques().map(|clique| search.first_fit(clique, When::Ideally)).max_by_key(|it| it.pods.len())
+        let largest = search.cliques().min_by_key(|clique| Reverse(search.room(clique, When::Ideally)))?;
+        Some(search.first_fit(largest, When::Ideally))
     });
     let seated = ideal.as_ref().map_or(0, |ideal| ideal.pods.len());
     let (offered, gpus) = ideal.as_ref().map_or((0, 0), nodes_and_gpus);
@@ -60,7 +68,11 @@ pub(crate) fn explain<'a>(search: &Search<'_, 'a>, roomiest: Option<&'a CliqueId
     // The Pod that is left over must be of a kind that fits on some node, or its size is not the trouble.
     let left_over = nth_pod(search, seated);
     let unfit = left_over.filter(|request| !fits_on_some_node(search, request));
-    if left_over.is_some() && unfit.is_none() && search.confined_to.is_none() {
+    if left_over.is_some()
+        && unfit.is_none()
+        && search.confined_to.is_none()
+        && effort.take_cut_off().is_none()
+    {
         let is_spread = search.requests.iter().any(|it| !it.requirements.spread.is_empty());
         return NoFit::TooLarge { extent, offered, is_spread };
     }

@@ -1,16 +1,21 @@
 //! Nodes for some of one segment's Pods.
 
+use cliquet_api::names::label;
+
+use super::batches::{Batch, batches};
+use super::effort::CutOff;
+use super::exhaustive::Exhaustive;
 use super::filters::{FilterFailure, Trial};
-use super::request::PodRequest;
+use super::request::{PodRequest, Seat};
 use crate::capacity::When;
-use crate::model::{CliqueId, DomainUid};
+use crate::model::{Bulk, CliqueId, DomainUid};
 use crate::snapshot::{NodeInfo, Snapshot};
 
 #[derive(Clone)]
 pub(crate) struct Packing<'t, 'a> {
     pub trial: &'t Trial<'t, 'a>,
     /// One for each Pod, so a request for several is here that often.
-    pub pods: Vec<(&'t PodRequest<'a>, &'a NodeInfo)>,
+    pub pods: Vec<Seat<'t, 'a>>,
 }
 
 impl<'t, 'a> Packing<'t, 'a> {
@@ -28,13 +33,62 @@ impl<'t, 'a> Packing<'t, 'a> {
     }
 
     /// Puts each of a request's Pods on the first of these nodes that takes it, and says whether all found one.
-    pub fn first_fit(&mut self, request: &'t PodRequest<'a>, nodes: &[&'a NodeInfo], when: When) -> bool {
+    pub fn first_fit(&mut self, request: &'t PodRequest<'a>, mut nodes: &[&'a NodeInfo], when: When) -> bool {
+        let may_come_back = !request.requirements.spread.is_empty();
         (0..request.count).all(|_| {
-            let node = nodes.iter().find(|node| self.check(request, node, when).is_ok());
-            self.pods.extend(node.map(|node| (request, *node)));
-            node.is_some()
+            let Some(at) = nodes.iter().position(|node| self.check(request, node, when).is_ok()) else {
+                return false;
+            };
+            self.pods.push((request, nodes[at]));
+            nodes = if may_come_back { nodes } else { &nodes[at..] };
+            true
         })
     }
+
+    /// Whether these nodes together have as much as the Pods ask for. It is quick, and rules most cliques out.
+    pub fn has_bulk(
+        &self,
+        requests: &[&PodRequest],
+        nodes: impl Iterator<Item = &'a NodeInfo>,
+        when: When,
+    ) -> bool {
+        let asked = Bulk::sum(requests.iter().map(|request| request.least_bulk.times(request.count)));
+        asked.is_within(Bulk::sum(nodes.map(|node| self.trial.free_on(node, &self.pods, when))))
+    }
+
+    /// With all these Pods too, if there is any way. The trial's effort tells of a search that was cut off.
+    pub fn with_all(
+        &self,
+        requests: &[&'t PodRequest<'a>],
+        nodes: &[&'a NodeInfo],
+        when: When,
+    ) -> Option<Self> {
+        let mut packing = self.clone();
+        if requests.iter().all(|request| packing.first_fit(request, nodes, when)) {
+            return Some(packing);
+        }
+        let batches = batches(self.trial.capacity.snapshot, requests);
+        let can_be_first =
+            |it: &Batch<'t, 'a>| nodes.iter().any(|node| self.check(it.model(), node, when).is_ok());
+        if is_first_fit_best(&batches) || !batches.iter().any(can_be_first) {
+            return None;
+        }
+        match Exhaustive::search(self.trial, &self.pods, &batches, nodes, when) {
+            Ok(found) => found.map(|pods| Self { trial: self.trial, pods }),
+            Err(CutOff) => {
+                self.trial.effort.note_cut_off(nodes.first().and_then(|node| node.clique.as_ref()));
+                None
+            }
+        }
+    }
+}
+
+/// It is for Pods that are all alike, unless they are drawn together or have two rules that span nodes.
+fn is_first_fit_best(batches: &[Batch]) -> bool {
+    let [only] = batches else { return false };
+    let own = &only.model().requirements;
+    let far = own.anti_affinity.iter().filter(|term| term.topology_key != label::HOSTNAME);
+    own.affinity.is_empty() && far.count() + own.spread.len() <= 1
 }
 
 /// A domain's own nodes, those with Pods first. Then the freest of the others, so that it takes as few as it can,

@@ -8,8 +8,11 @@ use k8s_openapi::api::core::v1::NodeSelector;
 use super::affinity::PodAffinity;
 use super::spread::TopologySpread;
 use crate::gang::{AnnotatedPod, likely_sibling};
-use crate::model::{ClaimSource, Demand, PodRequirements};
+use crate::model::{Bulk, ClaimSource, Demand, PodRequirements};
 use crate::snapshot::{NodeInfo, Snapshot};
+
+/// One Pod of a request, and its node.
+pub(crate) type Seat<'t, 'a> = (&'t PodRequest<'a>, &'a NodeInfo);
 
 /// A pending Pod to find a node for, or some that are alike and cannot be placed yet.
 pub(crate) struct PodRequest<'a> {
@@ -25,6 +28,9 @@ pub(crate) struct PodRequest<'a> {
     pub(super) reach: Vec<Vec<&'a NodeSelector>>,
     /// Of each of its Pods, with their claims.
     pub(super) demand: Demand,
+    /// The least that each adds to a node. A claim that has a name may be there already.
+    pub(super) least_bulk: Bulk,
+    bare: OnceCell<PodRequirements>,
     neighbours: OnceCell<(PodAffinity<'a>, TopologySpread<'a>)>,
 }
 
@@ -62,7 +68,10 @@ impl<'a> PodRequest<'a> {
         let devices = sources.filter_map(|source| Some(vec![allocated(source)?.reach.as_ref()?]));
         let reach = volumes.chain(devices).collect();
         let demand = snapshot.demand_of(&requirements, |_| true);
+        let least_bulk = snapshot.demand_of(&requirements, |source| !source.is_named()).least_bulk();
         Self {
+            least_bulk,
+            bare: OnceCell::new(),
             requirements,
             pod,
             count: 1,
@@ -85,6 +94,18 @@ impl<'a> PodRequest<'a> {
         let is_bound_to_node = !self.reach.is_empty() || own.node_selector.contains_key(label::HOSTNAME);
         let follows = own.affinity.iter().any(|term| !term.selects(own));
         (follows, !is_bound_to_node, !own.is_tied(), Reverse(self.demand.bulk()))
+    }
+
+    /// Its requirements, less what differs among the Pods of one template.
+    pub(super) fn bare(&self) -> &PodRequirements {
+        let (labels, claims, volumes, billing) = Default::default();
+        self.bare.get_or_init(|| PodRequirements {
+            labels,
+            claims,
+            volumes,
+            billing,
+            ..(*self.requirements).clone()
+        })
     }
 
     /// The Pods of the snapshot that its affinity and its spread count. They are looked for once.

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use super::packing::{Packing, nodes_in_order};
-use super::request::PodRequest;
+use super::request::{PodRequest, Seat};
 use crate::capacity::When;
-use crate::model::{ClaimSource, CliqueId, DomainUid};
-use crate::snapshot::{NodeInfo, Snapshot};
+use crate::model::{CliqueId, DomainUid};
+use crate::snapshot::Snapshot;
 
 /// Which of the cliques that fit to take.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +35,7 @@ pub(crate) struct Search<'t, 'a> {
 /// A clique, and a node in it for each of a search's Pods.
 pub(crate) struct Assignment<'t, 'a> {
     pub clique: &'a CliqueId,
-    pub pods: Vec<(&'t PodRequest<'a>, &'a NodeInfo)>,
+    pub pods: Vec<Seat<'t, 'a>>,
 }
 
 impl<'t, 'a> Search<'t, 'a> {
@@ -77,43 +77,23 @@ impl<'t, 'a> Search<'t, 'a> {
 
     /// The best clique that takes them all.
     pub fn best(&self, when: When) -> Option<Assignment<'t, 'a>> {
-        let asked = self.requests.iter().map(|it| {
-            self.snapshot()
-                .demand_of(&it.requirements, |it| !matches!(it, ClaimSource::Named(_)))
-                .least_bulk()[0]
-                .saturating_mul(it.count as i64)
-        });
-        let gpus = asked.fold(0, i64::saturating_add);
-        let could_fit = |clique: &&CliqueId| {
-            let nodes = self.snapshot().nodes.in_clique(clique);
-            let open = nodes.filter(|node| self.base.trial.check_open(node, when).is_ok());
-            let spare = |node: &NodeInfo| {
-                if when.is_now() {
-                    self.snapshot().free_gpus(node)
-                } else {
-                    node.supply().map_or(0, |it| it.gpus())
-                }
-            };
-            open.map(spare).fold(0, i64::saturating_add) >= gpus
-        };
         let preferred = self.preferred.filter(|it| self.confined_to.is_none_or(|only| only == *it));
-        preferred.filter(could_fit).and_then(|clique| self.within(clique, when)).or_else(|| {
+        preferred.and_then(|clique| self.within(clique, when)).or_else(|| {
             let mut others: Vec<_> = self.cliques().map(|clique| (clique, self.room(clique, when))).collect();
             others.retain(|(_, room)| *room > 0);
             others.sort_by_key(
                 |(_, room)| if self.strategy == Strategy::Tightest { *room } else { usize::MAX - room },
             );
-            others
-                .into_iter()
-                .map(|(clique, _)| clique)
-                .filter(could_fit)
-                .find_map(|it| self.within(it, when))
+            others.into_iter().find_map(|(clique, _)| self.within(clique, when))
         })
     }
 
     /// Nodes for them all in this clique.
     pub fn within(&self, clique: &'a CliqueId, when: When) -> Option<Assignment<'t, 'a>> {
-        Some(self.first_fit(clique, when)).filter(|found| found.pods.len() == self.pod_count())
+        self.base.has_bulk(&self.requests, self.snapshot().nodes.in_clique(clique), when).then_some(())?;
+        let nodes = nodes_in_order(self.snapshot(), clique, self.domain());
+        let mut all = self.base.with_all(&self.requests, &nodes, when)?;
+        Some(Assignment { clique, pods: all.pods.split_off(self.base.pods.len()) })
     }
 
     /// Nodes for the Pods up to the first that finds none.

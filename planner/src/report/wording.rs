@@ -54,6 +54,12 @@ fn no_fit(why: &NoFit) -> WaitReason {
             WaitReason::new(Reason::NoRoom, "no node is in a clique; see kubectl get fabricnodes")
         }
         NoFit::NoChannel { clique, channels } => no_channel(clique, *channels),
+        NoFit::SearchLimit { clique } => WaitReason::new(
+            Reason::SearchLimit,
+            format!(
+                "its Pods may fit in clique {clique}, but they differ so much that the search for their nodes reached its limit"
+            ),
+        ),
         NoFit::TooLarge { extent, offered, is_spread } => {
             let under = if *is_spread { " under their topology spread" } else { "" };
             let message = format!(
@@ -103,6 +109,7 @@ fn why_not_preempting(bar: &PreemptionBar) -> String {
             until(&format!("the ResourceQuota {name} has {resource} for {}", counted(*pods, "more Pod")))
         }
         PreemptionBar::WouldNotHelp => "preempting Pods of lower priority would not make room".to_owned(),
+        PreemptionBar::SearchLimit => "the search for Pods to preempt reached its limit".to_owned(),
         PreemptionBar::DisruptionBudget => "preempting would break a PodDisruptionBudget".to_owned(),
     }
 }

@@ -79,7 +79,13 @@ impl<'a> Turn<'_, 'a> {
             .iter()
             .filter_map(|(name, (why, _))| Some((capacity.snapshot.nodes.get(name)?.id, *why)));
         let claimant = Claimant { domain: &self.domain.uid, is_placed: self.segment.is_placed };
-        Trial { capacity, claimant, avoided: avoided.collect(), overdue_channels: &notes.overdue_channels }
+        Trial {
+            capacity,
+            claimant,
+            avoided: avoided.collect(),
+            overdue_channels: &notes.overdue_channels,
+            effort: Default::default(),
+        }
     }
 
     /// Whether terminating Pods still run in that clique. One on a dead node may never end, and does not count.
@@ -97,6 +103,7 @@ impl<'a> Turn<'_, 'a> {
 
     /// For Pods that do not fit now.
     fn make_room(&self, search: &Search<'_, 'a>, choice: &mut Choice<'a>) -> (Wait, Option<&'a CliqueId>) {
+        let cut_off = search.base.trial.effort.take_cut_off();
         let mut await_room =
             |found: &Assignment<'_, 'a>| choice.awaited.extend(found.pods.iter().map(|(_, node)| *node));
         if let Some(found) = search.best(When::After(&gone(self.pending_victims))) {
@@ -107,7 +114,7 @@ impl<'a> Turn<'_, 'a> {
             return (Wait::RoomComing { clique: found.clique.clone(), busy_nodes }, None);
         }
         let (roomiest, priority, mut bar) = (search.roomiest(), self.standing.priority, None);
-        let why = explain(search, roomiest);
+        let why = cut_off.map_or_else(|| explain(search, roomiest), |clique| NoFit::SearchLimit { clique });
         if matches!(why, NoFit::TooLarge { .. }) {
             return (Wait::NoFit { why, bar }, roomiest);
         }

@@ -18,6 +18,8 @@ pub(super) fn cheapest_victims<'t, 'a>(
     pending: &[Victim<'a>],
 ) -> Result<(Vec<Victim<'a>>, Assignment<'t, 'a>), PreemptionBar> {
     let (snapshot, mut options, mut bar) = (search.snapshot(), Vec::new(), PreemptionBar::WouldNotHelp);
+    let effort = &search.base.trial.effort;
+    effort.take_cut_off();
     for clique in search.cliques() {
         let fit_without =
             |victims: &[Victim<'a>]| search.within(clique, When::After(&gone(victims.iter().chain(pending))));
@@ -44,6 +46,9 @@ pub(super) fn cheapest_victims<'t, 'a>(
             Some(_) => options.push((victims, found)),
             None => bar = PreemptionBar::DisruptionBudget,
         }
+    }
+    if bar == PreemptionBar::WouldNotHelp && effort.take_cut_off().is_some() {
+        bar = PreemptionBar::SearchLimit;
     }
     options.into_iter().min_by_key(|(victims, _)| cost(snapshot, victims)).ok_or(bar)
 }

@@ -26,6 +26,8 @@ pub(crate) enum PreemptionBar {
         pods: usize,
     },
     WouldNotHelp,
+    /// The search for victims was cut off.
+    SearchLimit,
     DisruptionBudget,
 }
 

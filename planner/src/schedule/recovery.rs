@@ -8,7 +8,7 @@ use super::memory::{Notes, Timer};
 use super::{Decision, Guard, PlacedDecision, Recovery};
 use crate::capacity::{Capacity, IncomingPod, Reservation};
 use crate::gang::{Chooser, NodeAccess, PlacedPod};
-use crate::model::{ClaimSource, Domain, Pod};
+use crate::model::{Domain, Pod};
 use crate::placement::AvoidedNode;
 use crate::snapshot::NodeInfo;
 use crate::timers::Timers;
@@ -135,8 +135,7 @@ fn when_unbound<'a>(
     };
     let bound = node.pods().filter(|other| other.bound_to.is_some());
     let used = capacity.snapshot.demand_on(node, bound.map(|other| &*other.requirements));
-    let asked =
-        capacity.snapshot.demand_of(&pod.requirements, |source| !matches!(source, ClaimSource::Named(_)));
+    let asked = capacity.snapshot.demand_of(&pod.requirements, |source| !source.is_named());
     let is_full = node.supply().is_some_and(|supply| supply.shortage(&asked, &used).is_some());
     let is_explained =
         node.problem.is_some() || (is_full && !node.has_terminating && pod.nominated_to.is_none());

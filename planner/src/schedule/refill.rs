@@ -20,21 +20,12 @@ pub(super) fn refill<'t, 'a>(
     let all =
         clique.map(|clique| nodes_in_order(search.snapshot(), clique, search.domain())).unwrap_or_default();
     let own: Vec<_> = all.iter().copied().filter(|node| node.is_held_by(search.domain())).collect();
-    let go_back = |packing: &mut Packing<'t, 'a>, request: &'t PodRequest<'a>| {
-        let name = request.pod.and_then(|it| notes.last_nodes.get(it.annotated.identity.as_ref()?));
-        packing.first_fit(
-            request,
-            own.iter().copied().find(|node| Some(&node.name) == name).as_slice(),
-            When::Now,
-        )
-    };
     // As at first placement, so that a small Pod that comes early does not take a large one's node.
     let mut whole = search.base.clone();
-    if search
-        .requests
-        .iter()
-        .all(|request| go_back(&mut whole, request) || whole.first_fit(request, &own, When::Now))
-    {
+    let mut seat =
+        |request| go_back(&mut whole, request, &own, notes) || whole.first_fit(request, &own, When::Now);
+    let whole = search.requests.iter().all(|request| seat(request)).then_some(whole);
+    if let Some(whole) = whole.or_else(|| pack(&search.base, &search.requests, &own)) {
         search.requests.clear();
         return choice.assign(&whole.pods);
     }
@@ -44,8 +35,9 @@ pub(super) fn refill<'t, 'a>(
     let not_vacated = |nodes: &[&'a NodeInfo]| {
         Vec::from_iter(nodes.iter().copied().filter(|it| !vacated.contains(&it.name)))
     };
+    let (start, waiting) = (search.base.clone(), pending.clone());
     let (packing, open, all) = (&mut search.base, not_vacated(&own), not_vacated(&all));
-    pending.retain(|request| !go_back(packing, request));
+    pending.retain(|request| !go_back(packing, request, &own, notes));
     pending.retain(|request| !packing.first_fit(request, &open, When::Now));
     choice.assign(&packing.pods);
     pending.retain(|request| {
@@ -56,10 +48,40 @@ pub(super) fn refill<'t, 'a>(
         }
         !is_awaited
     });
-    let given = packing.pods.len();
+    let mut given = packing.pods.len();
     pending.retain(|request| !packing.first_fit(request, &all, When::Now));
+    if !pending.is_empty()
+        && let Some(better) = pack(&start, &waiting, &all)
+    {
+        (*packing, *choice, given) = (better, Choice::default(), 0);
+        pending.clear();
+    }
     // Nodes are kept for Pods to come, but after first placement never taken for them.
     to_come.into_iter().for_each(|request| _ = packing.first_fit(request, &own, When::Now));
     choice.assign(&packing.pods[given..]);
     search.requests = pending;
+}
+
+/// Puts a replacement where the Pod before it was.
+fn go_back<'t, 'a>(
+    packing: &mut Packing<'t, 'a>,
+    request: &'t PodRequest<'a>,
+    own: &[&'a NodeInfo],
+    notes: &Notes,
+) -> bool {
+    let name = request.pod.and_then(|it| notes.last_nodes.get(it.annotated.identity.as_ref()?));
+    packing.first_fit(
+        request,
+        own.iter().copied().find(|node| Some(&node.name) == name).as_slice(),
+        When::Now,
+    )
+}
+
+fn pack<'t, 'a>(
+    base: &Packing<'t, 'a>,
+    requests: &[&'t PodRequest<'a>],
+    nodes: &[&'a NodeInfo],
+) -> Option<Packing<'t, 'a>> {
+    base.has_bulk(requests, nodes.iter().copied(), When::Now)
+        .then(|| base.with_all(requests, nodes, When::Now))?
 }

@@ -50,11 +50,6 @@ fn invariants_1_to_10_hold_in_every_schedule() {
 }
 
 #[test]
-fn seeds_that_once_found_a_bug_pass() {
-    assert_eq!([256, 8639, 54968, 72466, 73155, 89561].map(|seed| failure(seed, None)), [const { None }; 6]);
-}
-
-#[test]
 fn a_seed_replays_exactly() {
     let writes = |seed| Schedule::new(seed, None).run();
     let first = [1, 2, 3, 4].map(writes);

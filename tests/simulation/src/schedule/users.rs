@@ -1,7 +1,7 @@
 //! Workloads that come and go, and the controllers and the scheduler that act on them.
 
 use cliquet_api::claims::{claim_spec, direct_allocation};
-use cliquet_api::names::{TEMPLATE_CLASS, TEMPLATE_DEVICE, annotation, label};
+use cliquet_api::names::{GPU, TEMPLATE_CLASS, TEMPLATE_DEVICE, annotation, label};
 use cliquet_api::resources::AllocationMode;
 use cliquet_planner::model::Kind;
 use fastrand::Rng;
@@ -45,6 +45,11 @@ impl Schedule {
             .with(json!({"spec": {"priority": priority}}))
             .with(constraint);
         let mut pods = pods_of(&stateful_set(name, count, &template));
+        if self.rng.u8(..4) == 0 {
+            let last = &mut pods[count - 1]["spec"];
+            last["nodeSelector"] = json!({"fast": "true"});
+            last["containers"][0]["resources"]["limits"][GPU] = json!(self.rng.u32(1..=4).to_string());
+        }
         if self.rng.u8(..6) == 0 {
             let node = &self.nodes[self.rng.usize(..self.nodes.len())].name;
             pods[0]["spec"]["volumes"] =

@@ -8,6 +8,7 @@ mod gpu_claims;
 mod invariants;
 mod isolation;
 mod nvidia;
+mod packing;
 mod peers;
 mod queue;
 mod shortcuts;
