@@ -1,11 +1,13 @@
-//! Makes the planner's writes.
+//! Makes one write.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use cliquet_api::names::MANAGER;
 use cliquet_api::workloads::Registry;
-use cliquet_service::cluster::{CallError, Limiter};
+use cliquet_service::cluster::{self, CallError};
 use cliquet_service::traces::{self, Subject};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, DynamicObject, EvictParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client};
@@ -26,38 +28,64 @@ pub(super) struct Answer {
     pub refusal: Option<String>,
 }
 
-pub(super) async fn send(
-    client: &Client,
-    limiter: &Limiter,
-    signer: &Signer,
-    snapshot: &Snapshot,
+pub(super) struct Executor {
+    client: Client,
+    signer: Signer,
     workloads: Registry,
-    write: &Write,
-) -> Answer {
-    let (purpose, object, subject): (&str, _, _) =
-        (write.purpose.into(), write.key.to_string(), subject(snapshot, write));
-    let [domain, pod, claim] =
-        [subject.domain, subject.pod, subject.claim].map(|name| (!name.is_empty()).then_some(name));
-    let (start, signed) = (SystemTime::now(), signer.complete(write).await);
-    match call(client, limiter, signed.as_ref().unwrap_or(write)).await {
-        Ok(written) => {
-            info!(purpose, object, domain, pod, claim, "wrote");
-            traces::record(purpose, subject, start, None);
-            if let Some(created) =
-                snapshot.creation_time(&write.key).filter(|_| write.purpose == Purpose::ReleasePod)
-            {
-                traces::record("queue", subject, created.into(), None);
+}
+
+impl Executor {
+    pub fn new(client: Client, workloads: Registry) -> Self {
+        Self { signer: Signer::new(client.clone()), client, workloads }
+    }
+
+    /// It reads the snapshot at once, for the names in logs and traces.
+    pub fn send(
+        self: Arc<Self>,
+        write: Arc<Write>,
+        snapshot: &Snapshot,
+    ) -> impl Future<Output = Answer> + use<> {
+        let Subject { domain, pod, claim, .. } = subject(snapshot, &write);
+        let names = [domain, pod, claim].map(str::to_owned);
+        let queued_since =
+            snapshot.creation_time(&write.key).filter(|_| write.purpose == Purpose::ReleasePod);
+        async move {
+            let [domain, pod, claim] = &names;
+            self.send_as(
+                &write,
+                Subject { namespace: &write.key.namespace, domain, pod, claim },
+                queued_since,
+            )
+            .await
+        }
+    }
+
+    async fn send_as(&self, write: &Write, subject: Subject<'_>, queued_since: Option<Timestamp>) -> Answer {
+        let (purpose, object): (&str, _) = (write.purpose.into(), write.key.to_string());
+        let [domain, pod, claim] =
+            [subject.domain, subject.pod, subject.claim].map(|name| (!name.is_empty()).then_some(name));
+        let (start, signed) = (SystemTime::now(), self.signer.complete(write).await);
+        match call(&self.client, signed.as_ref().unwrap_or(write)).await {
+            Ok(written) => {
+                info!(purpose, object, domain, pod, claim, "wrote");
+                traces::record(purpose, subject, start, None);
+                queued_since
+                    .into_iter()
+                    .for_each(|since| traces::record("queue", subject, since.into(), None));
+                Answer {
+                    object: written.and_then(|it| read(write.kind, &json!(it), self.workloads)),
+                    refusal: None,
+                }
             }
-            Answer { object: written.and_then(|it| read(write.kind, &json!(it), workloads)), refusal: None }
-        }
-        Err(error) if error.is_conflict() || error.is_not_found() => {
-            debug!(purpose, object, domain, pod, claim, %error, "lost a race");
-            Answer::default()
-        }
-        Err(error) => {
-            warn!(purpose, object, domain, pod, claim, %error, "cannot write");
-            traces::record(purpose, subject, start, Some(error.to_string()));
-            Answer { object: None, refusal: Some(error.to_string()) }
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                debug!(purpose, object, domain, pod, claim, %error, "lost a race");
+                Answer::default()
+            }
+            Err(error) => {
+                warn!(purpose, object, domain, pod, claim, %error, "cannot write");
+                traces::record(purpose, subject, start, Some(error.to_string()));
+                Answer { object: None, refusal: Some(error.to_string()) }
+            }
         }
     }
 }
@@ -76,7 +104,7 @@ fn subject<'a>(snapshot: &'a Snapshot, write: &'a Write) -> Subject<'a> {
     Subject { namespace, domain, pod: pod.unwrap_or_default(), claim: claim.unwrap_or_default() }
 }
 
-async fn call(client: &Client, limiter: &Limiter, write: &Write) -> Result<Option<DynamicObject>, CallError> {
+async fn call(client: &Client, write: &Write) -> Result<Option<DynamicObject>, CallError> {
     let (Key { namespace, name }, resource) = (&write.key, write.kind.resource());
     let api: Api<DynamicObject> = match namespace.is_empty() {
         true => Api::all_with(client.clone(), &resource),
@@ -103,7 +131,7 @@ async fn call(client: &Client, limiter: &Limiter, write: &Write) -> Result<Optio
             Action::EvictUnchanged(version) => evict(at_version(version)).await,
         }
     };
-    limiter.call(request).await
+    cluster::call(request).await
 }
 
 fn typed<T: serde::de::DeserializeOwned>(value: &Value) -> kube::Result<T> {

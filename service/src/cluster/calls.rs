@@ -53,24 +53,21 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
     }
 }
 
-/// Bounds the rate of calls, and how many are in flight, since each holds a connection.
-pub struct Limiter {
+/// Bounds the rate of calls.
+pub struct Pacer {
     interval: Duration,
     /// When the calls admitted so far would have ended at the steady rate.
     drained: Mutex<Instant>,
-    in_flight: Semaphore,
 }
 
-impl Limiter {
+impl Pacer {
     /// Allows `per_second` calls a second, and a second's worth at once after a pause.
-    pub fn new(per_second: u32, in_flight: usize) -> Self {
-        let interval = Duration::from_secs(1) / per_second.max(1);
-        Self { interval, drained: Mutex::new(Instant::now()), in_flight: Semaphore::new(in_flight) }
+    pub fn new(per_second: u32) -> Self {
+        Self { interval: Duration::from_secs(1) / per_second.max(1), drained: Mutex::new(Instant::now()) }
     }
 
-    /// Waits for its turn, then makes the call with a deadline.
-    pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
-        let _permit = self.in_flight.acquire().await;
+    /// Waits until one more call may be made.
+    pub async fn wait(&self) {
         let now = Instant::now();
         let backlog = {
             let mut drained = lock(&self.drained);
@@ -80,6 +77,25 @@ impl Limiter {
         if let Some(wait) = backlog.checked_sub(Duration::from_secs(1)) {
             sleep_until(now + wait).await;
         }
+    }
+}
+
+/// Bounds the rate of calls, and how many are in flight, since each holds a connection.
+pub struct Limiter {
+    pacer: Pacer,
+    in_flight: Semaphore,
+}
+
+impl Limiter {
+    /// The rate is that of a [`Pacer`].
+    pub fn new(per_second: u32, in_flight: usize) -> Self {
+        Self { pacer: Pacer::new(per_second), in_flight: Semaphore::new(in_flight) }
+    }
+
+    /// Waits for its turn, then makes the call with a deadline.
+    pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+        let _permit = self.in_flight.acquire().await;
+        self.pacer.wait().await;
         call(request).await
     }
 }

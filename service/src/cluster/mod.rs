@@ -6,7 +6,7 @@ mod list;
 mod watch;
 
 use anyhow::{Context, Result};
-pub use calls::{CallError, Limiter, call};
+pub use calls::{CallError, Limiter, Pacer, call};
 use kube::{Client, Config};
 pub use list::list;
 pub use watch::{Change, events, named, watch};

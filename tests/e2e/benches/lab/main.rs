@@ -1,6 +1,7 @@
 //! The benchmarks that run Cliquet's binaries. They are one program, because each takes minutes to link.
 
 mod figures;
+mod hanging;
 mod node;
 mod recovery;
 mod scale;
@@ -50,6 +51,7 @@ fn realistic(mut pod: Value) -> Value {
 fn main() {
     match std::env::var("BENCH").unwrap_or_default().as_str() {
         "startup" => startup::run(),
+        "hanging" => hanging::run(),
         "node" => node::run(),
         "recovery" => recovery::run(),
         "scale" => scale::run(),

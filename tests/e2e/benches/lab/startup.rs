@@ -23,7 +23,7 @@ enum Way {
 }
 
 /// The seconds until all Pods were free to be scheduled, were bound, and ran.
-fn start(lab: &Lab, pods: usize, objects: &[Value]) -> [f64; 3] {
+pub fn start(lab: &Lab, pods: usize, objects: &[Value]) -> [f64; 3] {
     let mut changes = watch(lab.api_in(&lab.namespace, "Pod"), Default::default(), |pod| json!(pod));
     lab.runtime.block_on(changes.next());
     let (start, mut stages) = (Instant::now(), <[(HashSet<String>, f64); 3]>::default());

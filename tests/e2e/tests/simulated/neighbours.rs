@@ -129,3 +129,23 @@ fn a_pod_whose_bind_was_refused_is_bound_at_a_later_try() {
     lab.delete("ValidatingAdmissionPolicyBinding", &name);
     assert_eq!(lab.running("refused", 1)[0]["metadata"]["uid"], created["metadata"]["uid"]);
 }
+
+#[test]
+fn invariant_13_writes_that_hang_in_one_namespace_hold_up_no_other() {
+    let (lab, other) = (Lab::enter(), Lab::enter());
+    let hanging = HangingWrites::start(&other);
+    other.create(&pod("stuck", &indexed(0, 4).annotated(annotation::SIZE, 1)));
+    let release = hanging.next_call();
+    lab.create(&group("g", 4));
+    lab.running("g-", 4);
+    assert!(release.still_hangs(), "the group waited for the other namespace's write");
+
+    other.create(&pod("large", &indexed(1, 4).annotated(annotation::SIZE, 19)));
+    let event = hanging.next_call();
+    lab.create(&group("large", 19));
+    lab.told("Pod", "large-0", "the largest offers 18");
+    assert!(event.still_hangs(), "the Event waited for the other namespace's");
+
+    drop(hanging);
+    other.running("stuck", 1);
+}
