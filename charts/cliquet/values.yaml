@@ -83,7 +83,7 @@ allocator:
   replicas: 2
   # Whether a waiting group may evict Pods of lower priority.
   preemption: true
-  # How long smaller groups may overtake a waiting one, before a clique is drained for it.
+  # How long smaller groups may overtake a waiting one, before a clique's free nodes are saved for it.
   backfillPatience: 10m
   # How long nodes stay reserved for Pods that do not come.
   reservationTimeout: 5m

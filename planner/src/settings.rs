@@ -10,7 +10,7 @@ pub struct Settings {
     /// Whether a waiting group may evict Pods of lower priority
     #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
     pub preemption: bool,
-    /// How long smaller groups may overtake a waiting one, before a clique is drained for it
+    /// How long smaller groups may overtake a waiting one, before a clique's free nodes are saved for it
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
     pub backfill_patience: Duration,
     /// How long nodes stay reserved for Pods that do not come

@@ -62,7 +62,7 @@ fn measure_event(racks: usize, queue: usize) {
     (0..racks).for_each(|rack| world.submit(group(&format!("filler-{rack}"), 17, 4)));
     world.wait(Duration::from_secs(1));
     (0..queue).for_each(|number| world.submit(group(&format!("waiting-{number}"), 4, 4)));
-    // By now a clique is being drained for the first of them.
+    // By now a clique is being saved for the first of them.
     world.wait(Settings::default().backfill_patience * 2);
     let mut leader = std::mem::take(&mut world.leader);
     let mut times: Vec<_> = (0..SAMPLES)
