@@ -1,7 +1,7 @@
 //! Makes a plan's writes, so that one that hangs delays no other.
 //!
 //! The next plan waits for answers that are prompt, since it would only repeat their writes. One that is
-//! late is left to run, and its effect comes through the watches.
+//! late is left to run.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -107,8 +107,8 @@ impl Dispatcher {
         let (Finished { write, answer, took }, is_awaited) = (finished, self.awaited.remove(&id).is_some());
         memory.note_answer(&write, answer.refusal.as_deref());
         let again = self.attempts.note_answer(&write, took < PROMPT, Instant::now());
-        // The watches have moved on since a late write began, and its answer could bring back what was deleted.
-        match answer.object.filter(|_| is_awaited) {
+        // The watches have moved on since a late write began, and its answer must not bring back what was deleted.
+        match answer.object.filter(|object| is_awaited || snapshot.knows(object)) {
             Some(object) => snapshot.apply(object),
             // Nothing new may come of it through a watch, so look again unasked.
             None => drop(self.retries.insert((write.kind, write.key.clone()), (again, write.domain.clone()))),

@@ -14,6 +14,8 @@ const LAST_RETRY: Duration = Duration::from_secs(10);
 const LATE_PER_GANG: usize = 32;
 const LATE_PER_LANE: usize = 64;
 const LATE_IN_ALL: usize = 128;
+/// Whatever the total, so that a lane can show that it is well.
+const LATE_IN_ANY_LANE: usize = 4;
 
 /// A kind in a namespace. Admission webhooks choose by these, so its writes tend to hang together.
 type Lane = (Kind, String);
@@ -58,11 +60,16 @@ impl Attempts {
         self.slow_lanes.retain(|_, seen| now < *seen + LAST_RETRY * 3);
         planned.sort_by_key(|write| write.urgency);
         let busy: HashSet<_> = self.late.keys().map(|(kind, key, _)| (*kind, key.clone())).collect();
+        // The planner does not see where a late allocation lands, and may give a sibling the same place.
+        let allocating = self.late.iter().filter(|((.., purpose), _)| *purpose == Purpose::AllocateClaim);
+        let allocating: HashSet<_> = allocating.map(|(_, domain)| domain.clone()).collect();
         let mut turn = Turn::default();
         for write in planned {
             let tried = self.answered.get(&id_of(&write)).filter(|(action, ..)| *action == write.action);
             let is_slow = self.slow_lanes.contains_key(&lane_of(&write));
-            if busy.contains(&(write.kind, write.key.clone())) || (is_slow && !self.has_room_for_late(&write))
+            if busy.contains(&(write.kind, write.key.clone()))
+                || (write.purpose == Purpose::AllocateClaim && allocating.contains(&write.domain))
+                || (is_slow && !self.has_room_for_late(&write))
             {
                 turn.blocked.push(write);
             } else if let Some((_, not_before, _)) = tried.filter(|(_, not_before, _)| now < *not_before) {
@@ -85,7 +92,10 @@ impl Attempts {
             .keys()
             .filter(|(kind, key, _)| *kind == write.kind && key.namespace == write.key.namespace);
         let of_gang = self.late.values().filter(|domain| domain.is_some() && **domain == write.domain);
-        self.late.len() < LATE_IN_ALL && in_lane.count() < LATE_PER_LANE && of_gang.count() < LATE_PER_GANG
+        let in_lane = in_lane.count();
+        (self.late.len() < LATE_IN_ALL || in_lane < LATE_IN_ANY_LANE)
+            && in_lane < LATE_PER_LANE
+            && of_gang.count() < LATE_PER_GANG
     }
 
     /// Notes that a write's answer is no longer waited for. Nor is that of any in its lane, until one is prompt.
@@ -198,5 +208,27 @@ mod tests {
         assert_eq!(names(&attempts.choose(vec![second.clone()], 1, now).unawaited), "2");
         attempts.note_answer(&second, true, now);
         assert_eq!(names(&attempts.choose(vec![third], 1, now).awaited), "3");
+    }
+
+    #[test]
+    fn a_lane_that_was_slow_once_is_not_shut_out_by_those_that_hang() {
+        let (mut attempts, now) = (Attempts::default(), Instant::now());
+        (0..LATE_IN_ALL).for_each(|name| attempts.note_late(&write("hangs", name, Urgency::Release, 1), now));
+        let [first, second] = [1, 2].map(|name| write("well", name, Urgency::Release, 1));
+        attempts.note_late(&first, now);
+        attempts.note_answer(&first, false, now);
+        assert_eq!(names(&attempts.choose(vec![second], 1, now).unawaited), "2");
+    }
+
+    #[test]
+    fn a_gang_gets_no_further_allocation_while_the_place_of_one_is_in_doubt() {
+        let (mut attempts, now) = (Attempts::default(), Instant::now());
+        let [late, sibling, other] = [("1", "g"), ("2", "g"), ("3", "h")].map(|(name, gang)| Write {
+            purpose: Purpose::AllocateClaim,
+            domain: Some(Key::new("", gang)),
+            ..write("", name, Urgency::Allocation, 1)
+        });
+        attempts.note_late(&late, now);
+        assert_eq!(names(&attempts.choose(vec![sibling, other], 2, now).blocked), "2");
     }
 }

@@ -20,6 +20,11 @@ impl Snapshot {
         }
     }
 
+    /// Whether it has any version of an object.
+    pub fn knows(&self, object: &Object) -> bool {
+        self.objects.get(&object.kind).is_some_and(|all| all.contains_key(&object.key))
+    }
+
     /// Takes in the full list of one kind.
     pub fn reset(&mut self, kind: Kind, all: Vec<Object>) {
         let listed: HashSet<_> = all.iter().map(|object| &object.key).collect();
