@@ -26,6 +26,8 @@ mod maintain;
 
 pub mod report;
 
+#[cfg(test)]
+mod fixtures;
 mod memory;
 mod plan;
 

@@ -69,3 +69,25 @@ pub fn forecast(snapshot: &mut Snapshot, settings: &Settings, now: Timestamp) ->
     let (decided, _) = schedule(&gangs, capacity, &changes, Default::default(), Mode::Forecast, now);
     decided.decisions.iter().map(Forecast::of).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{Cluster, summary};
+    use crate::writes::Purpose::{DeallocateClaim, ReleasePod};
+
+    #[test]
+    fn of_two_allocations_that_land_on_one_place_only_one_leads_to_a_pin() {
+        let mut cluster = Cluster::new(&[2]);
+        cluster.group("g", 2, 4, json!({})).choose("g").ledger("g", &["a1", "a2"]);
+        cluster.claim("g", "g-0", Some("a1")).claim("g", "g-1", Some("a1"));
+        let changes = cluster.snapshot.take_changes();
+        let (plan, _) =
+            plan(&cluster.snapshot, &changes, &Settings::default(), Memory::default(), Timestamp::UNIX_EPOCH);
+        let of_pods =
+            Vec::from_iter(summary(&plan.writes).into_iter().filter(|(_, name)| name.starts_with("g-")));
+        assert_eq!(of_pods, [(ReleasePod, "g-0"), (DeallocateClaim, "g-1")]);
+    }
+}

@@ -80,3 +80,46 @@ impl<'a> Reservation<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::capacity::Gone;
+    use crate::fixtures::{Cluster, uid};
+
+    #[test]
+    fn each_kind_keeps_off_whom_it_should() {
+        let mut cluster = Cluster::new(&[1]);
+        cluster.ledger("owner", &["a1"]).plain("a1", 1);
+        let (node, [owner, other]) =
+            (cluster.node("a1"), ["owner", "other"].map(|name| DomainUid::new(&uid(name))));
+        // Its own domain, one that runs elsewhere, and a new one.
+        for (reservation, keeps_off) in [
+            (Reservation::Pod(&node.pods[0]), [false, false, false]),
+            (Reservation::Ledger(&node.holders[0]), [false, true, true]),
+            (Reservation::Assigned(&owner), [false, true, true]),
+            (Reservation::Awaited(&owner), [false, true, true]),
+            (Reservation::Backfill(&owner), [false, false, true]),
+            (Reservation::DaemonUpgrade, [true, true, true]),
+        ] {
+            let closes = |(domain, is_placed)| {
+                reservation.closes(node, Claimant { domain, is_placed }, When::Now, &HashSet::new())
+            };
+            assert_eq!([(&owner, false), (&other, true), (&other, false)].map(closes), keeps_off);
+        }
+    }
+
+    #[test]
+    fn a_ledgers_ends_with_its_domain() {
+        let mut cluster = Cluster::new(&[1]);
+        cluster.ledger("owner", &["a1"]);
+        let (node, to) =
+            (cluster.node("a1"), Claimant { domain: &DomainUid::new("other"), is_placed: false });
+        let gone = Gone { domains: [&*node.holders[0].uid].into(), ..Gone::default() };
+        let closes = |when| reservations_on(node, None).any(|it| it.closes(node, to, when, &HashSet::new()));
+        assert_eq!(
+            [When::After(&Gone::default()), When::After(&gone), When::Emptied].map(closes),
+            [true, false, false]
+        );
+    }
+}

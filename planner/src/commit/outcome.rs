@@ -26,7 +26,7 @@ pub(crate) struct Outcome<'a> {
 }
 
 impl<'a> Outcome<'a> {
-    pub(super) fn new(decision: &'a Decision<'a>) -> Self {
+    pub fn new(decision: &'a Decision<'a>) -> Self {
         let (writes, released, first_placement, refusal, barrier, barrier_refusal, awaits_taint) =
             Default::default();
         let nodes = decision.kept.clone();

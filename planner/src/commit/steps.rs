@@ -16,10 +16,11 @@ use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::writes::{self, Write};
 
+#[derive(Default)]
 pub(crate) struct Commit<'a> {
     /// One for each decision, in their order.
     pub outcomes: Vec<Outcome<'a>>,
-    ledger_writes: Vec<Write>,
+    pub ledger_writes: Vec<Write>,
 }
 
 impl Commit<'_> {
@@ -122,5 +123,46 @@ fn place_pending<'a>(ledgers: &mut Ledgers<'a>, outcome: &mut Outcome<'a>, domai
     }
     for it in assigned.iter().filter(|it| it.node.is_held_by(&domain.uid)) {
         it.pod.inspect(|pod| send_to(outcome, domain, *pod, it.node));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{Cluster, summary};
+    use crate::writes::Purpose::{self, *};
+
+    /// For the decision that the group `g` goes to `a1` and `a2`, but for writes of the ledger's status alone.
+    fn assert_writes(cluster: &Cluster, wanted: &[(Purpose, &str)]) {
+        let (segment, settings) = (cluster.segment("g"), Settings::default());
+        let decisions = [cluster.decision(&segment, &["a1", "a2"])];
+        let mut writes = commit(&cluster.snapshot, &settings, &decisions, Drafts::default()).into_writes();
+        let stored =
+            json!(cluster.snapshot.ledger(cluster.node("a1").clique.as_ref().unwrap()).unwrap().spec);
+        writes.retain(
+            |write| !matches!(&write.action, writes::Action::Merge(patch) if patch["spec"] == stored),
+        );
+        assert_eq!(summary(&writes), wanted);
+    }
+
+    #[test]
+    fn each_step_waits_until_the_one_before_is_stored() {
+        let mut cluster = Cluster::new(&[2]);
+        assert_writes(cluster.group("g", 2, 4, json!({})), &[(RecordClique, "g")]);
+        assert_writes(cluster.choose("g"), &[(UpdateLedger, "a")]);
+        assert_writes(cluster.ledger("g", &["a1", "a2"]).claim("g", "g-0", None), &[]);
+        assert_writes(cluster.claim("g", "g-1", None), &[(AllocateClaim, "g-0"), (AllocateClaim, "g-1")]);
+        assert_writes(cluster.claim("g", "g-0", Some("a1")), &[(ReleasePod, "g-0"), (AllocateClaim, "g-1")]);
+    }
+
+    #[test]
+    fn a_choice_made_on_an_older_ledger_is_recorded_again() {
+        let mut cluster = Cluster::new(&[3]);
+        assert_writes(
+            cluster.group("g", 2, 4, json!({})).choose("g").ledger("other", &["a3"]),
+            &[(RecordClique, "g")],
+        );
     }
 }

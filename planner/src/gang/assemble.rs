@@ -172,3 +172,45 @@ fn find_clique<'a>(segment: &mut Segment<'a>, domain: &'a Domain) {
     drop(nodes);
     (segment.clique, segment.is_placed) = (clique, is_placed);
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{Cluster, key};
+    use crate::model::Kind;
+
+    #[test]
+    fn pods_are_sorted_into_placed_pending_and_blocked() {
+        let mut cluster = Cluster::new(&[2]);
+        cluster
+            .group("g", 4, 4, json!({}))
+            .ledger("g", &["a1"])
+            .claim("g", "g-0", Some("a1"))
+            .claim("g", "g-1", None);
+        let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}]);
+        cluster.put(Kind::Pod, "g-3", json!({"spec": {"volumes": volumes}}));
+        let gangs = assemble(&cluster.snapshot, [key("g")]);
+        let segment = &gangs[0].segments[0];
+        assert_eq!(Vec::from_iter(segment.placed.iter().map(|it| it.node_name)), ["a1"]);
+        assert_eq!(Vec::from_iter(segment.pending.iter().map(|it| it.claim.is_some())), [true, false]);
+        assert_eq!(
+            Vec::from_iter(segment.blocked.iter().map(|(_, wait)| wait.reason)),
+            [Reason::MissingVolume]
+        );
+        assert_eq!(
+            (segment.counted.len(), segment.is_placed, segment.clique.map(|it| &**it)),
+            (4, true, Some("a"))
+        );
+    }
+
+    #[test]
+    fn a_gang_queues_at_its_lowest_priority() {
+        let mut cluster = Cluster::new(&[]);
+        cluster.group("mixed", 2, 4, json!({"priority": 9})).group("even", 2, 4, json!({"priority": 5}));
+        cluster.put(Kind::Pod, "mixed-1", json!({"spec": {"priority": 1}}));
+        let gangs = assemble(&cluster.snapshot, [key("mixed"), key("even")]);
+        assert!(gangs[0].priority() == 1 && gangs[1].queue_position() < gangs[0].queue_position());
+    }
+}

@@ -59,7 +59,7 @@ impl Gang<'_> {
 }
 
 impl<'a> Segment<'a> {
-    pub(super) fn empty(key: Key, domain: Option<&'a Domain>) -> Self {
+    pub fn empty(key: Key, domain: Option<&'a Domain>) -> Self {
         let (placed, access, pending, blocked, counted, claim_repairs) = Default::default();
         let (needs_domain, clique, is_placed) = (false, None, false);
         Self {

@@ -186,14 +186,18 @@ pub(crate) fn likely_sibling(
 ) -> Arc<PodRequirements> {
     let mut likely = model.pod.requirements.sibling(model.pod.pinned_to());
     let others = pods.iter().filter(|it| it.pod.meta.uid != model.pod.meta.uid);
+    let ids = model.pod.controller.iter().chain([&model.annotated.position.workload]);
+    let roles = ids.filter_map(|id| snapshot.owner(&likely.namespace, id)).flat_map(|owner| &owner.roles);
+    let templates = roles.map(|role| &*role.requirements);
     for (entry, source) in &mut likely.claims {
         let ClaimSource::Named(own) = source else { continue };
-        let of_others = others.clone().flat_map(|it| &it.pod.requirements.claims);
+        let of_others =
+            others.clone().map(|it| &*it.pod.requirements).chain(templates.clone()).flat_map(|it| &it.claims);
         let names = of_others.filter_map(|(its_entry, source)| match source {
             ClaimSource::Named(name) if its_entry == entry => Some(name),
             _ => None,
         });
-        // A claim that two Pods share is one for all. Otherwise each has its own, and this one's may not exist yet.
+        // A claim that another Pod or a template names is one for all. Otherwise each has its own, and this one's may not exist yet.
         if !names.clone().any(|name| name == own) {
             let exists = |name: &&String| snapshot.claim(&likely.namespace, name).is_some();
             let like = [&*own].into_iter().chain(names).find(exists).unwrap_or(own).clone();
@@ -249,4 +253,41 @@ fn fallback<'a>(snapshot: &'a Snapshot, it: AnnotatedPod<'a>) -> Option<(Source<
         Some((Source::Controller(controller), pods))
     });
     by_controller.or(extent.intent.segment_size.map(|size| (stated, size)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{Cluster, containers};
+    use crate::model::Kind;
+
+    #[test]
+    fn the_rest_of_a_stated_size_is_one_entry_like_the_largest_pod() {
+        let mut cluster = Cluster::new(&[]);
+        let metadata = json!({"annotations": {cliquet_api::names::annotation::SIZE: "5000"}});
+        cluster.group("g", 2, 1, json!({}));
+        cluster.put(Kind::Pod, "g-0", json!({"metadata": metadata, "spec": {"containers": containers(3)}}));
+        let size = size_of(&cluster.snapshot, &cluster.segment("g").counted);
+        let missing =
+            size.missing.iter().map(|(likely, count)| (likely.demand.get(cliquet_api::names::GPU), *count));
+        assert_eq!((size.is_known, Vec::from_iter(missing)), (true, vec![(3, 4998)]));
+    }
+
+    #[test]
+    fn a_claim_that_two_pods_share_is_shared_by_the_next_and_any_other_is_copied() {
+        let mut cluster = Cluster::new(&[]);
+        cluster.group("g", 2, 0, json!({}));
+        for pod in ["g-0", "g-1"] {
+            let claims = [(cliquet_api::names::POD_CLAIM, pod), ("own", pod), ("common", "all")];
+            let claims = claims.map(|(entry, claim)| json!({"name": entry, "resourceClaimName": claim}));
+            cluster.put(Kind::Pod, pod, json!({"spec": {"resourceClaims": claims}}));
+        }
+        let pods = cluster.segment("g").counted;
+        let sources = Vec::from_iter(
+            likely_sibling(&cluster.snapshot, pods[0], &pods).claims.iter().map(|it| it.1.clone()),
+        );
+        assert_eq!(sources, [ClaimSource::Like("g-0".into()), ClaimSource::Named("all".into())]);
+    }
 }

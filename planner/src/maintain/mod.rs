@@ -9,4 +9,6 @@ mod nvidia;
 mod upkeep;
 
 pub(crate) use memory::Memory;
+#[cfg(test)]
+pub(crate) use upkeep::DomainUpkeep;
 pub(crate) use upkeep::{Upkeep, maintain, tidy};

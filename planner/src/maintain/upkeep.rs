@@ -48,11 +48,12 @@ pub(crate) fn tidy<'a>(
     Tidied { drafts, upgrading: rollout.set_aside, writes, postponed }
 }
 
+#[derive(Default)]
 pub(crate) struct Upkeep<'a> {
     /// One for each decision, in their order.
     pub domains: Vec<DomainUpkeep<'a>>,
     pub nodes: NodeUpkeep<'a>,
-    leftover_writes: Vec<Write>,
+    pub leftover_writes: Vec<Write>,
 }
 
 impl Upkeep<'_> {
@@ -65,7 +66,7 @@ impl Upkeep<'_> {
 }
 
 pub(crate) struct DomainUpkeep<'a> {
-    key: &'a Key,
+    pub key: &'a Key,
     pub writes: Vec<Write>,
     /// Why it cannot have its template.
     pub problem: Option<WaitReason>,
@@ -94,4 +95,53 @@ pub(crate) fn maintain<'a>(
     let mut nodes = keep_nodes(snapshot, names, memory.domains.notes(), &schedule.promises, now);
     memory.tainted = std::mem::take(&mut nodes.tainted);
     (Upkeep { domains, nodes, leftover_writes: remove_leftovers(snapshot, &changes.inherited) }, memory)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{Cluster, summary};
+    use crate::model::Kind;
+    use crate::schedule::Guard;
+    use crate::writes::Purpose;
+
+    #[test]
+    fn a_member_that_is_leaving_goes_only_on_its_own_token() {
+        let mut cluster = Cluster::new(&[1]);
+        let member = json!({"node": "a1", "slot": 0, "address": "a1", "direct": true, "leaving": "new"});
+        let entry = json!({"uid": "g", "namespace": "team", "name": "g", "channel": 0, "slots": 18, "members": [member]});
+        cluster.put(Kind::Clique, "a", json!({"spec": {"domains": [entry]}}));
+        for (token, domains) in [("old", 1), ("new", 0)] {
+            cluster.put(Kind::FabricNode, "a1", json!({"status": {"released": [token]}}));
+            let changes = cluster.snapshot.take_changes();
+            let tidied = tidy(&cluster.snapshot, &Settings::default(), &changes, BTreeSet::new());
+            assert_eq!(tidied.drafts.get(&CliqueId::new("a")).unwrap().domains.len(), domains);
+        }
+    }
+
+    #[test]
+    fn a_guarded_node_is_tainted_only_if_its_pod_is_slow_to_come() {
+        let mut cluster = Cluster::new(&[1]);
+        cluster.group("g", 1, 4, json!({}));
+        let segment = cluster.segment("g");
+        let mut decision = cluster.decision(&segment, &[]);
+        decision.guarded.insert(cluster.node("a1").id, Guard::Newcomer);
+        let (schedule, mut memory) =
+            (Schedule { decisions: vec![decision], promises: Default::default() }, Memory::default());
+        for (milliseconds, is_tainted) in [(0, false), (249, false), (250, true)] {
+            let (upkeep, now);
+            now = Timestamp::from_millisecond(milliseconds).unwrap();
+            (upkeep, memory) = maintain(
+                &cluster.snapshot,
+                &Settings::default(),
+                &Changes::default(),
+                &schedule,
+                memory,
+                now,
+            );
+            assert_eq!(summary(&upkeep.into_writes()).contains(&(Purpose::TaintNode, "a1")), is_tainted);
+        }
+    }
 }

@@ -93,7 +93,7 @@ impl<'a> PodAffinity<'a> {
     }
 }
 
-fn is_drawn_to(own: &PodRequirements, other: &PodRequirements) -> bool {
+pub(super) fn is_drawn_to(own: &PodRequirements, other: &PodRequirements) -> bool {
     own.affinity.iter().all(|term| term.selects(other))
 }
 

@@ -1,26 +1,14 @@
 //! Sorts Pods into sets that no filter tells apart, so that a search need not try each in another's place.
 
+use std::collections::HashMap;
+use std::iter::repeat_n;
+
 use super::request::PodRequest;
-use crate::model::Term;
+use crate::model::{PodRequirements, Term};
 use crate::snapshot::Snapshot;
 
-/// Never empty.
-pub(super) struct Batch<'t, 'a>(Vec<&'t PodRequest<'a>>);
-
-impl<'t, 'a> Batch<'t, 'a> {
-    pub fn model(&self) -> &'t PodRequest<'a> {
-        self.0[0]
-    }
-
-    pub fn count(&self) -> usize {
-        self.0.iter().map(|request| request.count).sum()
-    }
-
-    /// The request of each Pod.
-    pub fn pods(&self) -> impl Iterator<Item = &'t PodRequest<'a>> {
-        self.0.iter().flat_map(|request| std::iter::repeat_n(*request, request.count))
-    }
-}
+/// The request of each Pod. It is never empty.
+pub(super) type Batch<'t, 'a> = Vec<&'t PodRequest<'a>>;
 
 /// In the order of their first requests.
 pub(super) fn batches<'t, 'a>(snapshot: &'a Snapshot, requests: &[&'t PodRequest<'a>]) -> Vec<Batch<'t, 'a>> {
@@ -30,13 +18,15 @@ pub(super) fn batches<'t, 'a>(snapshot: &'a Snapshot, requests: &[&'t PodRequest
             terms.push(term);
         }
     }
+    let mut users = HashMap::<_, usize>::new();
+    for request in requests {
+        named_claims(&request.requirements)
+            .for_each(|claim| *users.entry(claim).or_default() += request.count);
+    }
     let mut found: Vec<(_, Batch)> = Vec::new();
     for &request in requests {
         let own = &*request.requirements;
-        let others = || requests.iter().map(|it| &*it.requirements).filter(|it| !std::ptr::eq(*it, own));
-        let claims = own.claims.iter().map(|(_, source)| source);
-        let shared =
-            claims.filter(|source| source.is_named() && others().any(|it| own.shares_claim_with(it, source)));
+        let shared = named_claims(own).filter(|claim| users[claim] > 1);
         // Labels, claims and volumes differ from Pod to Pod, and matter only by their effects.
         let effects = (
             request.neighbours(snapshot).0.repelled_from(),
@@ -46,9 +36,13 @@ pub(super) fn batches<'t, 'a>(snapshot: &'a Snapshot, requests: &[&'t PodRequest
         );
         let likeness = (effects, request.bare());
         match found.iter_mut().find(|(other, _)| *other == likeness) {
-            Some((_, batch)) => batch.0.push(request),
-            None => found.push((likeness, Batch(vec![request]))),
+            Some((_, batch)) => batch.extend(repeat_n(request, request.count)),
+            None => found.push((likeness, vec![request; request.count])),
         }
     }
     found.into_iter().map(|(_, batch)| batch).collect()
+}
+
+fn named_claims(pod: &PodRequirements) -> impl Iterator<Item = &str> {
+    pod.claims.iter().filter(|(_, source)| source.is_named()).filter_map(|(_, source)| source.claim())
 }

@@ -14,6 +14,8 @@ use crate::capacity::When;
 use crate::model::Bulk;
 use crate::snapshot::NodeInfo;
 
+const FEW_BATCHES: usize = 4;
+
 /// The most that some nodes could take, which is more than they can take together.
 #[derive(Clone)]
 struct Ceiling {
@@ -52,7 +54,7 @@ impl<'s, 't, 'a> Exhaustive<'s, 't, 'a> {
         when: When<'s>,
     ) -> Found<'t, 'a> {
         let (ceilings, seated, dead_ends) = Default::default();
-        let left = batches.iter().map(Batch::count).collect();
+        let left = batches.iter().map(Batch::len).collect();
         let last_step = trial.effort.last_step_of_new_search();
         let mut it = Self {
             trial,
@@ -67,18 +69,22 @@ impl<'s, 't, 'a> Exhaustive<'s, 't, 'a> {
             rejections: 0,
             last_step,
         };
-        it.measure_ceilings();
+        it.measure_ceilings()?;
         it.fill_from(0)
     }
 
-    fn measure_ceilings(&mut self) {
+    fn measure_ceilings(&mut self) -> Result<(), CutOff> {
         let mut ceiling = Ceiling { pods_by_batch: vec![0; self.batches.len()], bulk: Bulk::default() };
         self.ceilings.push(ceiling.clone());
         for &node in self.nodes.iter().rev() {
             for (batch, most) in self.batches.iter().zip(&mut ceiling.pods_by_batch) {
+                // The ceilings alone settle most searches, so those of a few kinds of Pod are free.
+                if self.batches.len() > FEW_BATCHES {
+                    self.spend(1)?;
+                }
                 let mut here = self.base_on(node);
-                for pod in batch.pods() {
-                    if self.trial.check_lasting(pod, node, &here, self.when).is_err() {
+                for &pod in batch {
+                    if !self.trial.may_pass(pod, node, &here, self.when) {
                         break;
                     }
                     here.push((pod, node));
@@ -89,6 +95,7 @@ impl<'s, 't, 'a> Exhaustive<'s, 't, 'a> {
             self.ceilings.push(ceiling.clone());
         }
         self.ceilings.reverse();
+        Ok(())
     }
 
     fn base_on(&self, node: &NodeInfo) -> Vec<Seat<'t, 'a>> {
@@ -101,7 +108,7 @@ impl<'s, 't, 'a> Exhaustive<'s, 't, 'a> {
             return self.confirm();
         }
         let (ceiling, left) = (&self.ceilings[node], self.batches.iter().zip(&self.left));
-        let bulk = Bulk::sum(left.map(|(batch, count)| batch.model().least_bulk.times(*count)));
+        let bulk = Bulk::sum(left.map(|(batch, count)| batch[0].least_bulk.times(*count)));
         let is_possible = self.left.iter().zip(&ceiling.pods_by_batch).all(|(count, most)| count <= most)
             && bulk.is_within(ceiling.bulk);
         let state = (node, self.left.clone());
@@ -120,12 +127,10 @@ impl<'s, 't, 'a> Exhaustive<'s, 't, 'a> {
     /// Tries each set of further Pods on a node, from the batches that start at `first`. The fullest goes first.
     fn fill(&mut self, node: usize, first: usize, here: &mut Vec<Seat<'t, 'a>>) -> Found<'t, 'a> {
         for batch in first..self.batches.len() {
-            let pod = self.batches[batch].model();
-            if self.left[batch] == 0 {
-                continue;
-            }
+            let pods = &self.batches[batch];
+            let Some(&pod) = pods.get(pods.len() - self.left[batch]) else { continue };
             self.spend(1)?;
-            if self.trial.check_lasting(pod, self.nodes[node], here, self.when).is_err() {
+            if !self.trial.may_pass(pod, self.nodes[node], here, self.when) {
                 continue;
             }
             self.left[batch] -= 1;
@@ -146,7 +151,7 @@ impl<'s, 't, 'a> Exhaustive<'s, 't, 'a> {
         let mut waiting = Vec::new();
         for (position, batch) in self.batches.iter().enumerate() {
             let nodes = self.seated.iter().filter(|(batch, _)| *batch == position);
-            waiting.extend(batch.pods().zip(nodes.map(|(_, node)| self.nodes[*node])));
+            waiting.extend(batch.iter().copied().zip(nodes.map(|(_, node)| self.nodes[*node])));
         }
         let mut all = self.base.to_vec();
         while !waiting.is_empty() {

@@ -65,7 +65,7 @@ pub(crate) struct Trial<'t, 'a> {
 }
 
 /// One Pod on one node.
-pub(super) struct Candidate<'c, 't, 'a> {
+struct Candidate<'c, 't, 'a> {
     trial: &'c Trial<'t, 'a>,
     request: &'t PodRequest<'a>,
     node: &'a NodeInfo,
@@ -84,13 +84,32 @@ impl<'t, 'a> Trial<'t, 'a> {
         when: When,
     ) -> Verdict<'t> {
         let candidate = self.check_lasting(request, node, siblings, when)?;
+        if request.requirements.affinity.is_empty() && request.requirements.spread.is_empty() {
+            return Ok(());
+        }
         // Another Pod on another node can make one of these pass.
         candidate.affinity()?;
-        candidate.spread()
+        candidate.spread(|_, _| true)
+    }
+
+    /// Whether it passes, or could once further Pods of its segment have nodes in the same clique.
+    pub(super) fn may_pass(
+        &self,
+        request: &'t PodRequest<'a>,
+        node: &'a NodeInfo,
+        siblings: &[Seat<'t, 'a>],
+        when: When,
+    ) -> bool {
+        let nodes = || node.clique.iter().flat_map(|clique| self.capacity.snapshot.nodes.in_clique(clique));
+        let is_out_of_reach = |key: &str, value: &str| nodes().all(|other| other.label(key) != Some(value));
+        self.check_lasting(request, node, siblings, when).is_ok_and(|it| it.spread(is_out_of_reach).is_ok())
     }
 
     /// The filters that no further Pod can make pass. A new filter most likely belongs in this list.
-    pub(super) fn check_lasting<'c>(
+    ///
+    /// The search takes Pods that differ only in labels, claims or volumes for alike, unless `batches` sees an effect.
+    #[inline(always)]
+    fn check_lasting<'c>(
         &'c self,
         request: &'t PodRequest<'a>,
         node: &'a NodeInfo,
@@ -243,11 +262,12 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
         )
     }
 
-    fn spread(&self) -> Verdict<'t> {
+    /// Against the topology domains that `counts` picks by key and value.
+    fn spread(&self, counts: impl Fn(&str, &str) -> bool) -> Verdict<'t> {
         let ((_, spread), own) =
             (self.request.neighbours(self.trial.capacity.snapshot), &self.request.requirements);
         require(
-            spread.allow(own, self.node, |pod| self.when.keeps(pod), self.planned()),
+            spread.allow(own, self.node, |pod| self.when.keeps(pod), self.planned(), counts),
             FilterFailure::TopologySpread,
         )
     }
@@ -256,5 +276,66 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
     fn planned(&self) -> impl Iterator<Item = (&NodeInfo, &PodRequirements)> + Clone {
         let siblings = self.occupants.siblings.iter().map(|(other, at)| (*at, &*other.requirements));
         siblings.chain(self.trial.capacity.incoming(self.when).map(|it| (it.node, &*it.requirements)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::Cluster;
+    use crate::model::Kind;
+    use crate::placement::tests::with_search;
+
+    /// For a Pod of 2 GPUs with this in its spec, on a node with this patch that runs a Pod of 1 GPU with a host port.
+    fn failure(spec: serde_json::Value, node: serde_json::Value) -> Option<String> {
+        let mut cluster = Cluster::new(&[2]);
+        cluster.group("g", 1, 2, spec).put(Kind::Node, "a1", node).plain("a1", 1);
+        let sidecar =
+            json!({"name": "s", "restartPolicy": "Always", "ports": [{"containerPort": 1, "hostPort": 80}]});
+        cluster.put(Kind::Pod, "on-a1", json!({"spec": {"initContainers": [sidecar]}}));
+        with_search(&cluster, |search| {
+            let node = search.snapshot().nodes.get("a1").unwrap();
+            search.base.check(search.requests[0], node, When::Now).err().map(|it| it.to_string())
+        })
+    }
+
+    #[test]
+    fn each_filter_refuses_a_node_in_its_own_words() {
+        let (nothing, host) = (json!({}), "kubernetes.io/hostname");
+        let tainted = json!({"spec": {"taints": [{"key": "special", "effect": "NoSchedule"}]}});
+        let affinity = |kind: &str, labels| {
+            let term = json!({"topologyKey": host, "labelSelector": {"matchLabels": labels}});
+            json!({"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
+        };
+        let spread = json!({"maxSkew": 1, "topologyKey": host, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}});
+        for (spec, node, words) in [
+            (json!({}), &nothing, None),
+            (json!({}), &json!({"spec": {"unschedulable": true}}), Some("cordoned")),
+            (
+                json!({"nodeSelector": {"ssd": "yes"}}),
+                &nothing,
+                Some("outside its node selector or affinity"),
+            ),
+            (json!({}), &tainted, Some("tainted special")),
+            (json!({"tolerations": [{"operator": "Exists"}]}), &tainted, None),
+            (json!({}), &json!({"status": {"allocatable": {"nvidia.com/gpu": "2"}}}), Some("in use")),
+            (json!({"overhead": {"cpu": "9"}}), &nothing, Some("short of cpu")),
+            (
+                json!({"hostNetwork": true, "containers": [{"name": "c", "ports": [{"containerPort": 80}]}]}),
+                &nothing,
+                Some("with its host port taken"),
+            ),
+            (affinity("podAntiAffinity", json!({})), &nothing, Some("ruled out by Pod affinity")),
+            (affinity("podAffinity", json!({"app": "absent"})), &nothing, Some("ruled out by Pod affinity")),
+            (
+                json!({"topologySpreadConstraints": [spread]}),
+                &nothing,
+                Some("ruled out by its topology spread"),
+            ),
+        ] {
+            assert_eq!(failure(spec.clone(), node.clone()).as_deref(), words, "{spec} on {node}");
+        }
     }
 }

@@ -17,3 +17,6 @@ pub(crate) use no_fit::{Extent, NoFit, explain};
 pub(crate) use packing::{Packing, nodes_in_order};
 pub(crate) use request::PodRequest;
 pub(crate) use search::{Assignment, Search, Strategy};
+
+#[cfg(test)]
+mod tests;

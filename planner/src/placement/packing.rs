@@ -2,6 +2,7 @@
 
 use cliquet_api::names::label;
 
+use super::affinity::is_drawn_to;
 use super::batches::{Batch, batches};
 use super::effort::CutOff;
 use super::exhaustive::Exhaustive;
@@ -68,9 +69,7 @@ impl<'t, 'a> Packing<'t, 'a> {
             return Some(packing);
         }
         let batches = batches(self.trial.capacity.snapshot, requests);
-        let can_be_first =
-            |it: &Batch<'t, 'a>| nodes.iter().any(|node| self.check(it.model(), node, when).is_ok());
-        if is_first_fit_best(&batches) || !batches.iter().any(can_be_first) {
+        if is_first_fit_best(&batches) || self.is_hopeless(&batches, nodes, when) {
             return None;
         }
         match Exhaustive::search(self.trial, &self.pods, &batches, nodes, when) {
@@ -81,12 +80,23 @@ impl<'t, 'a> Packing<'t, 'a> {
             }
         }
     }
+
+    /// Whether no Pod can be the first, or one lacks Pods to be near that none of the others can stand for.
+    fn is_hopeless(&self, batches: &[Batch<'t, 'a>], nodes: &[&'a NodeInfo], when: When) -> bool {
+        let verdicts = |pod| nodes.iter().map(move |node| self.check(pod, node, when));
+        let kinds = || batches.iter().map(|batch| batch[0]);
+        let is_lonely = |pod: &'t PodRequest<'a>| {
+            !kinds().any(|other| is_drawn_to(&pod.requirements, &other.requirements))
+                && verdicts(pod).all(|it| it.is_err_and(|failure| failure != FilterFailure::TopologySpread))
+        };
+        kinds().flat_map(verdicts).all(|it| it.is_err()) || kinds().any(is_lonely)
+    }
 }
 
 /// It is for Pods that are all alike, unless they are drawn together or have two rules that span nodes.
 fn is_first_fit_best(batches: &[Batch]) -> bool {
     let [only] = batches else { return false };
-    let own = &only.model().requirements;
+    let own = &only[0].requirements;
     let far = own.anti_affinity.iter().filter(|term| term.topology_key != label::HOSTNAME);
     own.affinity.is_empty() && far.count() + own.spread.len() <= 1
 }

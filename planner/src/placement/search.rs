@@ -80,7 +80,8 @@ impl<'t, 'a> Search<'t, 'a> {
         let preferred = self.preferred.filter(|it| self.confined_to.is_none_or(|only| only == *it));
         preferred.and_then(|clique| self.within(clique, when)).or_else(|| {
             let mut others: Vec<_> = self.cliques().map(|clique| (clique, self.room(clique, when))).collect();
-            others.retain(|(_, room)| *room > 0);
+            let may_follow = self.requests.len() > 1 && !self.requests[0].requirements.affinity.is_empty();
+            others.retain(|(_, room)| *room > 0 || may_follow);
             others.sort_by_key(
                 |(_, room)| if self.strategy == Strategy::Tightest { *room } else { usize::MAX - room },
             );

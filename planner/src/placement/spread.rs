@@ -38,6 +38,7 @@ impl<'a> TopologySpread<'a> {
         node: &NodeInfo,
         stays: impl Fn(&Pod) -> bool,
         planned: impl Iterator<Item = (&'p NodeInfo, &'p PodRequirements)> + Clone,
+        counts: impl Fn(&str, &str) -> bool,
     ) -> bool {
         own.spread.iter().zip(&self.0).all(|(rule, tally)| {
             let Some(here) = value_on(node, own, rule) else { return false };
@@ -58,7 +59,8 @@ impl<'a> TopologySpread<'a> {
                 }
             }
             let least = (count(here) + itself).saturating_sub(rule.max_skew);
-            least == 0 || (tally.len() >= rule.min_domains && tally.keys().all(|value| count(value) >= least))
+            let has_enough = |value: &&str| count(value) >= least || !counts(&rule.term.topology_key, value);
+            least == 0 || (tally.len() >= rule.min_domains && tally.keys().all(has_enough))
         })
     }
 }

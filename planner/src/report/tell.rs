@@ -65,3 +65,50 @@ pub(crate) fn report(
     report.events.extend(node_events(&upkeep.nodes.seen, &upkeep.nodes.mislabelled));
     (report, memory)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::commit::Outcome;
+    use crate::fixtures::Cluster;
+    use crate::maintain::DomainUpkeep;
+    use crate::placement::{Extent, NoFit};
+    use crate::schedule::Wait;
+
+    /// What the only Pod of a group with this wait, and its domain, are told after so many seconds.
+    fn told(wait: Wait, seconds: i64) -> Vec<String> {
+        let mut cluster = Cluster::new(&[1]);
+        cluster.group("g", 1, 4, json!({}));
+        let segment = cluster.segment("g");
+        let mut decision = cluster.decision(&segment, &[]);
+        decision.choice.waits.push((vec![segment.pending[0].pod], wait));
+        let commit = Commit { outcomes: vec![Outcome::new(&decision)], ..Commit::default() };
+        let domains = vec![DomainUpkeep { key: &segment.key, writes: Vec::new(), problem: None }];
+        let upkeep = Upkeep { domains, ..Upkeep::default() };
+        let at = |memory, second| {
+            report(&cluster.snapshot, &commit, &upkeep, memory, Timestamp::from_second(second).unwrap())
+        };
+        let events = at(at(Memory::default(), 0).1, seconds).0.events;
+        events
+            .iter()
+            .filter(|it| it.is_warning)
+            .map(|it| format!("{} {}: {}", it.key.name, it.reason, it.message))
+            .collect()
+    }
+
+    #[test]
+    fn a_pod_and_its_domain_are_told_the_same() {
+        let why =
+            NoFit::TooLarge { extent: Extent { pods: 3, nodes: 3, gpus: 4 }, offered: 2, is_spread: false };
+        let words = "TooLarge: its 3 Pods need 3 nodes with 4 GPUs in one clique, but the largest offers 2; \
+                 cliquet.dev/segment-size splits a workload into several domains";
+        assert_eq!(told(Wait::NoFit { why, bar: None }, 0), [format!("g-0 {words}"), format!("g {words}")]);
+    }
+
+    #[test]
+    fn a_wait_that_mostly_passes_is_told_only_if_it_lasts() {
+        assert_eq!([0, 1].map(|seconds| told(Wait::Forerunner { node: "a1".into() }, seconds).len()), [0, 2]);
+    }
+}

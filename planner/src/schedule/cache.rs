@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::Choice;
 use super::choose::Turn;
 use super::memory::CachedNoFit;
+use super::{Choice, Wait};
 use crate::model::CliqueId;
-use crate::placement::PodRequest;
+use crate::placement::{NoFit, PodRequest};
 use crate::snapshot::ChangedCliques;
 
 /// A narrow search can only confirm the last result. Every other is that of a full one.
@@ -46,8 +46,17 @@ pub(super) fn worth_a_look<'a>(
     if is_outdated || !turn.pending_victims.is_empty() || turn.requests.iter().any(reaches_far) {
         return None;
     }
-    let ids: BTreeSet<_> =
-        changed.iter().chain(claimed).chain([&cached.roomiest]).chain(&cached.backfill).collect();
+    let cut_off = match &cached.wait {
+        Wait::NoFit { why: NoFit::SearchLimit { clique }, .. } => Some(clique),
+        _ => None,
+    };
+    let ids: BTreeSet<_> = changed
+        .iter()
+        .chain(claimed)
+        .chain([&cached.roomiest])
+        .chain(&cached.backfill)
+        .chain(cut_off)
+        .collect();
     let existing = ids.into_iter().filter_map(|id| turn.capacity.snapshot.nodes.cliques.get_key_value(id));
     Some(existing.map(|(id, _)| id).collect())
 }

@@ -30,7 +30,7 @@ pub(crate) struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
-    pub(super) fn new(segment: &'a Segment<'a>, priority: i32) -> Self {
+    pub fn new(segment: &'a Segment<'a>, priority: i32) -> Self {
         let (placed, choice, evictions, kept, expected, guarded) = Default::default();
         Self { segment, priority, placed, choice, is_size_known: true, evictions, kept, expected, guarded }
     }

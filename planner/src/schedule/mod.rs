@@ -16,6 +16,8 @@ mod refill;
 mod requests;
 mod victims;
 
+#[cfg(test)]
+pub(crate) use decision::Assigned;
 pub(crate) use decision::{Choice, Decision, Guard, PlacedDecision, Recovery, Wait};
 pub(crate) use memory::Memory;
 pub(crate) use preemption_bar::PreemptionBar;

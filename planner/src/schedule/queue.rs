@@ -219,3 +219,70 @@ impl<'a> Queue<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::capacity::Drafts;
+    use crate::fixtures::Cluster;
+    use crate::model::Kind;
+    use crate::settings::Settings;
+
+    /// For each group in queue order, its name and what was decided, at a time since its Pods came.
+    fn decided(cluster: &Cluster, groups: &[&str], seconds: i64) -> Vec<String> {
+        let (settings, drafts, changes) = (Settings::default(), Drafts::default(), Changes::default());
+        let gangs = Vec::from_iter(groups.iter().map(|name| Gang { segments: vec![cluster.segment(name)] }));
+        let (capacity, now) = (
+            Capacity::new(&cluster.snapshot, &settings, &drafts, &[]),
+            Timestamp::from_second(seconds).unwrap(),
+        );
+        let (schedule, _) = schedule(&gangs, capacity, &changes, Memory::default(), Mode::Forecast, now);
+        let describe = |Decision { segment, choice, evictions, .. }: &Decision| {
+            let names = |verb: &str, names: Vec<&str>| {
+                (!names.is_empty()).then(|| format!("{verb} {}", names.join(" ")))
+            };
+            let parts = [
+                names("takes", choice.assigned.iter().map(|it| &*it.node.name).collect()),
+                names("evicts", evictions.iter().map(|pod| &*pod.meta.key.name).collect()),
+                names("awaits", choice.awaited.iter().map(|node| &*node.name).collect()),
+                names("saves", choice.backfill.iter().flat_map(|it| &it.1).map(|node| &*node.name).collect()),
+            ];
+            format!("{}: {}", segment.key.name, Vec::from_iter(parts.into_iter().flatten()).join(", "))
+        };
+        schedule.decisions.iter().map(describe).collect()
+    }
+
+    #[test]
+    fn the_higher_priority_goes_first_and_no_node_is_given_twice() {
+        let mut cluster = Cluster::new(&[3]);
+        cluster.group("low", 2, 4, json!({})).group("high", 2, 4, json!({"priority": 1})).group(
+            "small",
+            1,
+            4,
+            json!({}),
+        );
+        assert_eq!(
+            decided(&cluster, &["low", "high", "small"], 0),
+            ["high: takes a1 a2", "low: ", "small: takes a3"]
+        );
+    }
+
+    #[test]
+    fn a_gang_that_was_overtaken_for_long_has_free_nodes_saved() {
+        let mut cluster = Cluster::new(&[2]);
+        cluster.plain("a1", 4).group("large", 2, 4, json!({})).group("small", 1, 4, json!({}));
+        assert_eq!(decided(&cluster, &["large", "small"], 599), ["large: ", "small: takes a2"]);
+        assert_eq!(decided(&cluster, &["large", "small"], 600), ["large: saves a1 a2", "small: "]);
+    }
+
+    #[test]
+    fn it_preempts_no_more_than_it_needs_and_nobody_for_room_that_is_coming() {
+        let mut cluster = Cluster::new(&[2]);
+        cluster.plain("a1", 4).plain("a2", 1).group("g", 1, 4, json!({"priority": 1}));
+        assert_eq!(decided(&cluster, &["g"], 0), ["g: evicts on-a2, awaits a2"]);
+        cluster.put(Kind::Pod, "on-a1", json!({"metadata": {"deletionTimestamp": "1970-01-01T00:00:30Z"}}));
+        assert_eq!(decided(&cluster, &["g"], 0), ["g: awaits a1"]);
+    }
+}

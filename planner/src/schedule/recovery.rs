@@ -6,9 +6,9 @@ use cliquet_api::reason::Reason;
 
 use super::memory::{Notes, Timer};
 use super::{Decision, Guard, PlacedDecision, Recovery};
-use crate::capacity::{Capacity, IncomingPod, Reservation};
+use crate::capacity::{Capacity, IncomingPod, Reservation, When};
 use crate::gang::{Chooser, NodeAccess, PlacedPod};
-use crate::model::{Domain, Pod};
+use crate::model::{Domain, Pod, PodRequirements};
 use crate::placement::AvoidedNode;
 use crate::snapshot::NodeInfo;
 use crate::timers::Timers;
@@ -35,6 +35,7 @@ pub(super) fn keep_placed<'a>(
     for (&placed, access) in segment.placed.iter().zip(&segment.access) {
         let refusal = match access {
             NodeAccess::Joining { node, .. } => capacity.could_enter(domain, node, placed.is_direct).err(),
+            NodeAccess::Held(node) => overbooking(capacity, placed, node),
             _ => None,
         };
         let access = refusal.map_or_else(|| access.clone(), NodeAccess::Refused);
@@ -51,6 +52,30 @@ pub(super) fn keep_placed<'a>(
         }
         decision.placed.push(PlacedDecision { placed, access, recovery });
     }
+}
+
+/// An allocation that was long on its way can land where a sibling has since been put. Until the pin, that can be undone.
+fn overbooking(
+    capacity: &Capacity,
+    PlacedPod { pod, chooser, .. }: PlacedPod,
+    node: &NodeInfo,
+) -> Option<WaitReason> {
+    (pod.is_gated() && chooser == Chooser::Allocator).then_some(())?;
+    let coming = capacity.incoming_on(node, When::Now).map(|it| &*it.requirements);
+    let others = node.pods().map(|other| &*other.requirements).chain(coming);
+    is_full(capacity, pod, node, others)
+        .then(|| WaitReason::new(Reason::NodeLost, format!("its node {} has filled up", node.name)))
+}
+
+fn is_full<'p>(
+    capacity: &Capacity,
+    pod: &Pod,
+    node: &NodeInfo,
+    others: impl Iterator<Item = &'p PodRequirements> + Clone,
+) -> bool {
+    let asked = capacity.snapshot.demand_of(&pod.requirements, |source| !source.is_named());
+    node.supply()
+        .is_some_and(|supply| supply.shortage(&asked, &capacity.snapshot.demand_on(node, others)).is_some())
 }
 
 fn keep_room<'a>(
@@ -134,9 +159,7 @@ fn when_unbound<'a>(
         return give_up(capacity, pod, wait, deadline * (UNTRIED_DEADLINES - 1), timers);
     };
     let bound = node.pods().filter(|other| other.bound_to.is_some());
-    let used = capacity.snapshot.demand_on(node, bound.map(|other| &*other.requirements));
-    let asked = capacity.snapshot.demand_of(&pod.requirements, |source| !source.is_named());
-    let is_full = node.supply().is_some_and(|supply| supply.shortage(&asked, &used).is_some());
+    let is_full = is_full(capacity, pod, node, bound.map(|other| &*other.requirements));
     let is_explained =
         node.problem.is_some() || (is_full && !node.has_terminating && pod.nominated_to.is_none());
     let wait = lost(format!("which the scheduler refuses: {why}"));

@@ -36,7 +36,8 @@ impl Schedule {
         // A Pod of an earlier group of that name may state a size that is never reached.
         waiting.retain(|domain, _| {
             let pods = Vec::from_iter(self.world.all(Kind::Pod).filter(|pod| domain_of(pod) == *domain));
-            pods.iter().all(|pod| pod["metadata"]["annotations"][annotation::SIZE] == pods.len().to_string())
+            pods.iter()
+                .all(|pod| pod["metadata"]["annotations"][annotation::SIZE].text().parse() == Ok(pods.len()))
         });
         for (domain, pods) in waiting {
             let why = self.leaders[0].0.why(pods[0].name());

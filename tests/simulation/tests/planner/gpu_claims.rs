@@ -112,3 +112,34 @@ fn a_pod_that_has_not_come_is_expected_to_need_a_claim_like_its_siblings() {
         assert_eq!((racks(&world, ""), world.running("").len()), (vec![2], 4), "{are_pods_early}");
     }
 }
+
+#[test]
+fn pods_with_a_claim_each_are_packed_as_tightly() {
+    let mut world = world_of_claims(&[18], Settings::default());
+    for node in (10..=18).map(|number| node_name(1, number)) {
+        create_claim(&mut world, &node, 1);
+        world.create(
+            pod(&node, &with_claim(0, json!({"name": "gpus", "resourceClaimName": node})))
+                .with(json!({"spec": {"nodeName": node}})),
+        );
+    }
+    // The large ones must leave the empty nodes to pairs of the small.
+    for (number, gpus) in [vec![3; 9], vec![2; 18]].concat().into_iter().enumerate() {
+        let name = format!("p{number}");
+        create_claim(&mut world, &name, gpus);
+        world.create(pod(&name, &naming(&name, 27)));
+    }
+    world.wait(SECOND);
+    assert_eq!(world.running("p").len(), 27, "{}", world.leader.why("p0"));
+}
+
+#[test]
+fn a_claim_that_the_template_names_is_one_for_all_its_pods() {
+    let mut world = world_of_claims(&[1], Settings::default());
+    create_claim(&mut world, "all", 4);
+    let set = stateful_set("g", 4, &naming("all", 4));
+    world.create(cliquet_simulation::controllers::pods_of(&set).remove(0));
+    world.create(set);
+    world.wait(SECOND);
+    assert_eq!(world.running("g").len(), 1, "{}", world.leader.why("g-0"));
+}

@@ -171,3 +171,31 @@ fn a_large_group_of_a_few_kinds_is_told_for_certain() {
         assert!(world.leader.why("p0").starts_with("TooLarge"), "{}", world.leader.why("p0"));
     }
 }
+
+#[test]
+fn a_leader_and_workers_whose_rules_no_rack_can_meet_are_told_for_certain() {
+    let rule = json!({"maxSkew": 1, "topologyKey": label::HOSTNAME, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}});
+    let spread = indexed(0, 1).with(json!({"spec": {"topologySpreadConstraints": [rule]}}));
+    let drawn = indexed(0, 1).with(pod_affinity(
+        "podAffinity",
+        label::CLIQUE,
+        json!({"matchLabels": {"app": "absent"}}),
+    ));
+    for (leader, worker, reason) in [(spread.clone(), spread, "TooLarge"), (indexed(0, 1), drawn, "NoRoom")] {
+        let mut world = World::new(&[18, 18]);
+        create_group(&mut world, &[vec![with_cpus(leader, 8)], vec![worker; 18]].concat());
+        world.wait(SECOND);
+        assert!(world.leader.why("p0").starts_with(reason), "{}", world.leader.why("p0"));
+    }
+}
+
+#[test]
+fn a_small_pod_goes_first_if_that_draws_the_large_ones_into_its_rack() {
+    let mut world = World::new(&[1, 2]);
+    let labelled = |template: Value| template.with(json!({"metadata": {"labels": {"app": "train"}}}));
+    world.create(pod("earlier", &labelled(plain(4))).with(json!({"spec": {"nodeName": "rack1-node1"}})));
+    let drawn = pod_affinity("podAffinity", label::CLIQUE, json!({"matchLabels": {"app": "train"}}));
+    create_group(&mut world, &[labelled(indexed(0, 1)), labelled(indexed(0, 4)).with(drawn)]);
+    world.wait(SECOND);
+    assert_eq!(world.running("p").len(), 2, "{}", world.leader.why("p0"));
+}
