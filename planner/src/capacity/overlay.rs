@@ -27,6 +27,8 @@ pub(crate) struct Capacity<'a> {
     /// Each node's latest promise.
     promised: HashMap<NodeId, Reservation<'a>>,
     incoming: Vec<IncomingPod<'a>>,
+    /// Whether any of those has anti-affinity. Mostly none has, and no filter need go through them.
+    pub has_incoming_repellers: bool,
     /// The domains that keep others off their nodes only for Pods that are terminating or not yet released.
     pub unsettled: HashSet<DomainUid>,
 }
@@ -39,7 +41,15 @@ impl<'a> Capacity<'a> {
         upgrading: &[NodeId],
     ) -> Self {
         let promised = upgrading.iter().map(|node| (*node, Reservation::DaemonUpgrade)).collect();
-        Self { snapshot, settings, tidied, promised, incoming: Vec::new(), unsettled: HashSet::new() }
+        Self {
+            snapshot,
+            settings,
+            tidied,
+            promised,
+            incoming: Vec::new(),
+            has_incoming_repellers: false,
+            unsettled: HashSet::new(),
+        }
     }
 
     pub fn promise(&mut self, node: &NodeInfo, reservation: Reservation<'a>) {
@@ -47,6 +57,7 @@ impl<'a> Capacity<'a> {
     }
 
     pub fn expect(&mut self, pod: IncomingPod<'a>) {
+        self.has_incoming_repellers |= !pod.requirements.anti_affinity.is_empty();
         self.incoming.push(pod);
     }
 

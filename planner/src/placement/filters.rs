@@ -175,7 +175,8 @@ fn require(holds: bool, otherwise: FilterFailure) -> Verdict {
 
 impl<'t, 'a> Candidate<'_, 't, 'a> {
     fn node_selector(&self) -> Verdict<'t> {
-        require(self.request.requirements.selects_node(self.object), FilterFailure::NodeSelector)
+        let own = &self.request.requirements;
+        require(!own.is_tied() || own.selects_node(self.object), FilterFailure::NodeSelector)
     }
 
     fn reach(&self) -> Verdict<'t> {
@@ -245,6 +246,15 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
     }
 
     fn anti_affinity(&self) -> Verdict<'t> {
+        let (capacity, repels) =
+            (self.trial.capacity, |it: &PodRequest| !it.requirements.anti_affinity.is_empty());
+        let has_repellers = capacity.has_incoming_repellers || capacity.snapshot.has_repellers();
+        if !has_repellers
+            && !repels(self.request)
+            && !self.occupants.siblings.iter().any(|(it, _)| repels(it))
+        {
+            return Ok(());
+        }
         let ((affinity, _), own) =
             (self.request.neighbours(self.trial.capacity.snapshot), &self.request.requirements);
         require(

@@ -270,6 +270,10 @@ impl Snapshot {
         (self.ready_domains, self.domain_keys.len().saturating_sub(self.ready_domains))
     }
 
+    pub(crate) fn has_repellers(&self) -> bool {
+        !self.repellers.is_empty()
+    }
+
     pub(crate) fn repellers(&self) -> impl Iterator<Item = &Pod> {
         self.repellers.iter().filter_map(|key| self.pod(key))
     }
