@@ -1,6 +1,7 @@
 //! Decides who places a Pod, and which kind of claim it gets.
 
 use cliquet_api::intent::{BadAnnotation, Intent, Placement};
+use cliquet_api::kueue;
 use cliquet_api::names::DEFAULT_SCHEDULER;
 use cliquet_api::names::annotation::{INDEX, PLACEMENT};
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
@@ -40,10 +41,7 @@ pub(crate) fn route(
     let scheduler =
         spec.scheduler_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(DEFAULT_SCHEDULER);
     let is_ours = schedulers.iter().any(|name| name == scheduler);
-    let labels = pod.metadata.labels.as_ref();
-    let is_kueues =
-        labels.and_then(|all| all.get("kueue.x-k8s.io/managed")).is_some_and(|value| value == "true");
-    let gated = if is_kueues { Route::AllocatorUnderKueue } else { Route::Allocator };
+    let gated = if kueue::is_managed_as_pod(pod) { Route::AllocatorUnderKueue } else { Route::Allocator };
     match (intent.placement, unplannable(spec)) {
         (Some(Placement::Allocator), rule) => {
             let warning = |rule| {

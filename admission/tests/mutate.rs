@@ -112,6 +112,8 @@ fn the_claim_follows_what_later_webhooks_make_of_the_pod() {
     let (first, _) = admit(&pod(json!({})), "a");
     for (change, is_gated, has_affinity) in [
         (json!({"metadata": {"labels": {"kueue.x-k8s.io/managed": "true"}}}), true, false),
+        (json!({"metadata": {"labels": {"kueue.x-k8s.io/pod-group-name": "g"}}}), true, false),
+        (json!({"metadata": {"annotations": {"kueue.x-k8s.io/pod-group-name": "g"}}}), true, false),
         (json!({"spec": {"schedulerName": "volcano"}}), false, true),
     ] {
         let mut changed = first.clone();

@@ -5,6 +5,7 @@ pub mod containers;
 pub mod domain;
 pub mod flags;
 pub mod intent;
+pub mod kueue;
 pub mod names;
 pub mod quantity;
 pub mod reason;

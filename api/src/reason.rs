@@ -80,6 +80,11 @@ pub enum Reason {
         message = "Give its Pods fewer different sizes and rules, or choose nodes for some with a nodeSelector. It is tried again whenever room changes."
     )]
     SearchLimit,
+    /// Kueue has chosen nodes that the group cannot have.
+    #[strum(
+        message = "Change what the message names. Or cordon that node, and delete the Workload so that Kueue chooses again."
+    )]
+    KueuesChoice,
     /// Its nodes are chosen, and Pods on them are ending.
     #[strum(
         message = "Nothing, unless it lasts. A node or a channel that is a minute late is no longer waited for."
@@ -258,7 +263,10 @@ impl Reason {
     /// Whether it is the group that waits, for its turn or for room, and not one Pod that cannot be placed.
     pub fn is_of_the_queue(self) -> bool {
         use Reason::*;
-        matches!(self, NoRoom | NoChannel | TooLarge | SearchLimit | RoomComing | Preempting | Backlog)
+        matches!(
+            self,
+            NoRoom | NoChannel | TooLarge | SearchLimit | KueuesChoice | RoomComing | Preempting | Backlog
+        )
     }
 
     /// Whether it is a warning that holds nothing up.

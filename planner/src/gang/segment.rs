@@ -94,6 +94,15 @@ impl<'a> Segment<'a> {
         self.placed.iter().any(|it| it.chooser == chooser)
     }
 
+    /// Whether Kueue names each Pod's node. The allocator then only agrees or not, and takes no other node.
+    pub fn is_placed_by_kueue(&self) -> bool {
+        self.pending
+            .iter()
+            .map(|it| it.pod)
+            .chain(self.placed.iter().map(|it| it.pod))
+            .any(|pod| pod.is_placed_by_kueue)
+    }
+
     /// The nodes of the live Pods that we placed.
     pub fn own_nodes(&self) -> impl Iterator<Item = &'a NodeInfo> + Clone {
         self.placed.iter().filter(|it| it.is_ours_and_live()).filter_map(|it| it.node)

@@ -34,7 +34,9 @@ pub(crate) struct NodeUpkeep<'a> {
 }
 
 pub(super) fn wanted_taints(snapshot: &Snapshot, decision: &Decision, timers: &mut Timers<Timer>) -> Taints {
-    let Some(domain) = decision.segment.domain else { return Taints::new() };
+    let Some(domain) = decision.segment.domain.filter(|_| !decision.segment.is_placed_by_kueue()) else {
+        return Taints::new();
+    };
     let guarded = decision.guarded.iter().map(|(id, guard)| (&snapshot.nodes[*id], *guard));
     let due = guarded.filter(|(node, guard)| {
         let delay = if *guard == Guard::Release { TAINT_RELEASE_AFTER } else { TAINT_AFTER };
@@ -65,6 +67,7 @@ pub(super) fn keep_nodes<'a, 'n>(
         let is_still_its = |uid: &&DomainUid| {
             node.is_shared() || promises.get(&node.id).is_none_or(|it| it.domain() == Some(uid))
         };
+        let wanted = wanted.filter(|_| !node.pods().any(|pod| pod.is_placed_by_kueue));
         let (actual, wanted) = (node.tainted_for(), wanted.filter(is_still_its).map(|uid| &**uid));
         if actual != wanted {
             upkeep.writes.push(nodes::set_taint(object, wanted));

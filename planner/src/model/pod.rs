@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::Intent;
+use cliquet_api::kueue;
 use cliquet_api::names::{DAEMON_SET, GATE, JOB_FINALIZER, POD_CLAIM, annotation, label};
 use cliquet_api::workloads::{Position, Registry, WorkloadId, controller_of};
 use jiff::Timestamp;
@@ -37,6 +38,8 @@ pub(crate) struct Pod {
     pub ends_by: Option<Timestamp>,
     /// The scheduler's words, once it has tried and failed.
     pub unschedulable: Option<String>,
+    /// Whether Kueue chose its node. Kueue takes a taint there for a failure of the node.
+    pub is_placed_by_kueue: bool,
     pub has_annotations: bool,
     /// The one annotation that holds a wake-up or a move fence, whichever came last.
     woken_for: Option<String>,
@@ -128,6 +131,7 @@ impl Pod {
             ends_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             unschedulable: unschedulable.map(|it| it.message.clone().unwrap_or_default()),
             has_annotations: pod.metadata.annotations.as_ref().is_some_and(|all| !all.is_empty()),
+            is_placed_by_kueue: kueue::chosen_host(pod).is_some(),
             woken_for: annotation_of(pod, annotation::WAKE_UP),
             annotated,
             requirements: requirements.into(),

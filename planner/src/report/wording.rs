@@ -1,12 +1,13 @@
 //! Puts the queue's decisions into words.
 
 use cliquet_api::names::annotation::SEGMENT_SIZE;
+use cliquet_api::names::label::CLIQUE;
 use cliquet_api::reason::Reason;
 use cliquet_api::words::{counted, listed};
 
 use crate::capacity::no_channel;
 use crate::placement::{Extent, NoFit};
-use crate::schedule::{Decision, PreemptionBar, Victim, Wait};
+use crate::schedule::{Decision, Objection, PreemptionBar, Victim, Wait};
 use crate::wait::WaitReason;
 
 pub(super) fn word(Decision { segment, choice, .. }: &Decision, wait: &Wait) -> WaitReason {
@@ -15,6 +16,7 @@ pub(super) fn word(Decision { segment, choice, .. }: &Decision, wait: &Wait) -> 
             Reason::MixedPlacement,
             "other Pods of its domain were placed by the scheduler, and a domain has one kind of placement",
         ),
+        Wait::KueuesChoice(objection) => WaitReason::new(Reason::KueuesChoice, object(objection)),
         Wait::Forerunner { node } => WaitReason::new(
             Reason::RoomComing,
             format!("waits for a terminating Pod to leave its node {node}"),
@@ -89,6 +91,22 @@ fn no_fit(why: &NoFit) -> WaitReason {
             }
             WaitReason::new(Reason::NoRoom, message)
         }
+    }
+}
+
+fn object(objection: &Objection) -> String {
+    match objection {
+        Objection::Cliques(cliques) => format!(
+            "Kueue has put its Pods in the cliques {}; set kueue.x-k8s.io/podset-required-topology to {CLIQUE}",
+            listed(cliques)
+        ),
+        Objection::Taken { node } => format!(
+            "Kueue has chosen the node {node}, which another domain has; with the Helm value isolation: channel, domains share nodes"
+        ),
+        Objection::Unfit { node, failure } => {
+            format!("Kueue has chosen the node {node}, which is one of those {failure}")
+        }
+        Objection::Together => "its Pods do not all fit on the nodes that Kueue has chosen".to_owned(),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::backfill::backfill_reservation;
+use super::kueue::object_to_kueues_choice;
 use super::memory::Notes;
 use super::preemption::cheapest_victims;
 use super::preemption_bar::bar_to_preemption;
@@ -112,6 +113,10 @@ impl<'a> Turn<'_, 'a> {
             let busy = all.filter(|(request, node)| search.base.check(request, node, When::Now).is_err());
             let busy_nodes = busy.map(|(_, node)| node.name.clone()).collect();
             return (Wait::RoomComing { clique: found.clique.clone(), busy_nodes }, None);
+        }
+        // Kueue has its own queue, and its own preemption.
+        if self.segment.is_placed_by_kueue() {
+            return (Wait::KueuesChoice(object_to_kueues_choice(search)), None);
         }
         let (roomiest, priority, mut bar) = (search.roomiest(), self.standing.priority, None);
         let why = cut_off.map_or_else(|| explain(search, roomiest), |clique| NoFit::SearchLimit { clique });

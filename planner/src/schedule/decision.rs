@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{PreemptionBar, Victim};
+use super::{Objection, PreemptionBar, Victim};
 use crate::gang::{AnnotatedPod, NodeAccess, PlacedPod, Segment};
 use crate::model::{Claim, CliqueId, Pod, PodRequirements};
 use crate::placement::{NoFit, PodRequest};
@@ -88,6 +88,8 @@ pub(crate) struct Assigned<'a> {
 pub(crate) enum Wait {
     /// A scheduler has placed other Pods of the domain.
     MixedPlacement,
+    /// It cannot have the nodes that Kueue has chosen.
+    KueuesChoice(Objection),
     /// A replacement waits for its forerunner's node, where IMEX keeps running.
     Forerunner {
         node: String,

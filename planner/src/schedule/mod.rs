@@ -6,6 +6,7 @@ mod choose;
 mod decision;
 mod evictions;
 mod holdings;
+mod kueue;
 mod memory;
 mod overdue;
 mod preemption;
@@ -19,6 +20,7 @@ mod victims;
 #[cfg(test)]
 pub(crate) use decision::Assigned;
 pub(crate) use decision::{Choice, Decision, Guard, PlacedDecision, Recovery, Wait};
+pub(crate) use kueue::Objection;
 pub(crate) use memory::Memory;
 pub(crate) use preemption_bar::PreemptionBar;
 pub(crate) use queue::{Mode, Schedule, schedule};

@@ -29,7 +29,9 @@ pub(super) fn requests<'a>(
 ) -> Vec<PodRequest<'a>> {
     let mut requests: Vec<_> =
         segment.pending.iter().map(|pod| PodRequest::pending(snapshot, *pod)).collect();
-    if !has_lapsed(segment, settings, timers) {
+    // Once it is placed, the Pods to come only keep the nodes that it has.
+    let is_kueues_to_say = !segment.is_placed && segment.is_placed_by_kueue();
+    if !is_kueues_to_say && !has_lapsed(segment, settings, timers) {
         let sorted = segment.pending.iter().map(|it| it.pod).chain(segment.placed.iter().map(|it| it.pod));
         let sorted: HashSet<_> = sorted.map(|pod| &pod.meta.uid).collect();
         let blocked =
