@@ -17,7 +17,7 @@ pub fn segment(intent: &Intent, position: &Position) -> Result<Option<u32>, BadA
         let problem = format!("this Pod of a {} has no ordinal to split by", position.workload.kind);
         BadAnnotation::new(annotation::SEGMENT_SIZE, size, problem)
     })?;
-    Ok(Some(ordinal / size))
+    Ok(Some(ordinal.saturating_sub(position.extra_leaders) / size))
 }
 
 /// The name of a Pod's ComputeDomain. It depends on nothing but the domain's identity.

@@ -80,6 +80,9 @@ pub enum Reason {
         message = "Give its Pods fewer different sizes and rules, or choose nodes for some with a nodeSelector. It is tried again whenever room changes."
     )]
     SearchLimit,
+    /// Its siblings were admitted to segments that do not follow the workload's grouping.
+    #[strum(message = "Delete all Pods of the replica together. Their replacements get the right segments.")]
+    Renumbered,
     /// Kueue has chosen nodes that the group cannot have.
     #[strum(
         message = "Change what the message names. Or cordon that node, and delete the Workload so that Kueue chooses again."

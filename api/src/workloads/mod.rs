@@ -1,6 +1,7 @@
 //! What Cliquet knows of workload controllers: where a Pod stands in its workload, and how large that is.
 
 mod facts;
+mod grouping;
 mod kind;
 mod position;
 mod registry;
@@ -10,5 +11,5 @@ pub mod templates;
 pub(crate) use facts::SIZE_VARIABLES;
 pub use facts::controller_of;
 pub use kind::WorkloadKind;
-pub use position::{Position, Role, WorkloadId};
+pub use position::{Exclusive, Position, Role, WorkloadId};
 pub use registry::Registry;

@@ -28,6 +28,8 @@ pub struct Position {
     pub ordinal: Option<u32>,
     /// The number of Pods in its replica, if the Pod says.
     pub stated_size: Option<u32>,
+    /// How many Pods its replica's first segment has beyond the others, as the workload's own grouping has it.
+    pub extra_leaders: u32,
 }
 
 /// The Pods that an owner makes from one template.
@@ -47,4 +49,19 @@ pub struct Role {
     pub first_ordinal: u32,
     /// How many ordinals they take over time. A Job goes through more than it runs at once.
     pub ordinals: u32,
+    /// As [`Position::extra_leaders`].
+    pub extra_leaders: u32,
+    /// What their controller adds to the template, or to some of the Pods.
+    pub exclusive: Vec<Exclusive>,
+}
+
+/// The Pods of a replica or subgroup share a topology domain, and no other of the kind may be in it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exclusive {
+    /// The node label.
+    pub topology_key: String,
+    /// The Pod label that tells one replica or subgroup from another.
+    pub label: &'static str,
+    /// `None` is the whole replica.
+    pub subgroup_size: Option<u32>,
 }

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use super::facts::{PodFacts, count, items, role, text, within};
+use super::grouping;
 use super::kind::Controller;
 use super::{Position, Role, WorkloadId, WorkloadKind, controller_of};
 
@@ -26,11 +27,15 @@ pub(super) static BUILT_IN: &[WorkloadKind] = &[
                 // The leader has no group index until LeaderWorkerSet's own webhook has run.
                 let replica =
                     pod.tag("leaderworkerset.sigs.k8s.io/group-index").or(pod.name().rsplit('-').next());
+                let stated_size = pod.number("leaderworkerset.sigs.k8s.io/size");
+                let sizes = stated_size.zip(pod.number("leaderworkerset.sigs.k8s.io/subgroup-size"));
                 Some(Position {
                     replica: replica?.to_owned(),
                     role: if ordinal == Some(0) { "leader" } else { "worker" }.to_owned(),
                     ordinal,
-                    stated_size: pod.number("leaderworkerset.sigs.k8s.io/size"),
+                    stated_size,
+                    extra_leaders: sizes
+                        .map_or(0, |(size, subgroup)| grouping::extra_leaders(size, subgroup)),
                     ..within(pod.tag("leaderworkerset.sigs.k8s.io/name")?)
                 })
             },
@@ -39,9 +44,15 @@ pub(super) static BUILT_IN: &[WorkloadKind] = &[
                     (&set["spec"]["leaderWorkerTemplate"], count(&set["spec"]["replicas"], 1));
                 let worker = &group["workerTemplate"];
                 let workers = count(&group["size"], 1).saturating_sub(1);
+                let grouped = |role| Role {
+                    replicas,
+                    extra_leaders: grouping::extra_leaders(workers + 1, grouping::subgroup_size(set)),
+                    exclusive: grouping::of_leader_worker_set(set),
+                    ..role
+                };
                 vec![
-                    Role { replicas, ..role("leader", group.get("leaderTemplate").unwrap_or(worker), 1) },
-                    Role { replicas, first_ordinal: 1, ..role("worker", worker, workers) },
+                    grouped(role("leader", group.get("leaderTemplate").unwrap_or(worker), 1)),
+                    grouped(Role { first_ordinal: 1, ..role("worker", worker, workers) }),
                 ]
             },
             replica_name: by_number,
@@ -86,6 +97,7 @@ pub(super) static BUILT_IN: &[WorkloadKind] = &[
                 let jobs = all().filter(|job| !is_later(job)).map(|job| Role {
                     unit: text(&job["name"]).to_owned(),
                     replicas: unfinished(job),
+                    exclusive: Vec::from_iter(grouping::of_replicated_job(set, job)),
                     ..job_role(&job["template"])
                 });
                 jobs.collect()
@@ -94,8 +106,8 @@ pub(super) static BUILT_IN: &[WorkloadKind] = &[
             is_staged: |set| {
                 set["spec"]["startupPolicy"]["startupPolicyOrder"] == "InOrder"
                     || items(&set["spec"]["replicatedJobs"]).any(|job| job["dependsOn"].is_array())
-                    || set["metadata"]["annotations"]["alpha.jobset.sigs.k8s.io/exclusive-topology"]
-                        .is_string()
+                    || items(&set["spec"]["replicatedJobs"])
+                        .any(|job| grouping::of_replicated_job(set, job).is_some())
             },
         }),
     },

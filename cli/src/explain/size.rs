@@ -33,6 +33,7 @@ impl Owner {
             unit: role.unit.clone(),
             replica: self.kind.replica_name(&self.object, role, replica),
             ordinal: Some(role.first_ordinal.saturating_add(number)),
+            extra_leaders: role.extra_leaders,
             ..Position::default()
         });
         positions.filter(|position| domain_name(&intent, position).is_ok_and(|name| name == only)).count()

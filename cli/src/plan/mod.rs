@@ -1,5 +1,6 @@
 //! `plan`: adds what manifests would bring about to a snapshot of the cluster, and asks the allocator's planner.
 
+mod exclusive;
 mod pods;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -12,7 +12,7 @@ use cliquet_api::intent::{Intent, MAX_GROUP_SIZE, excerpt};
 use cliquet_api::names::{annotation, label};
 use cliquet_api::skim::{OfPod, Skimmed};
 use cliquet_api::workloads::templates::{children, drop_nulls, field_name};
-use cliquet_api::workloads::{Position, Registry};
+use cliquet_api::workloads::{Exclusive, Position, Registry};
 use cliquet_inject::MAX_BYTES;
 use cliquet_planner::model::Key;
 use cliquet_planner::snapshot::Snapshot;
@@ -21,6 +21,8 @@ use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use super::exclusive::make_exclusive;
 
 const MAX_PODS: usize = MAX_GROUP_SIZE as usize;
 
@@ -49,8 +51,8 @@ pub struct Groups {
     count: usize,
 }
 
-/// A template, who the first of its Pods in one replica is, and how many there are.
-type Batch = (PodTemplateSpec, Position, u32);
+/// A template, who the first of its Pods in one replica is, how many there are, and what keeps them from others.
+type Batch = (PodTemplateSpec, Position, u32, Vec<Exclusive>);
 
 impl Groups {
     pub fn add(&mut self, object: &Value, admission: &Admission, cluster: &Snapshot) -> Result<()> {
@@ -58,7 +60,7 @@ impl Groups {
         findings.errors.into_iter().next().map_or(Ok(()), |error| Err(anyhow!(error)))?;
         self.warnings.extend(findings.warnings);
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&admission.namespace);
-        for (template, first, pods) in batches(object, admission.policy.workloads)? {
+        for (template, first, pods, exclusive) in batches(object, admission.policy.workloads)? {
             let mut existing = BTreeMap::new();
             let pod =
                 Pod { metadata: template.metadata.unwrap_or_default(), spec: template.spec, status: None };
@@ -88,14 +90,9 @@ impl Groups {
                     (*left, group.existing) = (*left - 1, group.existing + 1);
                 } else {
                     let name = format!("{}-planned-{}", key.name, group.new.len());
-                    group.new.push(admit(
-                        pod.clone(),
-                        &name,
-                        position.ordinal,
-                        &key,
-                        admission,
-                        &mut self.warnings,
-                    )?);
+                    let mut pod = pod.clone();
+                    exclusive.iter().for_each(|rule| make_exclusive(&mut pod, rule, &position));
+                    group.new.push(admit(pod, &name, &position, &key, admission, &mut self.warnings)?);
                 }
             }
         }
@@ -129,6 +126,7 @@ fn batches(object: &Value, workloads: Registry) -> Result<Vec<Batch>> {
             PodTemplateSpec { metadata: Some(pod.metadata.clone()), spec: pod.spec.clone() },
             workloads.position_of(&pod),
             1,
+            Vec::new(),
         )]);
     } else if kind.name == "CronJob" {
         (object, kind) =
@@ -160,8 +158,9 @@ fn batches(object: &Value, workloads: Registry) -> Result<Vec<Batch>> {
                 role: role.name.clone(),
                 ordinal: (kind.name != "Deployment").then_some(role.first_ordinal),
                 stated_size: None,
+                extra_leaders: role.extra_leaders,
             };
-            batches.push((template.clone(), first, role.pods));
+            batches.push((template.clone(), first, role.pods, role.exclusive.clone()));
         }
     }
     Ok(batches)
@@ -187,7 +186,7 @@ fn check_counts(pointer: &str, value: &Value) -> Result<()> {
 fn admit(
     mut pod: Pod,
     name: &str,
-    ordinal: Option<u32>,
+    position: &Position,
     domain: &Key,
     admission: &Admission,
     warnings: &mut Vec<String>,
@@ -208,7 +207,7 @@ fn admit(
     // An owner of no known kind, and the label from which its Pods' ordinals are read.
     let owner =
         json!({"apiVersion": "v1", "kind": "Plan", "name": domain.name, "uid": "plan", "controller": true});
-    let labels = json!({"apps.kubernetes.io/pod-index": ordinal.map(|it| it.to_string())});
+    let labels = json!({"apps.kubernetes.io/pod-index": position.ordinal.map(|it| it.to_string())});
     let mut raw = json!(pod);
     json_patch::merge(
         &mut raw,
@@ -217,6 +216,11 @@ fn admit(
     let mutation = mutate(&Pod::deserialize(&raw)?, raw.clone(), name, &admission.policy)?;
     json_patch::patch(&mut raw, &mutation.patch)?;
     raw["metadata"]["labels"][label::DOMAIN] = json!(domain.name);
+    // That owner has no subgroups, so a segment that follows them is given as a group by itself.
+    if position.extra_leaders > 0 && raw["metadata"]["annotations"][annotation::SEGMENT_SIZE].is_string() {
+        let unsplit = json!({annotation::SEGMENT_SIZE: null, annotation::SIZE: null});
+        json_patch::merge(&mut raw["metadata"]["annotations"], &unsplit);
+    }
     warnings.extend(
         mutation.warnings.into_iter().filter(|warning| !warnings.contains(warning)).collect::<Vec<_>>(),
     );
@@ -252,5 +256,29 @@ mod tests {
         assert!(refusal(MAX_PODS + 1, indexed(0, 4)).unwrap().contains("Pods are over the limit"));
         let bulky = indexed(0, 4).annotated("note", "x".repeat(MAX_BYTES / 1000));
         assert!(refusal(1000, bulky).unwrap().contains("MiB"));
+    }
+
+    #[test]
+    fn exclusive_replicas_and_subgroups_are_kept_together_and_apart_as_their_controller_would() {
+        let group = json!({"size": 5, "subGroupPolicy": {"subGroupSize": 2}, "workerTemplate": indexed(0, 4).annotated(annotation::SEGMENT_SIZE, 2)});
+        let set = cliquet_simulation::build::object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "s")
+            .annotated("leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology", "rack")
+            .with(json!({"spec": {"replicas": 2, "leaderWorkerTemplate": group}}));
+        let admission =
+            Admission { namespace: "team".into(), priorities: Vec::new(), policy: Policy::default() };
+        let mut groups = Groups::default();
+        groups.add(&set, &admission, &Snapshot::default()).unwrap();
+        let mut keys = BTreeMap::<_, usize>::new();
+        for group in groups.all.values() {
+            let key = |pod: &Value| {
+                pod["metadata"]["labels"]["leaderworkerset.sigs.k8s.io/subgroup-key"].to_string()
+            };
+            assert!(group.new.iter().all(|pod| key(pod) == key(&group.new[0])
+                && pod["spec"]["affinity"]["podAntiAffinity"].is_object()));
+            keys.insert(key(&group.new[0]), group.new.len());
+        }
+        let mut sizes = Vec::from_iter(keys.into_values());
+        sizes.sort();
+        assert_eq!(sizes, [2, 2, 3, 3]);
     }
 }

@@ -4,6 +4,7 @@ use cliquet_api::names::{DIRECT_DEVICE, annotation};
 use cliquet_api::reason::Reason;
 
 use super::access::node_access;
+use super::numbering::renumbered_sibling;
 use super::{AnnotatedPod, Chooser, ClaimRepair, Gang, PlacedPod, Segment};
 use crate::model::{Annotated, Claim, ClaimSource, Domain, Key, Pod};
 use crate::snapshot::Snapshot;
@@ -57,8 +58,13 @@ fn sort_annotated<'a>(snapshot: &'a Snapshot, segment: &mut Segment<'a>, domain:
     // Until ours is its last gate, a Pod gets nothing of its own.
     let claim = match annotated.has_other_gates {
         true => Err(None),
-        false => usable_claim(snapshot, domain, pod, annotated, &mut segment.claim_repairs)
-            .and_then(|claim| missing_input(snapshot, pod).map_or(Ok(claim), |wait| Err(Some(wait)))),
+        false => {
+            usable_claim(snapshot, domain, pod, annotated, &mut segment.claim_repairs).and_then(|claim| {
+                missing_input(snapshot, pod)
+                    .or_else(|| renumbered_sibling(snapshot, pod, annotated))
+                    .map_or(Ok(claim), |wait| Err(Some(wait)))
+            })
+        }
     };
     let sorted = AnnotatedPod { pod, annotated, claim: claim.as_ref().copied().unwrap_or_default() };
     if pod.is_live() && annotated.fixed_to.is_none() {

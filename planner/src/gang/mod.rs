@@ -2,6 +2,7 @@
 
 mod access;
 mod assemble;
+mod numbering;
 mod pods;
 mod segment;
 mod size;

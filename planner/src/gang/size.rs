@@ -54,7 +54,7 @@ struct Share<'a> {
     expected: u32,
     is_one_replica: bool,
     is_staged: bool,
-    template: Option<&'a Arc<PodRequirements>>,
+    role: Option<&'a OwnerRole>,
     seen: Vec<AnnotatedPod<'a>>,
 }
 
@@ -63,12 +63,13 @@ struct Share<'a> {
 struct Extent<'a> {
     intent: &'a Intent,
     segment: Option<u32>,
+    extra_leaders: u32,
 }
 
 impl<'a> Extent<'a> {
     fn of(AnnotatedPod { annotated, .. }: AnnotatedPod<'a>) -> Self {
         let segment = segment(&annotated.intent, &annotated.position).unwrap_or_default();
-        Self { intent: &annotated.intent, segment }
+        Self { intent: &annotated.intent, segment, extra_leaders: annotated.position.extra_leaders }
     }
 
     fn is_one_replica(self) -> bool {
@@ -93,8 +94,9 @@ impl<'a> Extent<'a> {
     /// How many of these ordinals are in the domain.
     fn count(self, first: u32, pods: u32) -> u32 {
         let Some((segment, size)) = self.segment.zip(self.intent.segment_size) else { return pods };
-        let start = segment.saturating_mul(size);
-        first.saturating_add(pods).min(start.saturating_add(size)).saturating_sub(first.max(start))
+        let end = segment.saturating_add(1).saturating_mul(size).saturating_add(self.extra_leaders);
+        let start = if segment == 0 { 0 } else { end - size };
+        first.saturating_add(pods).min(end).saturating_sub(first.max(start))
     }
 }
 
@@ -123,7 +125,7 @@ pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> 
                     expected,
                     is_one_replica: true,
                     is_staged: is_staged(snapshot, *it),
-                    template: None,
+                    role: None,
                     seen: Vec::new(),
                 })
             }),
@@ -149,7 +151,13 @@ pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> 
         let room = (MAX_GROUP_SIZE as usize).saturating_sub(size.missing_count());
         let count = (share.expected as usize - share.seen.len()).min(room);
         let requirements = newest.map(sibling).or_else(|| {
-            let mut requirements = PodRequirements::clone(share.template?);
+            let mut requirements = PodRequirements::clone(&share.role?.requirements);
+            // Its controller will send it after the leader.
+            if share.role?.is_exclusive {
+                let leader = &first.pod.requirements;
+                (requirements.labels, requirements.affinity) =
+                    (leader.labels.clone(), leader.affinity.clone());
+            }
             requirements.tolerations.extend_from_slice(&first.pod.requirements.tolerations);
             Some(Arc::new(requirements))
         });
@@ -222,7 +230,7 @@ fn roles<'a>(
                 expected,
                 is_one_replica: replicas == 1,
                 is_staged: owner.is_staged,
-                template: Some(&role.requirements),
+                role: Some(role),
                 seen: Vec::new(),
             },
         )

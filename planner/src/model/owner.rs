@@ -38,6 +38,8 @@ pub(crate) struct OwnerRole {
     pub first_ordinal: u32,
     pub ordinals: u32,
     pub is_nested: bool,
+    /// Whether its controller holds the Pods of a replica or subgroup to one topology domain.
+    pub is_exclusive: bool,
 }
 
 impl Owner {
@@ -74,6 +76,7 @@ impl Owner {
                 first_ordinal,
                 ordinals: role.ordinals,
                 is_nested,
+                is_exclusive: !role.exclusive.is_empty(),
             })
         });
         let manager = metadata.labels.as_ref().and_then(|labels| labels.get(label::MANAGED_BY));

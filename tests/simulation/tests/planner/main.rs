@@ -2,11 +2,13 @@
 
 mod changes;
 mod evictions;
+mod exclusive;
 mod explanations;
 mod fabric;
 mod gpu_claims;
 mod invariants;
 mod isolation;
+mod kueue;
 mod nvidia;
 mod packing;
 mod peers;
@@ -15,6 +17,7 @@ mod shortcuts;
 mod sizes;
 mod spread;
 mod stale;
+mod subgroups;
 mod upgrades;
 
 use std::collections::BTreeSet;
