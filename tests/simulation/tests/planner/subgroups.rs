@@ -38,6 +38,9 @@ fn a_replacement_waits_while_its_siblings_run_in_other_segments_than_their_subgr
     // Admitted with no regard to subgroups.
     for pod in &pods {
         world.create(pod.clone().with(json!({"metadata": {"annotations": {SUBGROUP_SIZE: null}}})));
+    }
+    world.wait(SECOND);
+    for pod in &pods {
         world.patch(Kind::Pod, pod.name(), json!({"metadata": {"annotations": {SUBGROUP_SIZE: "2"}}}));
     }
     world.wait(SECOND);
