@@ -188,6 +188,9 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
     }
 
     fn taints(&self) -> Verdict<'t> {
+        if !self.node.has_taints {
+            return Ok(());
+        }
         let is_passing =
             |key: &str| matches!(self.when, When::Ideally) && key.starts_with("node.kubernetes.io/");
         let tolerations = &self.request.requirements.tolerations;

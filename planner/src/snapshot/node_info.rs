@@ -30,6 +30,9 @@ pub(crate) struct NodeInfo {
     pub dra_gpus: BTreeMap<String, i64>,
     /// The sum over its Pods, without their claims.
     pub requested: Demand,
+    /// Copied from its object, which a search of every node then need not fetch from memory.
+    pub(super) allocatable: Demand,
+    pub has_taints: bool,
     pub has_terminating: bool,
     /// Whether a ledger has set it aside, for its daemon to be replaced.
     pub is_upgrading: bool,
@@ -59,10 +62,9 @@ impl NodeInfo {
     }
 
     pub fn supply(&self) -> Option<Supply<'_>> {
-        Some(Supply {
-            allocatable: &self.object.as_ref()?.allocatable,
-            dra_gpus: self.dra_gpus.values().sum(),
-        })
+        self.object
+            .is_some()
+            .then(|| Supply { allocatable: &self.allocatable, dra_gpus: self.dra_gpus.values().sum() })
     }
 
     pub fn isolation(&self) -> Isolation {

@@ -44,6 +44,8 @@ impl Nodes {
         node.shared = node.clique.as_ref().and_then(|clique| self.shared.get(clique)).cloned();
         node.bad_setting = node.find_bad_setting();
         node.problem = node.find_problem();
+        node.allocatable = node.object.as_ref().map(|it| it.allocatable.clone()).unwrap_or_default();
+        node.has_taints = node.object.as_ref().is_some_and(|it| !it.taints.is_empty());
         self.edited.extend(node.clique.clone());
         if node.is_forgotten() {
             self.ids.remove(name);
