@@ -60,7 +60,7 @@ lab_down() {
   [[ -d $STATE ]] || return 0
   if [[ -e $STATE/simulated ]]; then
     # Each leads a process group that holds all that it started.
-    for leader in simulated control-plane; do
+    for leader in neighbours simulated control-plane; do
       pid=$(recorded_pid "$leader") || continue
       kill -KILL -- "-$pid"
       await 60 has_ended "$leader"
@@ -98,7 +98,7 @@ finish_lab() {
   trap '' INT TERM HUP
   # A signal can arrive between starting a process and its recording itself.
   local leader
-  for leader in control-plane simulated; do
+  for leader in control-plane simulated neighbours; do
     [[ ! -e $STATE/logs/$leader.log ]] || (await 5 test -s "$STATE/pids/$leader") || true
   done
   lab_down

@@ -1,0 +1,104 @@
+//! Beside the real Kueue, LeaderWorkerSet and JobSet at their default settings, on 2 racks of 18 simulated nodes.
+
+mod churn;
+mod grouping;
+mod kueue;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cliquet_api::names::{GPU, annotation, label};
+use cliquet_e2e::*;
+use cliquet_simulation::build::*;
+use serde_json::{Value, json};
+
+/// A label that the nodes of each rack share, and that is not the clique's.
+const RACK: &str = "example.com/rack";
+const QUEUE: &str = "kueue.x-k8s.io/queue-name";
+
+fn enter() -> Lab {
+    let lab = Lab::enter();
+    for node in lab.list("Node").iter().filter(|node| node["metadata"]["labels"][RACK].is_null()) {
+        let labels = json!({RACK: rack_of(node.name()).to_string(), "example.com/pool": "gpu"});
+        lab.patch("Node", node.name(), json!({"metadata": {"labels": labels}}));
+    }
+    lab.defer(|lab| ["LeaderWorkerSet", "JobSet"].iter().for_each(|kind| lab.delete_all(kind)));
+    lab
+}
+
+/// Makes the LocalQueue `topology`, where Kueue chooses nodes, or `quota`, where it does not.
+fn make_queue(lab: &Lab, queue: &str) {
+    let name = format!("{}-{queue}", lab.namespace);
+    let of_kueue =
+        |kind, name: &str, spec| object("kueue.x-k8s.io/v1beta2", kind, name).with(json!({"spec": spec}));
+    let mut flavor = json!({"nodeLabels": {"example.com/pool": "gpu"}});
+    if queue == "topology" {
+        lab.create(&of_kueue(
+            "Topology",
+            &name,
+            json!({"levels": [{"nodeLabel": label::CLIQUE}, {"nodeLabel": label::HOSTNAME}]}),
+        ));
+        flavor["topologyName"] = json!(name);
+    }
+    lab.create(&of_kueue("ResourceFlavor", &name, flavor));
+    let quota = json!({"coveredResources": [GPU], "flavors": [{"name": name, "resources": [{"name": GPU, "nominalQuota": 144}]}]});
+    lab.create(&of_kueue("ClusterQueue", &name, json!({"namespaceSelector": {}, "resourceGroups": [quota]})));
+    lab.create(&of_kueue("LocalQueue", queue, json!({"clusterQueue": name})));
+}
+
+/// Each replica is a domain. For a queue that knows the topology, it asks for one clique.
+fn template(gpus: u32, queue: &str) -> Value {
+    let template = indexed(0, gpus).annotated(annotation::SCOPE, "replica");
+    match queue {
+        "topology" => template.annotated("kueue.x-k8s.io/podset-required-topology", label::CLIQUE),
+        _ => template,
+    }
+}
+
+fn queued(workload: Value, queue: &str) -> Value {
+    workload.with(json!({"metadata": {"labels": {QUEUE: queue}}}))
+}
+
+fn job(name: &str, pods: usize, template: Value) -> Value {
+    let template = template.with(json!({"spec": {"restartPolicy": "Never"}}));
+    let spec = json!({"completionMode": "Indexed", "completions": pods, "parallelism": pods, "backoffLimit": 1000, "template": template});
+    object("batch/v1", "Job", name).with(json!({"spec": spec}))
+}
+
+fn job_set(name: &str, replicas: usize, pods: usize, template: Value) -> Value {
+    let jobs = json!([{"name": "train", "replicas": replicas, "template": {"spec": job(name, pods, template)["spec"]}}]);
+    object("jobset.x-k8s.io/v1alpha2", "JobSet", name).with(json!({"spec": {"replicatedJobs": jobs}}))
+}
+
+fn leader_worker_set(name: &str, replicas: usize, pods: usize, template: Value) -> Value {
+    // Kueue puts a leader and its workers in one topology domain only as Pod sets of one group.
+    let has_topology =
+        template["metadata"]["annotations"]["kueue.x-k8s.io/podset-required-topology"].is_string();
+    let template = if has_topology {
+        template.annotated("kueue.x-k8s.io/podset-group-name", "replica")
+    } else {
+        template
+    };
+    let group = json!({"size": pods, "leaderTemplate": template, "workerTemplate": template});
+    object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", name)
+        .with(json!({"spec": {"replicas": replicas, "leaderWorkerTemplate": group}}))
+}
+
+/// The size of each domain of these Pods, and its racks, from the smallest.
+fn domains(pods: &[Value]) -> Vec<(usize, Vec<usize>)> {
+    let mut by_domain = BTreeMap::<_, Vec<_>>::new();
+    pods.iter().for_each(|pod| by_domain.entry(domain_of(pod)).or_default().push(pod.clone()));
+    let mut all = Vec::from_iter(by_domain.values().map(|pods| (pods.len(), racks_of(pods))));
+    all.sort();
+    all
+}
+
+#[track_caller]
+fn assert_kueue_saw_no_fault(lab: &Lab) {
+    for workload in lab.list("Workload") {
+        let status = &workload["status"];
+        assert!(
+            status["schedulingStats"]["evictions"].is_null() && status["unhealthyNodes"].is_null(),
+            "{workload}"
+        );
+    }
+}

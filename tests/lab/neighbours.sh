@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# The real Kueue, LeaderWorkerSet and JobSet beside Cliquet, in a simulated lab.
+
+NEIGHBOURS=(jobset lws kueue)
+
+require_neighbours() {
+  local name
+  [[ ${CLIQUET_NEIGHBOURS:-} ]] ||
+    die "neighbours: set CLIQUET_NEIGHBOURS to a folder with the controller NAME and its manifests NAME.yaml, for each of: ${NEIGHBOURS[*]}"
+  for name in "${NEIGHBOURS[@]}"; do
+    [[ -f $CLIQUET_NEIGHBOURS/$name && -x $CLIQUET_NEIGHBOURS/$name ]] || die "neighbours: $CLIQUET_NEIGHBOURS/$name is not a program"
+    [[ -f $CLIQUET_NEIGHBOURS/$name.yaml ]] || die "neighbours: $CLIQUET_NEIGHBOURS/$name.yaml is missing"
+  done
+}
+
+# install_neighbour NAME PORT: its manifests as they are, but with a process of the host in place of its Deployment.
+install_neighbour() {
+  local name=$1 port=$2 folder=$STATE/neighbours/$1 address settings
+  address=$(<"$STATE/api-address")
+  mkdir -p "$folder/certs"
+  in_lab kubectl create --dry-run=client --validate=false --output json --filename "$CLIQUET_NEIGHBOURS/$name.yaml" |
+    jq --slurp --arg address "$address" --argjson port "$port" '{apiVersion: "v1", kind: "List", items: [
+      .[] | (.items // [.])[] | select(.kind | IN("Deployment", "APIService") | not)
+      | (.webhooks[]?.clientConfig.service, (.spec.conversion.webhook.clientConfig.service | objects)).port = $port
+      | if .kind == "Service" then .spec = {type: "ExternalName", externalName: $address} end
+    ]}' >"$folder/manifests.json"
+  in_lab kubectl apply --server-side --filename "$folder/manifests.json" >/dev/null
+  jq --raw-output '.items[] | select(.kind == "ConfigMap") | .data[]' "$folder/manifests.json" >"$folder/defaults.yaml"
+  settings=$(jq --null-input --arg name "$name" --arg address "$address" --argjson port "$port" --arg certs "$folder/certs" '{
+    webhook: {host: $address, port: $port, certDir: $certs},
+    health: {healthProbeBindAddress: "\($address):\($port + 10)"}, metrics: {bindAddress: "0"}, leaderElection: {leaderElect: false}
+  } + if $name == "kueue" then {featureGates: {VisibilityOnDemand: false}} else {} end')
+  in_lab kubectl patch --local --type merge --filename "$folder/defaults.yaml" --patch "$settings" --output yaml >"$folder/config.yaml"
+}
+
+# mount_certificate NAME: as kubelet would, once the controller has made it.
+mount_certificate() {
+  local data file
+  data=$(in_lab kubectl --namespace "$1-system" get secret "$1-webhook-server-cert" --output json | jq --exit-status '.data | select(.["tls.crt"])') || return
+  for file in tls.key tls.crt; do
+    jq --raw-output --arg file "$file" '.[$file] | @base64d' <<<"$data" >"$STATE/neighbours/$1/certs/$file"
+  done
+}
+
+start_neighbours() {
+  local index address
+  address=$(<"$STATE/api-address")
+  step "Starting ${NEIGHBOURS[*]}"
+  for index in "${!NEIGHBOURS[@]}"; do install_neighbour "${NEIGHBOURS[index]}" $((9440 + index)); done
+  detach neighbours "$LAB_SOURCE/neighbours-init" "$(realpath -- "$CLIQUET_NEIGHBOURS")" "${NEIGHBOURS[@]}"
+  for index in "${!NEIGHBOURS[@]}"; do await 120 mount_certificate "${NEIGHBOURS[index]}"; done
+  for index in "${!NEIGHBOURS[@]}"; do await 180 curl --noproxy '*' --fail "http://$address:$((9450 + index))/readyz"; done
+}
+
+test_neighbours() {
+  require_neighbours
+  AFTER_START=start_neighbours in_new_lab simulated 2 18 test --test neighbours
+}
