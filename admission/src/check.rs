@@ -3,7 +3,7 @@
 use std::fmt;
 
 use cliquet_api::containers::{all_containers, channel_containers, requests_gpu};
-use cliquet_api::intent::{BadAnnotation, Intent};
+use cliquet_api::intent::{BadAnnotation, Intent, excerpt};
 use cliquet_api::names::annotation::{INDEX, SEGMENT_SIZE};
 use cliquet_api::workloads::WorkloadKind;
 use cliquet_api::workloads::templates::{Template, children, describe, field_name};
@@ -47,6 +47,9 @@ pub fn check(object: &Value, policy: &Policy) -> Findings {
     let mut findings = Findings::default();
     let Some(kind) = policy.workloads.kind_of(object) else { return findings };
     let (templates, subject) = (kind.templates(object), describe(object));
+    if kind.is_assembled() {
+        return check_roles(kind, object, &subject);
+    }
     for template in &templates {
         let intent = template.intent(object).and_then(|intent| can_be_split(kind, object, intent));
         match intent.and_then(|intent| can_be_planned(object, template, intent, &policy.schedulers)) {
@@ -65,6 +68,17 @@ pub fn check(object: &Value, policy: &Policy) -> Findings {
             .map(|(problem, cure)| Mistake { problem: format!("{subject}: {problem}"), cure: Some(cure) }),
     );
     findings
+}
+
+/// An annotation may reach an assembled Pod from many places, so none is taken for misplaced.
+fn check_roles(kind: &WorkloadKind, object: &Value, subject: &str) -> Findings {
+    let errors = kind.roles_when_running(object).into_iter().filter_map(|role| {
+        let error = Intent::parse(role.template.metadata?.annotations.as_ref()).err()?;
+        let part = [role.unit, role.name].into_iter().find(|name| !name.is_empty());
+        let part = part.map(|name| format!(" for {}", excerpt(&name))).unwrap_or_default();
+        Some(Mistake { problem: format!("{subject}: in its Pods{part}, {error}"), cure: None })
+    });
+    Findings { errors: errors.collect(), warnings: Vec::new() }
 }
 
 fn can_be_planned(
@@ -99,10 +113,10 @@ fn can_be_split(
     object: &Value,
     intent: Option<Intent>,
 ) -> Result<Option<Intent>, BadAnnotation> {
-    let has_ordinals = match kind.name {
-        "Deployment" | "ReplicaSet" | "ReplicationController" | "DaemonSet" => false,
-        "Job" => object["spec"]["completionMode"] == "Indexed",
-        "CronJob" => object["spec"]["jobTemplate"]["spec"]["completionMode"] == "Indexed",
+    let has_ordinals = match (kind.group, kind.name) {
+        ("apps", "Deployment" | "ReplicaSet" | "DaemonSet") | ("", "ReplicationController") => false,
+        ("batch", "Job") => object["spec"]["completionMode"] == "Indexed",
+        ("batch", "CronJob") => object["spec"]["jobTemplate"]["spec"]["completionMode"] == "Indexed",
         _ => true,
     };
     match intent.as_ref().and_then(|intent| intent.segment_size).filter(|_| !has_ordinals) {

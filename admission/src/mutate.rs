@@ -28,8 +28,15 @@ pub struct Mutation {
     pub claim: Option<String>,
 }
 
-/// Gives a Pod with the index its channel claim. `raw` is the same Pod as the API server sent it.
-pub fn mutate(pod: &Pod, raw: Value, request_uid: &str, policy: &Policy) -> Result<Mutation, BadAnnotation> {
+/// Gives a Pod with the index its channel claim. `raw` is the same Pod as the API server sent it, and `owner` the
+/// object that `Registry::owner_to_read` names, if that exists.
+pub fn mutate(
+    pod: &Pod,
+    raw: Value,
+    owner: Option<&Value>,
+    request_uid: &str,
+    policy: &Policy,
+) -> Result<Mutation, BadAnnotation> {
     let (Some(intent), Some(spec)) = (Intent::parse(pod.metadata.annotations.as_ref())?, &pod.spec) else {
         return Ok(Mutation::default());
     };
@@ -37,7 +44,12 @@ pub fn mutate(pod: &Pod, raw: Value, request_uid: &str, policy: &Policy) -> Resu
     if containers.is_empty() {
         return Ok(Mutation { warnings: vec![no_container_qualifies()], ..Mutation::default() });
     }
-    let domain = domain_name(&intent, &policy.workloads.position_of(pod))?;
+    let mut position = policy.workloads.shown_by(pod);
+    let shown_rank = position.rank;
+    if let Some((owner, kind)) = owner.and_then(|it| Some((it, policy.workloads.kind_of(it)?))) {
+        position = kind.complete(position, &intent, owner)?;
+    }
+    let domain = domain_name(&intent, &position)?;
     let (route, warning) = route(pod, spec, &intent, &policy.schedulers)?;
 
     let mut editor = Editor::new(raw);
@@ -48,6 +60,10 @@ pub fn mutate(pod: &Pod, raw: Value, request_uid: &str, policy: &Policy) -> Resu
     };
     forget_release(&mut editor);
     editor.set(&metadata_path("labels", label::DOMAIN), json!(domain));
+    match position.rank.filter(|_| position.rank != shown_rank) {
+        Some(rank) => editor.set(&metadata_path("annotations", annotation::ORDINAL), json!(rank.to_string())),
+        None => editor.remove(&metadata_path("annotations", annotation::ORDINAL)),
+    }
     set_claim(&mut editor, source);
     give_channel(&mut editor, &containers);
     if route.is_gated() {

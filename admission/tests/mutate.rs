@@ -27,7 +27,7 @@ fn pod(patch: Value) -> Value {
 fn admit(pod: &Value, request: &str) -> (Value, Mutation) {
     let policy = cliquet_admission::Policy::default();
     let [mutation, of_whole] = [Skimmed::<OfPod>::deserialize(pod).unwrap().0, pod.clone()]
-        .map(|pod| mutate(&Deserialize::deserialize(&pod).unwrap(), pod, request, &policy).unwrap());
+        .map(|pod| mutate(&Deserialize::deserialize(&pod).unwrap(), pod, None, request, &policy).unwrap());
     assert_eq!((&mutation.patch, &mutation.warnings), (&of_whole.patch, &of_whole.warnings));
     let mut patched = pod.clone();
     json_patch::patch(&mut patched, &mutation.patch).unwrap();

@@ -13,11 +13,11 @@ const MAX_NAME: usize = 63;
 /// The segment of a split workload that a Pod is in.
 pub fn segment(intent: &Intent, position: &Position) -> Result<Option<u32>, BadAnnotation> {
     let Some(size) = intent.segment_size else { return Ok(None) };
-    let ordinal = position.ordinal.ok_or_else(|| {
+    let rank = position.rank.ok_or_else(|| {
         let problem = format!("this Pod of a {} has no ordinal to split by", position.workload.kind);
         BadAnnotation::new(annotation::SEGMENT_SIZE, size, problem)
     })?;
-    Ok(Some(ordinal.saturating_sub(position.extra_leaders) / size))
+    Ok(Some(rank.saturating_sub(position.extra_leaders) / size))
 }
 
 /// The name of a Pod's ComputeDomain. It depends on nothing but the domain's identity.
@@ -70,7 +70,7 @@ mod tests {
 
     fn position(name: &str, replica: &str, ordinal: Option<u32>) -> Position {
         let workload = WorkloadId { group: String::new(), kind: "JobSet".into(), name: name.into() };
-        Position { workload, replica: replica.into(), ordinal, ..Position::default() }
+        Position { workload, replica: replica.into(), ordinal, rank: ordinal, ..Position::default() }
     }
 
     fn name(scope: Scope, index: i32, position: &Position) -> String {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::names::annotation::{
-    CONTAINERS, INDEX, NODE, PLACEMENT, PREFIX, SCOPE, SEGMENT_SIZE, SIZE, UNTRACKED, WAIT_FOR_PEERS, WAKE_UP,
+    CONTAINERS, INDEX, NODE, ORDINAL, PLACEMENT, PREFIX, SCOPE, SEGMENT_SIZE, SIZE, UNTRACKED,
+    WAIT_FOR_PEERS, WAKE_UP,
 };
 
 /// The most Pods that a group or a segment may declare.
@@ -87,6 +88,13 @@ impl Intent {
         Ok(Some(intent))
     }
 
+    /// Whether two Pods that stand in the same place would get the same domain.
+    pub fn names_domains_as(&self, other: &Self) -> bool {
+        self.index == other.index
+            && self.segment_size == other.segment_size
+            && (self.scope == other.scope || self.segment_size.is_some())
+    }
+
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         match (key, value) {
             (INDEX, _) => self.index = value.parse().or(Err("it must be a 32-bit decimal integer"))?,
@@ -101,8 +109,8 @@ impl Intent {
             (PLACEMENT, "scheduler") => self.placement = Some(Placement::Scheduler),
             (PLACEMENT, _) => return Err("it must be allocator or scheduler".into()),
             (WAIT_FOR_PEERS, _) => self.waits_for_peers = switch(value)?,
-            // The allocator's own marks, which a copy of a running Pod carries.
-            (NODE | WAKE_UP | UNTRACKED, _) => {}
+            // Our own marks, which a copy of a running Pod carries.
+            (NODE | ORDINAL | WAKE_UP | UNTRACKED, _) => {}
             _ if key.starts_with(PREFIX) => {
                 return Err(format!("that key is unknown; the valid ones are {}", USER_KEYS.join(", ")));
             }

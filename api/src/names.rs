@@ -24,6 +24,9 @@ pub const POD_CLAIM: &str = "nvlink-channel";
 pub const GATE: &str = "cliquet.dev/placement";
 /// The taint on a node that waits for a Pod. Its value is the domain's uid.
 pub const RESERVED_TAINT: &str = "cliquet.dev/reserved";
+/// What keeps the Cluster Autoscaler and Karpenter from removing a node, as annotations with the value `true`.
+pub const KEEP_NODE: [&str; 2] =
+    ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
 /// The finalizer on a ComputeDomain. It is NVIDIA's, so that either driver can finish a deletion.
 pub const DOMAIN_FINALIZER: &str = "resource.nvidia.com/computeDomain";
 /// Kubernetes' finalizer on an allocated claim.
@@ -42,6 +45,13 @@ pub const NVIDIA_DAEMON_CLASS: &str = "compute-domain-daemon.nvidia.com";
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 /// Cliquet's field manager.
 pub const MANAGER: &str = "cliquet";
+
+/// Whether a text may become part of a path, as an object's name.
+pub fn is_name(text: &str) -> bool {
+    !text.is_empty()
+        && !text.contains("..")
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+}
 
 /// Annotation keys.
 pub mod annotation {
@@ -63,6 +73,8 @@ pub mod annotation {
     pub const WAIT_FOR_PEERS: &str = "cliquet.dev/wait-for-peers";
     /// Written by `inject` on a ComputeDomain: the kinds of the workloads that name it, separated by commas.
     pub const INJECTED_FOR: &str = "cliquet.dev/injected-for";
+    /// Written by the webhook on a Pod whose segment goes by another number than its controller's: that number.
+    pub const ORDINAL: &str = "cliquet.dev/ordinal";
     /// Written by the allocator on a Pod: the node that it was released to.
     pub const NODE: &str = "cliquet.dev/node";
     /// Written by the allocator on a Pod, because any change makes Kubernetes retry it at once.
@@ -74,6 +86,8 @@ pub mod annotation {
     pub const UNTRACKED: &str = "cliquet.dev/untracked";
     /// Written by the allocator on a node: the wrong clique label that it last corrected, and when.
     pub const CORRECTED: &str = "cliquet.dev/corrected-clique-label";
+    /// Written by the allocator on a node beside its taint: which of [`KEEP_NODE`](super::KEEP_NODE) it has added, separated by commas.
+    pub const KEPT_BY: &str = "cliquet.dev/kept-by";
     /// Written by the allocator on a ComputeDomain: the clique chosen for it.
     pub const CLIQUE: &str = "cliquet.dev/clique";
     /// Written beside [`CLIQUE`]: the version of that clique's ledger that the choice was made on.

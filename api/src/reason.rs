@@ -80,7 +80,7 @@ pub enum Reason {
         message = "Give its Pods fewer different sizes and rules, or choose nodes for some with a nodeSelector. It is tried again whenever room changes."
     )]
     SearchLimit,
-    /// Its siblings were admitted to segments that do not follow the workload's grouping.
+    /// It or a sibling was admitted to another domain than the workload's numbering now gives.
     #[strum(message = "Delete all Pods of the replica together. Their replacements get the right segments.")]
     Renumbered,
     /// Kueue has chosen nodes that the group cannot have.

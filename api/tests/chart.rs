@@ -30,9 +30,17 @@ fn the_charts_crds_match_the_types() {
 #[test]
 fn the_chart_knows_every_kind_of_workload() {
     let row = |it: &WorkloadKind| {
-        format!("- {{group: {:?}, plural: {}, sized: {}}}\n", it.group, it.plural, it.is_sized())
+        format!(
+            "- {{group: {:?}, kind: {}, plural: {}, sized: {}}}\n",
+            it.group,
+            it.name,
+            it.plural,
+            it.is_sized()
+        )
     };
-    keep("files/workloads.yaml", &Registry::default().all().map(row).collect::<String>());
+    let mut rows = Vec::from_iter(Registry::default().all().map(row));
+    rows.dedup();
+    keep("files/workloads.yaml", &rows.concat());
 }
 
 fn keep(file: &str, text: &str) {

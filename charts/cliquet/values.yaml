@@ -26,6 +26,8 @@ uninstallGuard: true
 openshift: false
 # Adds the ResourceQuota without which GKE admits no critical Pod.
 priorityQuota: false
+# Further kinds of workload: where each has its size, and how its Pods show their place.
+workloadKinds: []
 
 webhook:
   # Annotated Pods are refused while none answers.

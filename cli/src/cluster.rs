@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use cliquet_admission::Policy;
 use cliquet_api::intent::excerpt;
-use cliquet_api::names::DEFAULT_SCHEDULER;
+use cliquet_api::names::{DEFAULT_SCHEDULER, is_name};
 use cliquet_service::cluster::{CallError, call, client_for};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
@@ -98,13 +98,6 @@ where
     cliquet_service::cluster::list(api, selectors, |object| keep(&object).then_some(object)).await
 }
 
-/// Whether a text may become part of a path.
-pub fn is_name(text: &str) -> bool {
-    !text.is_empty()
-        && !text.contains("..")
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
-}
-
 /// Cliquet's own objects of one kind. Anyone may use its labels, so its webhook says which namespace counts.
 pub async fn own<K>(client: &Client) -> Result<Vec<K>, CallError>
 where
@@ -130,7 +123,13 @@ pub fn policy(deployments: &[Deployment]) -> Policy {
     let flags = flags_of(deployments, "webhook");
     let named = flags.iter().find_map(|flag| flag.strip_prefix("--schedulers="));
     let schedulers = named.unwrap_or(DEFAULT_SCHEDULER).split(',').map(str::to_owned).collect();
-    Policy { schedulers, ..Policy::default() }
+    let kinds = flags.iter().find_map(|flag| flag.strip_prefix("--workload-kinds=")?.parse().ok());
+    Policy { schedulers, workloads: kinds.unwrap_or_default() }
+}
+
+/// The same from the cluster, or the defaults for a user who may not read that.
+pub async fn installed_policy(client: &Client) -> Policy {
+    policy(&own(client).await.unwrap_or_default())
 }
 
 /// Which part of Cliquet one of its own objects belongs to.

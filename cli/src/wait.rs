@@ -20,7 +20,7 @@ const PAUSES: std::ops::Range<Duration> = Duration::from_millis(250)..Duration::
 pub struct Options {
     /// Such as computedomain/nvlink-0, job/train or pod/worker-0; it need not exist yet
     #[arg(value_name = "KIND/NAME")]
-    subject: Subject,
+    subject: String,
     /// How long to wait, such as 90s or 2h; 0s looks once
     #[arg(long, value_name = "TIME", default_value = "5m")]
     timeout: SignedDuration,
@@ -29,9 +29,9 @@ pub struct Options {
 }
 
 pub async fn run(Options { subject, timeout, output }: &Options, target: &Target) -> Result<ExitCode> {
-    target.require_one_namespace()?;
     ensure!(!timeout.is_negative(), "--timeout is {timeout:#}, and must not be negative");
-    let (client, start, mut said) = (target.connect().await?, Instant::now(), None);
+    let (subject, client) = Subject::find(subject, target).await?;
+    let (subject, start, mut said) = (&subject, Instant::now(), None);
     loop {
         let left = timeout.unsigned_abs().saturating_sub(start.elapsed());
         let news = match Facts::read(&client, subject).await {

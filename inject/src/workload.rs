@@ -23,7 +23,7 @@ pub(crate) struct Outcome {
 
 pub(crate) fn inject(object: &mut Value, policy: &Policy) -> Result<Outcome, String> {
     let (subject, mut outcome) = (describe(object), Outcome::default());
-    let Some(kind) = policy.workloads.kind_of(object) else {
+    let Some(kind) = policy.workloads.kind_of(object).filter(|kind| !kind.is_assembled()) else {
         outcome.warnings.extend(index_in(object).map(|place| {
             format!("{subject} has {INDEX} in {place}, but no Pod template that inject knows; its Pods get a channel only from the webhook")
         }));

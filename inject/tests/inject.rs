@@ -105,7 +105,8 @@ fn the_webhook_agrees_on_the_domain_and_under_scheduler_placement_has_nothing_to
             json!({"metadata": {"name": "s-0", "ownerReferences": [owner]}}),
         );
         let policy = cliquet_admission::Policy { schedulers: Vec::new(), ..Default::default() };
-        let mutation = mutate(&serde_json::from_value(pod.clone()).unwrap(), pod, "r", &policy).unwrap();
+        let mutation =
+            mutate(&serde_json::from_value(pod.clone()).unwrap(), pod, None, "r", &policy).unwrap();
         assert_eq!(
             (mutation.domain.as_deref(), mutation.patch.len()),
             (Some(names(&output)[0]), 0),
@@ -127,6 +128,11 @@ fn every_annotated_template_of_every_example_gets_its_claim() {
             .into_iter()
             .map(|it| it.object)
             .collect();
+        let workloads = cliquet_api::workloads::Registry::default();
+        if workloads.kind_of(&input[0]).is_some_and(|kind| kind.is_assembled()) {
+            assert_eq!(run(&input), input);
+            continue;
+        }
         let (before, after) = (json!(input).to_string(), json!(run(&input)).to_string());
         claims.push(after.matches("resourceClaimTemplateName\":\"nvlink-").count());
         assert_eq!(claims.last(), Some(&before.matches(annotation::INDEX).count()), "{text}");

@@ -28,8 +28,8 @@ pub struct Settings {
     /// Whether the IMEX of new domains uses mutual TLS
     #[arg(long, value_name = "BOOL", default_value_t = false, action = clap::ArgAction::Set)]
     pub imex_mutual_tls: bool,
-    /// The kinds of workload, as the snapshot's objects were read with.
-    #[arg(skip)]
+    /// Further kinds of workload, as the chart's value workloadKinds
+    #[arg(long = "workload-kinds", value_name = "JSON", default_value = "[]")]
     pub workloads: Registry,
 }
 

@@ -1,14 +1,19 @@
 # shellcheck shell=bash
-# The real Kueue, LeaderWorkerSet and JobSet beside Cliquet, in a simulated lab.
+# Other projects' real controllers beside Cliquet, in a simulated lab.
 
 NEIGHBOURS=(jobset lws kueue)
+# The tests start these themselves, and they need no manifests.
+NEIGHBOUR_TOOLS=(descheduler cluster-autoscaler)
 
 require_neighbours() {
   local name
   [[ ${CLIQUET_NEIGHBOURS:-} ]] ||
-    die "neighbours: set CLIQUET_NEIGHBOURS to a folder with the controller NAME and its manifests NAME.yaml, for each of: ${NEIGHBOURS[*]}"
-  for name in "${NEIGHBOURS[@]}"; do
+    die "neighbours: set CLIQUET_NEIGHBOURS to a folder with the controller NAME and its manifests NAME.yaml, for each of: ${NEIGHBOURS[*]}; and with the programs ${NEIGHBOUR_TOOLS[*]}"
+  CLIQUET_NEIGHBOURS=$(realpath --canonicalize-missing -- "$CLIQUET_NEIGHBOURS")
+  for name in "${NEIGHBOURS[@]}" "${NEIGHBOUR_TOOLS[@]}"; do
     [[ -f $CLIQUET_NEIGHBOURS/$name && -x $CLIQUET_NEIGHBOURS/$name ]] || die "neighbours: $CLIQUET_NEIGHBOURS/$name is not a program"
+  done
+  for name in "${NEIGHBOURS[@]}"; do
     [[ -f $CLIQUET_NEIGHBOURS/$name.yaml ]] || die "neighbours: $CLIQUET_NEIGHBOURS/$name.yaml is missing"
   done
 }
@@ -47,7 +52,7 @@ start_neighbours() {
   address=$(<"$STATE/api-address")
   step "Starting ${NEIGHBOURS[*]}"
   for index in "${!NEIGHBOURS[@]}"; do install_neighbour "${NEIGHBOURS[index]}" $((9440 + index)); done
-  detach neighbours "$LAB_SOURCE/neighbours-init" "$(realpath -- "$CLIQUET_NEIGHBOURS")" "${NEIGHBOURS[@]}"
+  detach neighbours "$LAB_SOURCE/neighbours-init" "$CLIQUET_NEIGHBOURS" "${NEIGHBOURS[@]}"
   for index in "${!NEIGHBOURS[@]}"; do await 120 mount_certificate "${NEIGHBOURS[index]}"; done
   for index in "${!NEIGHBOURS[@]}"; do await 180 curl --noproxy '*' --fail "http://$address:$((9450 + index))/readyz"; done
 }

@@ -15,7 +15,7 @@ choose_api_address() {
 
 # The chart gives the CRDs, RBAC and webhook configuration. Its Pods are replaced by processes of the host.
 install_chart_without_pods() {
-  local url hook
+  local url hook name
   url=https://$(<"$STATE/api-address"):8443
   install_chart --set webhook.replicas=0,allocator.replicas=0,webhook.tls.existingSecret=unused \
     --set-file webhook.tls.caBundle="$STATE/pki/ca.crt"
@@ -25,8 +25,10 @@ install_chart_without_pods() {
       {op: remove, path: /webhooks/${hook%/*}/clientConfig/service},
       {op: add, path: /webhooks/${hook%/*}/clientConfig/url, value: '$url/${hook#*/}'}]" >/dev/null
   done
-  write_kubeconfig allocator "$(in_lab kubectl -n cliquet-system create token cliquet-allocator --duration 720h | jq -R '{token: .}')"
-  kubectl --kubeconfig "$STATE/pki/allocator.conf" config set-context lab --namespace cliquet-system >/dev/null
+  for name in allocator webhook; do
+    write_kubeconfig "$name" "$(in_lab kubectl -n cliquet-system create token "cliquet-$name" --duration 720h | jq -R '{token: .}')"
+    kubectl --kubeconfig "$STATE/pki/$name.conf" config set-context lab --namespace cliquet-system >/dev/null
+  done
 }
 
 start_simulated_lab() {

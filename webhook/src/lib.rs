@@ -2,5 +2,6 @@
 
 pub mod hook;
 pub mod metrics;
+pub mod owners;
 pub mod review;
 pub mod server;

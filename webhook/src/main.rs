@@ -11,6 +11,7 @@ use axum_server::Handle;
 use clap::Parser;
 use cliquet_admission::Policy;
 use cliquet_api::names::DEFAULT_SCHEDULER;
+use cliquet_api::workloads::Registry;
 use cliquet_certs::managed::CertificateManager;
 use cliquet_certs::{ServingCertificate, files};
 use cliquet_service::{cluster, probes, process, traces};
@@ -44,6 +45,9 @@ struct Arguments {
     /// Schedulers whose Pods the allocator places; others place their own
     #[arg(long, value_delimiter = ',', value_name = "NAMES", default_value = DEFAULT_SCHEDULER)]
     schedulers: Vec<String>,
+    /// Further kinds of workload, as the chart's value workloadKinds
+    #[arg(long, value_name = "JSON", default_value = "[]")]
+    workload_kinds: Registry,
     /// Pod labels to copy into each admission's log line
     #[arg(long, value_delimiter = ',', value_name = "KEYS")]
     log_labels: Vec<String>,
@@ -73,8 +77,8 @@ async fn main() -> Result<()> {
         .await?;
     }
 
-    let policy = Policy { schedulers: arguments.schedulers, ..Policy::default() };
-    let settings = Settings { policy, log_labels: arguments.log_labels };
+    let policy = Policy { schedulers: arguments.schedulers, workloads: arguments.workload_kinds };
+    let settings = Settings { policy, log_labels: arguments.log_labels, ..Settings::default() };
     let (handle, is_retiring) = (Handle::new(), Arc::new(AtomicBool::new(false)));
     let server = serve(listener, tls, retiring(routes(settings), is_retiring.clone()), handle.clone());
     tokio::spawn(async move {

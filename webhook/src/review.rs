@@ -17,18 +17,21 @@ use tracing::info;
 
 use crate::hook::Hook;
 use crate::metrics::{Outcome, admissions};
+use crate::owners::Owners;
 use cliquet_admission::check::{Findings, check};
 use cliquet_admission::mutate::{Mutation, mutate, prefer};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 
 /// How the webhook is set up.
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub struct Settings {
     /// What the rules rest on.
     pub policy: Policy,
     /// Pod labels to copy into each admission's log line.
     pub log_labels: Vec<String>,
+    /// Where it reads workloads.
+    pub owners: Owners,
 }
 
 /// A body that is not an AdmissionReview of a readable object.
@@ -100,8 +103,8 @@ impl<O: Outline + Default> Request<O> {
 }
 
 /// Answers one review, in JSON. Only the creation of a Pod is ever changed.
-pub fn answer(body: &[u8], hook: Hook, settings: &Settings) -> Result<String, Malformed> {
-    let response = respond(body, hook, settings);
+pub async fn answer(body: &[u8], hook: Hook, settings: &Settings) -> Result<String, Malformed> {
+    let response = respond(body, hook, settings).await;
     let outcome = match &response {
         Err(_) => Outcome::Malformed,
         Ok(Response { allowed: false, .. }) => Outcome::Refused,
@@ -113,14 +116,17 @@ pub fn answer(body: &[u8], hook: Hook, settings: &Settings) -> Result<String, Ma
     Ok(format!(r#"{{"apiVersion":"{API_VERSION}","kind":"AdmissionReview","response":{response}}}"#))
 }
 
-fn respond(body: &[u8], hook: Hook, settings: &Settings) -> Result<Response, Malformed> {
+async fn respond(body: &[u8], hook: Hook, settings: &Settings) -> Result<Response, Malformed> {
     if let Hook::Check = hook {
         return Request::read(body)
             .map(|request| Response { uid: request.uid.clone(), ..judge(&request, settings) });
     }
     let mut request = Request::read(body)?;
-    let response =
-        if request.creates_pod() { admit(&mut request, hook, settings)? } else { allow(Mutation::default()) };
+    let response = if request.creates_pod() {
+        admit(&mut request, hook, settings).await?
+    } else {
+        allow(Mutation::default())
+    };
     Ok(Response { uid: request.uid, ..response })
 }
 
@@ -128,12 +134,15 @@ fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("it has only strings as keys")
 }
 
-fn admit(request: &mut Request<OfPod>, hook: Hook, settings: &Settings) -> Result<Response, Malformed> {
+async fn admit(request: &mut Request<OfPod>, hook: Hook, settings: &Settings) -> Result<Response, Malformed> {
     let (raw, start) = (request.object.0.take(), SystemTime::now());
     let pod =
         Pod::deserialize(&raw).map_err(|error| Malformed(format!("request.object is not a Pod: {error}")))?;
     let outcome = match hook {
-        Hook::Mutate => mutate(&pod, raw, &request.uid, &settings.policy),
+        Hook::Mutate => read_owner(&pod, request.namespace.as_deref(), settings).await.and_then(|owner| {
+            mutate(&pod, raw, owner.as_ref(), &request.uid, &settings.policy)
+                .map_err(|error| error.to_string())
+        }),
         _ => Ok(prefer(&pod, raw)),
     };
     let name = pod.metadata.name.as_deref().filter(|name| !name.is_empty());
@@ -157,7 +166,7 @@ fn admit(request: &mut Request<OfPod>, hook: Hook, settings: &Settings) -> Resul
         labels = to_json(&labels.collect::<BTreeMap<_, _>>()),
         dry_run = request.dry_run.unwrap_or_default(),
         changes = outcome.as_ref().ok().map(|mutation| mutation.patch.len()),
-        refused = outcome.as_ref().err().map(ToString::to_string),
+        refused = outcome.as_ref().err(),
         "admission"
     );
     Ok(outcome.map_or_else(
@@ -167,6 +176,20 @@ fn admit(request: &mut Request<OfPod>, hook: Hook, settings: &Settings) -> Resul
         },
         allow,
     ))
+}
+
+/// A guess could put the Pod in the wrong domain, and its controller will try again.
+async fn read_owner(
+    pod: &Pod,
+    namespace: Option<&str>,
+    settings: &Settings,
+) -> Result<Option<Value>, String> {
+    let Some((kind, name)) = settings.policy.workloads.owner_to_read(pod) else { return Ok(None) };
+    // Boxed, so that the many reviews that read nothing do not carry its state.
+    let found = Box::pin(settings.owners.get(kind, namespace.unwrap_or_default(), &name)).await;
+    found.map_err(|error| {
+        format!("its domain rests on the {} {name:?}, which cannot be read: {error:#}", kind.name)
+    })
 }
 
 /// An error that the workload already had must not stand in the way of scaling or deleting it. Nor must one that a

@@ -34,8 +34,9 @@ const DEADLINE: Duration = Duration::from_secs(30);
 
 /// `POST /mutate`, `POST /prefer` and `POST /check`.
 pub fn routes(settings: Settings) -> Router {
-    let handler =
-        |hook| post(async move |State(settings): State<Arc<Settings>>, body| respond(body, hook, &settings));
+    let handler = |hook| {
+        post(async move |State(settings): State<Arc<Settings>>, body| respond(body, hook, &settings).await)
+    };
     Router::new()
         .route("/mutate", handler(Hook::Mutate))
         .route("/prefer", handler(Hook::Prefer))
@@ -84,8 +85,8 @@ async fn within_limits(State(room): State<Arc<Semaphore>>, request: Request, nex
     })
 }
 
-fn respond(body: Bytes, hook: Hook, settings: &Settings) -> Response {
-    match answer(&body, hook, settings) {
+async fn respond(body: Bytes, hook: Hook, settings: &Settings) -> Response {
+    match answer(&body, hook, settings).await {
         Ok(review) => ([(CONTENT_TYPE, "application/json")], review).into_response(),
         Err(error) => {
             warn!(%error, "refused a request");

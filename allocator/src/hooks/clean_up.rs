@@ -4,7 +4,8 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cliquet_api::names::{DOMAIN_FINALIZER, GATE, MANAGER, RESERVED_TAINT, label};
+use cliquet_api::names::annotation::KEPT_BY;
+use cliquet_api::names::{DOMAIN_FINALIZER, GATE, KEEP_NODE, MANAGER, RESERVED_TAINT, label};
 use cliquet_api::resources::ComputeDomain;
 use cliquet_service::cluster::{call, list};
 use k8s_openapi::NamespaceResourceScope;
@@ -13,7 +14,7 @@ use k8s_openapi::api::resource::v1::ResourceClaimTemplate;
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::time::sleep;
 use tracing::info;
 
@@ -43,9 +44,15 @@ pub(super) async fn clean_up(client: Client) -> Result<()> {
 async fn sweep(client: &Client) -> Result<usize> {
     let (nodes, mut count) = (Api::<Node>::all(client.clone()), 0);
     let tainted = list(&nodes, ListParams::default(), |mut node: Node| {
-        let taints = node.spec.take()?.taints?;
+        let taints = node.spec.take().and_then(|spec| spec.taints).unwrap_or_default();
         let others: Vec<_> = taints.iter().filter(|it| it.key != RESERVED_TAINT).collect();
-        (others.len() < taints.len()).then(|| (node, json!({"spec": {"taints": others}})))
+        let note = node.annotations().get(KEPT_BY);
+        let added = note
+            .iter()
+            .flat_map(|note| note.split(',').filter(|key| KEEP_NODE.contains(key)).chain([KEPT_BY]));
+        let annotations = Map::from_iter(added.map(|key| (key.to_owned(), Value::Null)));
+        let change = json!({"metadata": {"annotations": annotations}, "spec": {"taints": others}});
+        (others.len() < taints.len() || note.is_some()).then_some((node, change))
     });
     for (node, change) in tainted.await? {
         count += patch(&nodes, &node, change).await?;

@@ -1,4 +1,4 @@
-//! Short ways to read Pods and owners, so that the table stays a table.
+//! Short ways to read Pods and owners, for the controllers.
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -6,7 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::templates::group_of;
-use super::{Position, Role, WorkloadId};
+use super::{Exclusive, Numbering, Position, Role, WorkloadId};
+
+pub(super) const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+pub(super) const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 
 /// The only variables of a container that are read.
 pub(crate) const SIZE_VARIABLES: [&str; 3] = ["MASTER_ADDR", "PET_NNODES", "GROVE_PCSG_TEMPLATE_NUM_PODS"];
@@ -78,7 +81,38 @@ pub(super) fn within(workload: &str) -> Position {
 /// A role with one replica. A template that cannot be read has no annotation, and so counts for nothing.
 pub(super) fn role(name: &str, template: &Value, pods: u32) -> Role {
     let template = Deserialize::deserialize(template).unwrap_or_default();
-    Role { name: name.to_owned(), template, pods, ordinals: pods, replicas: 1, ..Role::default() }
+    let numbering = Numbering { ordinals: pods, ..Numbering::default() };
+    Role { name: name.to_owned(), template, pods, numbering, replicas: 1, ..Role::default() }
+}
+
+/// A template with a strategic merge patch, as far as placement goes: list items with a name are merged by it.
+pub(super) fn overlaid(base: Value, patch: &Value) -> Value {
+    match (base, patch) {
+        (base, Value::Null) => base,
+        (Value::Object(mut base), Value::Object(patch)) => {
+            for (key, value) in patch {
+                let merged = overlaid(base.remove(key).unwrap_or_default(), value);
+                base.insert(key.clone(), merged);
+            }
+            base.into()
+        }
+        (Value::Array(mut base), Value::Array(patch)) if patch.iter().all(|it| it["name"].is_string()) => {
+            for item in patch {
+                match base.iter_mut().find(|it| it["name"] == item["name"]) {
+                    Some(old) => *old = overlaid(old.take(), item),
+                    None => base.push(item.clone()),
+                }
+            }
+            base.into()
+        }
+        (_, patch) => patch.clone(),
+    }
+}
+
+/// The rule that an annotation of this object asks for, if it has that.
+pub(super) fn exclusive(object: &Value, annotation: &str, label: &'static str) -> Option<Exclusive> {
+    let key = object["metadata"]["annotations"][annotation].as_str().filter(|key| !key.is_empty())?;
+    Some(Exclusive { topology_key: key.to_owned(), label, subgroup_size: None })
 }
 
 pub(super) fn count(value: &Value, default: u32) -> u32 {

@@ -6,11 +6,15 @@ use std::hash::{Hash, Hasher};
 
 use serde_json::Value;
 
-use super::facts::{PodFacts, is_at_rest};
+use super::controller::Controller;
+use super::facts::is_at_rest;
+use super::ranks::rank;
 use super::templates::{Template, children};
 use super::{Position, Role, WorkloadId};
+use crate::intent::{BadAnnotation, Intent};
+use crate::names::annotation::{SCOPE, SEGMENT_SIZE};
 
-/// It is known by its group and name, and compares by those alone.
+/// It is known by its group and name. Versions that different controllers run each have an entry.
 #[derive(Clone, Copy)]
 pub struct WorkloadKind {
     /// Its API group.
@@ -26,21 +30,33 @@ pub struct WorkloadKind {
     /// Where its objects have Pod specs, as JSON pointers in which `*` is every item.
     pub(super) pod_specs: &'static [&'static str],
     /// Present if the size of a group is read from its objects.
-    pub(super) controller: Option<Controller>,
-}
-
-/// How a controller makes Pods.
-#[derive(Clone, Copy)]
-pub(super) struct Controller {
-    /// Recognises its Pods. The caller fills in the workload's kind.
-    pub position: fn(&PodFacts) -> Option<Position>,
-    /// Expands the top-level object.
-    pub roles: fn(&Value) -> Vec<Role>,
-    pub replica_name: fn(&Value, &Role, u32) -> String,
-    pub is_staged: fn(&Value) -> bool,
+    pub(super) controller: Option<&'static dyn Controller>,
 }
 
 impl WorkloadKind {
+    pub(super) const fn new(
+        group: &'static str,
+        version: &'static str,
+        name: &'static str,
+        plural: &'static str,
+        pod_specs: &'static [&'static str],
+    ) -> Self {
+        Self { group, version, name, plural, makes_workloads: false, pod_specs, controller: None }
+    }
+
+    pub(super) const fn run_by(self, controller: &'static dyn Controller) -> Self {
+        Self { controller: Some(controller), ..self }
+    }
+
+    pub(super) const fn making_workloads(self) -> Self {
+        Self { makes_workloads: true, ..self }
+    }
+
+    /// Whether its controller puts each Pod together from parts, so that it has roles but no templates to edit.
+    pub fn is_assembled(&self) -> bool {
+        self.pod_specs.is_empty()
+    }
+
     /// Whether the size of a group is read from its objects.
     pub fn is_sized(&self) -> bool {
         self.controller.is_some()
@@ -53,22 +69,55 @@ impl WorkloadKind {
 
     /// Whether a workload is of this kind.
     pub fn has(&self, id: &WorkloadId) -> bool {
-        self.key() == (&id.group, &id.kind)
+        self.group == id.group && self.name == id.kind
     }
 
     /// The roles of one of its objects. A suspended, finished or deleted one has none.
     pub fn roles(&self, object: &Value) -> Vec<Role> {
-        self.controller.filter(|_| !is_at_rest(object)).map(|it| (it.roles)(object)).unwrap_or_default()
+        if is_at_rest(object) { Vec::new() } else { self.roles_when_running(object) }
+    }
+
+    /// The same, even if it is suspended.
+    pub fn roles_when_running(&self, object: &Value) -> Vec<Role> {
+        let mut roles = self.controller.map(|it| it.roles(object)).unwrap_or_default();
+        rank(&mut roles);
+        roles
+    }
+
+    /// Where a Pod stands, given what it shows itself and this object, which is its workload.
+    pub fn complete(
+        &self,
+        position: Position,
+        intent: &Intent,
+        object: &Value,
+    ) -> Result<Position, BadAnnotation> {
+        let mut roles = self.roles_when_running(object).into_iter();
+        let Some(role) = roles.find(|it| it.unit == position.unit && it.name == position.role) else {
+            return Ok(position);
+        };
+        if let Some(cure) = self.controller.and_then(Controller::cure_for_no_numbers) {
+            let lacks = |what| format!("this Pod of a {} does not show its {what}; {cure}", self.name);
+            let lacks_replica = position.replica.is_empty() && role.replicas > 1;
+            match intent.segment_size {
+                Some(size) if lacks_replica || position.ordinal.is_none() => {
+                    return Err(BadAnnotation::new(SEGMENT_SIZE, size, lacks("ordinal and replica")));
+                }
+                None if lacks_replica => return Err(BadAnnotation::new(SCOPE, "replica", lacks("replica"))),
+                _ => {}
+            }
+        }
+        let rank = position.ordinal.and_then(|ordinal| role.numbering.rank_of(ordinal));
+        Ok(Position { rank: rank.or(position.rank), ..position })
     }
 
     /// What [`Position::replica`] would be for the Pods of a role's replica with this number.
     pub fn replica_name(&self, object: &Value, role: &Role, number: u32) -> String {
-        self.controller.map(|it| (it.replica_name)(object, role, number)).unwrap_or_default()
+        self.controller.map(|it| it.replica_name(object, role, number)).unwrap_or_default()
     }
 
     /// Whether an object has some of its Pods created only once others run.
     pub fn is_staged(&self, object: &Value) -> bool {
-        self.controller.is_some_and(|it| (it.is_staged)(object))
+        self.controller.is_some_and(|it| it.is_staged(object))
     }
 
     /// The templates of an object of this kind. A Pod is its own.
@@ -85,8 +134,8 @@ impl WorkloadKind {
         specs.filter(|(_, spec)| spec.is_object()).map(|(path, _)| Template::at(path)).collect()
     }
 
-    fn key(&self) -> (&str, &str) {
-        (self.group, self.name)
+    fn key(&self) -> (&str, &str, &str) {
+        (self.group, self.name, self.version)
     }
 }
 

@@ -1,9 +1,12 @@
 //! What Cliquet knows of workload controllers: where a Pod stands in its workload, and how large that is.
 
+mod controller;
+mod controllers;
+mod described;
 mod facts;
-mod grouping;
 mod kind;
 mod position;
+mod ranks;
 mod registry;
 mod table;
 pub mod templates;
@@ -11,5 +14,5 @@ pub mod templates;
 pub(crate) use facts::SIZE_VARIABLES;
 pub use facts::controller_of;
 pub use kind::WorkloadKind;
-pub use position::{Exclusive, Position, Role, WorkloadId};
+pub use position::{Exclusive, Numbering, Position, Role, WorkloadId};
 pub use registry::Registry;

@@ -2,6 +2,9 @@
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
+use crate::containers::channel_containers;
+use crate::intent::Intent;
+
 /// A workload within a namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WorkloadId {
@@ -24,8 +27,10 @@ pub struct Position {
     pub replica: String,
     /// Which template the Pod was made from, such as leader or worker.
     pub role: String,
-    /// The Pod's number within its replica.
+    /// The number that its controller gives the Pod.
     pub ordinal: Option<u32>,
+    /// Its number among the Pods of its replica that are split into segments together, from 0.
+    pub rank: Option<u32>,
     /// The number of Pods in its replica, if the Pod says.
     pub stated_size: Option<u32>,
     /// How many Pods its replica's first segment has beyond the others, as the workload's own grouping has it.
@@ -45,14 +50,64 @@ pub struct Role {
     pub pods: u32,
     /// How many replicas the unit has.
     pub replicas: u32,
-    /// The ordinal of the first of them.
-    pub first_ordinal: u32,
-    /// How many ordinals they take over time. A Job goes through more than it runs at once.
-    pub ordinals: u32,
+    /// Their ordinals and ranks.
+    pub numbering: Numbering,
+    /// Whether they may come much later or never, as a workflow's steps do, and so count only once one exists.
+    pub is_on_demand: bool,
     /// As [`Position::extra_leaders`].
     pub extra_leaders: u32,
     /// What their controller adds to the template, or to some of the Pods.
     pub exclusive: Vec<Exclusive>,
+}
+
+impl Role {
+    pub(super) fn starting_at(mut self, ordinal: u32) -> Self {
+        self.numbering.first_ordinal = ordinal;
+        self
+    }
+
+    /// What its template asks for, if its Pods get a channel.
+    pub fn intent(&self) -> Option<Intent> {
+        let intent = Intent::parse(self.template.metadata.as_ref()?.annotations.as_ref()).ok()??;
+        (!channel_containers(self.template.spec.as_ref()?, &intent).ok()?.is_empty()).then_some(intent)
+    }
+
+    /// Where its Pod with this number, from 0, stands in a replica.
+    pub fn position(&self, workload: WorkloadId, replica: String, number: u32) -> Position {
+        let ordinal = self.numbering.first_ordinal.saturating_add(number);
+        Position {
+            workload,
+            unit: self.unit.clone(),
+            replica,
+            role: self.name.clone(),
+            ordinal: Some(ordinal),
+            rank: self.numbering.rank_of(ordinal),
+            stated_size: None,
+            extra_leaders: self.extra_leaders,
+        }
+    }
+}
+
+/// How the Pods of a role are numbered within a replica.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Numbering {
+    /// The ordinal of the first.
+    pub first_ordinal: u32,
+    /// How many ordinals they take over time. A Job goes through more than it runs at once.
+    pub ordinals: u32,
+    /// The rank of the first. `None` if the template shows no channel.
+    pub first_rank: Option<u32>,
+    /// Whether each replica's ordinals go on from those of the one before.
+    pub runs_through_replicas: bool,
+}
+
+impl Numbering {
+    /// The rank of the Pod with this ordinal.
+    pub fn rank_of(self, ordinal: u32) -> Option<u32> {
+        let number = ordinal.checked_sub(self.first_ordinal)?;
+        let number = if self.runs_through_replicas { number.checked_rem(self.ordinals)? } else { number };
+        self.first_rank?.checked_add(number)
+    }
 }
 
 /// The Pods of a replica or subgroup share a topology domain, and no other of the kind may be in it.

@@ -1,12 +1,17 @@
 //! The kinds of workload that one installation knows.
 
+use std::str::FromStr;
+
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
-use super::facts::PodFacts;
-use super::table::{BUILT_IN, other_position};
+use super::described::Described;
+use super::facts::{POD_INDEX, PodFacts};
+use super::table::BUILT_IN;
 use super::templates::group_of;
-use super::{Position, Role, WorkloadId, WorkloadKind};
+use super::{Position, Role, WorkloadId, WorkloadKind, controller_of};
+use crate::intent::{Intent, Scope};
+use crate::names::annotation::ORDINAL;
 
 /// It is made once, when a program starts, and handed to all that needs it. The default has the built-in kinds.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +20,31 @@ pub struct Registry(&'static [WorkloadKind]);
 impl Default for Registry {
     fn default() -> Self {
         Self(BUILT_IN)
+    }
+}
+
+/// The built-in kinds, and those of a JSON list as in the chart's value `workloadKinds`.
+impl FromStr for Registry {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let described: Vec<Described> =
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
+                .map_err(|error| error.to_string())?;
+        if described.is_empty() {
+            return Ok(Self::default());
+        }
+        // They come first, as they may build on Jobs or StatefulSets.
+        let mut kinds = Vec::<WorkloadKind>::new();
+        for kind in described.into_iter().map(Described::into_kind) {
+            let kind = kind?;
+            if kinds.iter().chain(BUILT_IN).any(|known| known.has(&kind.id(""))) {
+                return Err(format!("the kind {:?} of {:?} is known already", kind.name, kind.group));
+            }
+            kinds.push(kind);
+        }
+        kinds.extend(BUILT_IN);
+        Ok(Self(kinds.leak()))
     }
 }
 
@@ -36,31 +66,83 @@ impl Registry {
 
     /// The kind of a manifest.
     pub fn kind_of(self, object: &Value) -> Option<&'static WorkloadKind> {
-        self.get(group_of(object["apiVersion"].as_str()?), object["kind"].as_str()?)
+        let api_version = object["apiVersion"].as_str()?;
+        let first = self.get(group_of(api_version), object["kind"].as_str()?)?;
+        let is_exact = |it: &&WorkloadKind| {
+            (it.group, it.name) == (first.group, first.name)
+                && api_version.rsplit('/').next() == Some(it.version)
+        };
+        self.all().find(is_exact).or(Some(first))
     }
 
-    /// Where a Pod stands. It reads only the Pod, which at admission may have no name yet.
+    fn recognise(self, pod: &Pod) -> Option<(&'static WorkloadKind, Position)> {
+        self.all().find_map(|kind| {
+            let position = kind.controller?.position(&PodFacts(pod))?;
+            Some((kind, Position { workload: kind.id(&position.workload.name), ..position }))
+        })
+    }
+
+    /// Where a Pod stands by what its controller has put on it. At admission it may have no name yet.
+    pub fn shown_by(self, pod: &Pod) -> Position {
+        let position = self.recognise(pod).map_or_else(|| other_position(pod), |(_, position)| position);
+        Position { rank: position.rank.or(position.ordinal), ..position }
+    }
+
+    /// Where a Pod stands that has been admitted.
     pub fn position_of(self, pod: &Pod) -> Position {
-        let known = self.all().find_map(|kind| {
-            let position = (kind.controller?.position)(&PodFacts(pod))?;
-            Some(Position { workload: kind.id(&position.workload.name), ..position })
-        });
-        known.unwrap_or_else(|| other_position(pod))
+        let position = self.shown_by(pod);
+        Position { rank: PodFacts(pod).number(ORDINAL).or(position.rank), ..position }
+    }
+
+    /// The kind and name of a Pod's workload, if its domain cannot be told without reading that.
+    pub fn owner_to_read(self, pod: &Pod) -> Option<(&'static WorkloadKind, String)> {
+        let intent = Intent::parse(pod.metadata.annotations.as_ref()).ok()??;
+        let is_split = intent.segment_size.is_some();
+        let (kind, position) =
+            (is_split || intent.scope == Scope::Replica).then(|| self.recognise(pod))??;
+        let controller = kind.controller.filter(|it| !it.is_told_by_pod(&PodFacts(pod)))?;
+        let may_lack_replica = position.replica.is_empty() && controller.cure_for_no_numbers().is_some();
+        (is_split || may_lack_replica).then_some((kind, position.workload.name))
     }
 
     /// Whether the Pods of a role of this kind belong to a larger workload, as those of a JobSet's Job do.
     pub fn is_nested(self, kind: &WorkloadKind, role: &Role) -> bool {
         let pod = Pod { metadata: role.template.metadata.clone().unwrap_or_default(), ..Pod::default() };
         let mut earlier = self.all().take_while(|other| *other != kind).filter_map(|other| other.controller);
-        earlier.any(|other| (other.position)(&PodFacts(&pod)).is_some())
+        earlier.any(|other| other.position(&PodFacts(&pod)).is_some())
     }
 
     /// Whether a Pod's controller is known to replace one that is deleted. Some, as of workflows, fail instead.
     pub fn replaces_pods(self, controller: &WorkloadId) -> bool {
-        const PARTS: [(&str, &str); 3] =
-            [("apps", "ReplicaSet"), ("", "ReplicationController"), ("grove.io", "PodClique")];
+        const PARTS: [(&str, &str); 4] = [
+            ("apps", "ReplicaSet"),
+            ("", "ReplicationController"),
+            ("grove.io", "PodClique"),
+            ("workloads.x-k8s.io", "RoleInstance"),
+        ];
         PARTS.contains(&(&controller.group, &controller.kind))
-            || self.sized().any(|kind| kind.has(controller))
+            || self
+                .all()
+                .any(|kind| kind.has(controller) && kind.controller.is_some_and(|it| it.replaces_pods()))
+    }
+}
+
+/// A Pod that no kind recognises: one of a Kueue Pod group, of an unknown controller, or of none.
+fn other_position(pod: &Pod) -> Position {
+    let facts = PodFacts(pod);
+    let named = |kind: &str, name: &str| WorkloadId {
+        group: String::new(),
+        kind: kind.to_owned(),
+        name: name.to_owned(),
+    };
+    if let Some(group) = facts.tag("kueue.x-k8s.io/pod-group-name") {
+        let ordinal = facts.number("kueue.x-k8s.io/pod-group-pod-index");
+        let stated_size = facts.number("kueue.x-k8s.io/pod-group-total-count");
+        return Position { workload: named("PodGroup", group), ordinal, stated_size, ..Position::default() };
+    }
+    match controller_of(pod) {
+        Some(workload) => Position { workload, ordinal: facts.number(POD_INDEX), ..Position::default() },
+        None => Position { workload: named("Pod", facts.name()), ..Position::default() },
     }
 }
 
@@ -80,6 +162,6 @@ mod tests {
             let position = Registry::default().position_of(&pod.unwrap());
             (position.ordinal, Registry::default().replaces_pods(&position.workload))
         };
-        assert_eq!([judge("batch/v1"), judge("batch.volcano.sh/v1alpha1")], [(Some(1), true), (None, false)]);
+        assert_eq!([judge("batch/v1"), judge("example.com/v1")], [(Some(1), true), (None, false)]);
     }
 }

@@ -266,3 +266,21 @@ volumeMounts:
 {{- define "cliquet.isHostManaged" -}}
 {{ if eq .Values.imex.mode "hostManaged" }}true{{ end }}
 {{- end }}
+
+{{/* Every kind of workload, built in or described, as a JSON list. */}}
+{{- define "cliquet.kinds" -}}
+{{- $kinds := .Files.Get "files/workloads.yaml" | fromYamlArray }}
+{{- range .Values.workloadKinds }}
+{{- $kinds = append $kinds (dict "group" .group "kind" .kind "plural" .plural "sized" true) }}
+{{- end }}
+{{- toJson $kinds }}
+{{- end }}
+
+{{/* The rules that let a component read the workloads that have a size. It takes the root and the verbs. */}}
+{{- define "cliquet.workloadRules" -}}
+{{- range include "cliquet.kinds" (index . 0) | fromJsonArray }}
+{{- if .sized }}
+- {apiGroups: [{{ quote .group }}], resources: [{{ quote .plural }}], verbs: {{ index $ 1 }}}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -45,11 +45,7 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch, patch, delete]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomaincliques], verbs: [list, watch, delete]}
   # The workloads whose sizes are read.
-  {{- range .Files.Get "files/workloads.yaml" | fromYamlArray }}
-  {{- if .sized }}
-  - {apiGroups: [{{ quote .group }}], resources: [{{ .plural }}], verbs: [list, watch]}
-  {{- end }}
-  {{- end }}
+  {{- include "cliquet.workloadRules" (list . "[list, watch]") | trim | nindent 2 }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -72,6 +68,9 @@ spec:
             - --probes=[::]:8080
             - --isolation={{ include "cliquet.isHostManaged" . | empty | ternary .Values.isolation "channel" }}
             - --imex-mutual-tls={{ .Values.imex.mutualTLS }}
+            {{- with .Values.workloadKinds }}
+            - {{ toJson . | printf "--workload-kinds=%s" | quote }}
+            {{- end }}
             {{- with .Values.allocator }}
             - --preemption={{ .preemption }}
             - --backfill-patience={{ .backfillPatience }}

@@ -47,15 +47,21 @@ webhooks:
     timeoutSeconds: 2
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
-      {{- range .Files.Get "files/workloads.yaml" | fromYamlArray }}
+      {{- range include "cliquet.kinds" . | fromJsonArray }}
       {{- if ne .plural "pods" }}
-      - {apiGroups: [{{ quote .group }}], apiVersions: ["*"], resources: [{{ .plural }}], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: [{{ quote .group }}], apiVersions: ["*"], resources: [{{ quote .plural }}], operations: [CREATE, UPDATE], scope: Namespaced}
       {{- end }}
       {{- end }}
     matchConditions:
       # Only a controller would read what is said about its objects.
       - name: has-an-author
         expression: request.kind.kind == 'Pod' || !object.metadata.?ownerReferences.orValue([]).exists(it, it.?controller.orValue(false))
+      # Some controllers, such as Argo's, write their status into the object many times a minute.
+      - name: changes-more-than-status
+        expression: >-
+          request.operation == 'CREATE' || object.?spec.orValue({}) != oldObject.?spec.orValue({}) ||
+          object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
+          object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({})
       - name: is-not-an-annotated-pod
         expression: {{ printf "request.kind.kind != 'Pod' || !(%s)" $hasIndex | quote }}
       # No two slips in the index's key can break all three of its parts.

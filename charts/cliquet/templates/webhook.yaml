@@ -1,7 +1,7 @@
 {{- $this := list . "webhook" }}
 {{- $port := .Values.webhook.port | default 8443 | int }}
 {{- $secret := .Values.webhook.tls.existingSecret | default (.Values.webhook.tls.certManager.enabled | ternary "cliquet-webhook-tls" "") }}
-{{- include "cliquet.account" (append $this (empty $secret | ternary (list "Role" "ClusterRole") list)) }}
+{{- include "cliquet.account" (append $this (empty $secret | ternary (list "Role" "ClusterRole") (list "ClusterRole"))) }}
 {{- if not $secret }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -11,22 +11,26 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [cliquet-webhook], verbs: [list, watch, patch]}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  {{- include "cliquet.clusterMetadata" $this | nindent 2 }}
-rules:
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
-    resourceNames: [cliquet-webhook]
-    verbs: [list, watch, patch]
----
 # The webhook fills it, so that every render of the chart is the same.
 apiVersion: v1
 kind: Secret
 metadata:
   {{- include "cliquet.metadata" $this | nindent 2 }}
 {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "cliquet.clusterMetadata" $this | nindent 2 }}
+rules:
+  {{- if not $secret }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [cliquet-webhook]
+    verbs: [list, watch, patch]
+  {{- end }}
+  # To number the Pods that are split into segments.
+  {{- include "cliquet.workloadRules" (list . "[get]") | trim | nindent 2 }}
 ---
 apiVersion: v1
 kind: Service
@@ -61,6 +65,9 @@ spec:
             - --probes=[::]:8080
             - --schedulers={{ join "," .Values.webhook.schedulers }}
             - --log-labels={{ join "," .Values.webhook.logLabels }}
+            {{- with .Values.workloadKinds }}
+            - {{ toJson . | printf "--workload-kinds=%s" | quote }}
+            {{- end }}
             {{- if $secret }}
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key

@@ -22,6 +22,7 @@ pub type Channels = BTreeMap<(String, String), String>;
 pub struct Snapshot {
     /// Those that have not ended, and have the index or a claim.
     pub pods: Vec<Pod>,
+    pub kinds: Registry,
     pub claims: Channels,
     pub templates: Channels,
     /// By uid, what each Pod that [lacks the index](Snapshot::lacks_index) was made from.
@@ -144,7 +145,7 @@ pub fn findings(snapshot: &Snapshot) -> Findings {
     for pod in snapshot.pods.iter().filter(|pod| snapshot.lacks_index(pod)) {
         let workload = pod.uid().and_then(|uid| snapshot.workloads.get(&uid));
         let (Some((entry, domain)), Some(workload)) = (snapshot.channel(pod), workload) else { continue };
-        let Some(kind) = Registry::default().kind_of(workload) else { continue };
+        let Some(kind) = snapshot.kinds.kind_of(workload) else { continue };
         if is_written_by_hand(workload, kind, entry) {
             found.pods_with_own_claim += 1;
             continue;

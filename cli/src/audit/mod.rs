@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use cliquet_api::claims::{asks_for_channel, configured_domain};
 use cliquet_api::names::annotation::INDEX;
+use cliquet_api::names::is_name;
 use cliquet_api::workloads::Registry;
 use cliquet_api::workloads::templates::{controller, describe};
 use cliquet_service::cluster::call;
@@ -21,7 +22,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use self::findings::{Channels, Snapshot, findings};
-use crate::cluster::{Target, has_ended, is_name, list};
+use crate::cluster::{Target, has_ended, installed_policy, list};
 use crate::output::{Format, print};
 
 /// Longer than any chain of owners that does not loop.
@@ -36,9 +37,10 @@ pub struct Options {
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let (client, namespace) = (target.connect().await?, target.only_namespace());
-    let snapshot = read(&client, namespace).await?;
+    let policy = installed_policy(&client).await;
+    let snapshot = read(&client, namespace, policy.workloads).await?;
     let mut found = findings(&snapshot);
-    (found.affected, found.unread) = upgrade::read(&client, namespace, &snapshot.pods).await?;
+    (found.affected, found.unread) = upgrade::read(&client, namespace, &snapshot.pods, &policy).await?;
     print(
         &options
             .output
@@ -47,7 +49,7 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!found.is_clean())))
 }
 
-async fn read(client: &Client, namespace: Option<&str>) -> Result<Snapshot> {
+async fn read(client: &Client, namespace: Option<&str>, kinds: Registry) -> Result<Snapshot> {
     let pods = list(client, namespace, |pod: &Pod| {
         !has_ended(pod)
             && (pod.annotations().contains_key(INDEX)
@@ -60,10 +62,11 @@ async fn read(client: &Client, namespace: Option<&str>) -> Result<Snapshot> {
         claims: channels(&claims, |it| &it.spec),
         templates: channels(&templates, |it| &it.spec.spec),
         pods,
+        kinds,
         ..Snapshot::default()
     };
 
-    let mut owners = Owners { client, objects: BTreeMap::new(), resources: BTreeMap::new() };
+    let mut owners = Owners { client, kinds, objects: BTreeMap::new(), resources: BTreeMap::new() };
     let unannotated: Vec<_> =
         snapshot.pods.iter().filter(|pod| snapshot.lacks_index(pod)).map(|pod| json!(pod)).collect();
     for pod in unannotated {
@@ -82,6 +85,7 @@ fn channels<K: ResourceExt>(all: &[K], spec: impl Fn(&K) -> &ResourceClaimSpec) 
 
 struct Owners<'a> {
     client: &'a Client,
+    kinds: Registry,
     /// By uid. `None` is one that is gone.
     objects: BTreeMap<String, Option<Value>>,
     /// By `apiVersion` and kind. `None` is one that the cluster does not serve.
@@ -99,12 +103,12 @@ impl Owners<'_> {
             let owner = self.get(&current["metadata"]["namespace"], &reference).await;
             current = match owner {
                 Ok(Some(owner)) => owner,
-                Err(error) if Registry::default().kind_of(&reference).is_some() => {
+                Err(error) if self.kinds.kind_of(&reference).is_some() => {
                     return Err(error.context(format!("cannot read the owner of {}", describe(&current))));
                 }
                 _ => break,
             };
-            if Registry::default().kind_of(&current).is_some() {
+            if self.kinds.kind_of(&current).is_some_and(|kind| !kind.is_assembled()) {
                 highest = current.clone();
             }
         }

@@ -17,7 +17,7 @@ use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::cluster::{list, own, policy};
+use crate::cluster::list;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Affected {
@@ -31,12 +31,12 @@ pub async fn read(
     client: &Client,
     namespace: Option<&str>,
     pods: &[Pod],
+    policy: &Policy,
 ) -> Result<(BTreeSet<Affected>, Vec<String>)> {
-    let policy = policy(&own(client).await.unwrap_or_default());
     let (mut affected, mut unread) =
-        (BTreeSet::from_iter(pods.iter().filter_map(|it| moved(it, &policy))), Vec::new());
+        (BTreeSet::from_iter(pods.iter().filter_map(|it| moved(it, policy))), Vec::new());
     for kind in policy.workloads.all() {
-        match of_kind(client, namespace, kind, &policy).await {
+        match of_kind(client, namespace, kind, policy).await {
             Ok(found) => affected.extend(found),
             Err(error) if error.is_not_found() => {}
             Err(CallError::Refused { code: 403, .. }) => unread.push(kind.plural.to_owned()),

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use cliquet_api::claims::{asks_for_channel, configured_domain};
-use cliquet_api::names::{POD_CLAIM, label};
+use cliquet_api::names::{POD_CLAIM, is_name, label};
 use cliquet_api::resources::ComputeDomain;
-use cliquet_api::workloads::{Registry, WorkloadId, WorkloadKind, controller_of};
+use cliquet_api::workloads::{WorkloadId, WorkloadKind, controller_of};
 use cliquet_planner::model::Kind;
 use cliquet_service::cluster::{self, call};
 use k8s_openapi::api::core::v1::{Event, Pod};
@@ -16,7 +16,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::subject::{DOMAIN, Subject};
-use crate::cluster::{is_name, list};
+use crate::cluster::list;
 
 /// The one Event that is no warning and still matters.
 pub const PULLING: &str = "Pulling";
@@ -96,12 +96,19 @@ impl Facts {
     async fn read_owners(&mut self, client: &Client, subject: &Subject) {
         let owner_of = |pod| {
             let mut candidates =
-                [Registry::default().position_of(pod).workload].into_iter().chain(controller_of(pod));
+                [subject.workloads.position_of(pod).workload].into_iter().chain(controller_of(pod));
             candidates.find(|it| subject.kind == DOMAIN || subject.is_or_makes(&it.kind, &it.name))
         };
         let ids: BTreeSet<_> = self.pods.iter().filter_map(owner_of).filter(|it| is_name(&it.name)).collect();
-        for id in ids {
-            let Some(kind) = Registry::default().sized().find(|it| it.has(&id)) else { continue };
+        let versions = |id: WorkloadId| {
+            Vec::from_iter(
+                subject.workloads.sized().filter(|kind| kind.has(&id)).map(|kind| (id.clone(), kind)),
+            )
+        };
+        for (id, kind) in ids.into_iter().flat_map(versions) {
+            if self.owners.iter().any(|owner| owner.id == id) {
+                continue;
+            }
             let api = Api::<DynamicObject>::default_namespaced_with(
                 client.clone(),
                 &Kind::Workload(kind).resource(),

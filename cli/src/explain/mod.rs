@@ -34,7 +34,7 @@ const DOMAINS_SHOWN: usize = 3;
 pub struct Options {
     /// Such as pod/worker-0, computedomain/nvlink-0 or job/train
     #[arg(value_name = "KIND/NAME")]
-    subject: Subject,
+    subject: String,
     #[command(flatten)]
     output: Output,
 }
@@ -67,17 +67,11 @@ struct Group {
 }
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
-    target.require_one_namespace()?;
-    let client = target.connect().await?;
-    let facts = Facts::read(&client, &options.subject).await?;
-    ensure!(
-        !facts.lacks(&options.subject),
-        "there is no {} in namespace {}",
-        options.subject,
-        facts.namespace
-    );
-    let mut explanation = Explanation::of(&options.subject, &facts, Timestamp::now());
-    explanation.preemptions = facts.preemptions(&client, &options.subject).await;
+    let (subject, client) = Subject::find(&options.subject, target).await?;
+    let facts = Facts::read(&client, &subject).await?;
+    ensure!(!facts.lacks(&subject), "there is no {} in namespace {}", subject, facts.namespace);
+    let mut explanation = Explanation::of(&subject, &facts, Timestamp::now());
+    explanation.preemptions = facts.preemptions(&client, &subject).await;
     print(&options.output.render(&explanation, |screen| explanation.text(screen)))?;
     Ok(ExitCode::from(u8::from(!explanation.is_done)))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use cliquet_api::containers::channel_containers;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::{Intent, MAX_GROUP_SIZE};
-use cliquet_api::workloads::{Position, Registry, Role, controller_of};
+use cliquet_api::workloads::{Role, controller_of};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
@@ -28,13 +28,8 @@ impl Owner {
         let Some(only) = only else { return all };
         let places =
             (0..role.replicas).flat_map(|replica| (0..role.pods).map(move |number| (replica, number)));
-        let positions = places.take(MAX_GROUP_SIZE as usize).map(|(replica, number)| Position {
-            workload: self.id.clone(),
-            unit: role.unit.clone(),
-            replica: self.kind.replica_name(&self.object, role, replica),
-            ordinal: Some(role.first_ordinal.saturating_add(number)),
-            extra_leaders: role.extra_leaders,
-            ..Position::default()
+        let positions = places.take(MAX_GROUP_SIZE as usize).map(|(replica, number)| {
+            role.position(self.id.clone(), self.kind.replica_name(&self.object, role, replica), number)
         });
         positions.filter(|position| domain_name(&intent, position).is_ok_and(|name| name == only)).count()
     }
@@ -45,7 +40,11 @@ pub fn expected(subject: &Subject, facts: &Facts) -> usize {
     let only = (subject.kind == DOMAIN).then_some(subject.name.as_str());
     let roles =
         facts.owners.iter().flat_map(|it| it.kind.roles(&it.object).into_iter().map(move |role| (it, role)));
-    let made = roles.map(|(owner, role)| owner.count(&role, only, facts)).fold(0, usize::saturating_add);
+    // The steps of a workflow come and go, and none is meant to wait for the next.
+    let made = roles
+        .filter(|(_, role)| !role.is_on_demand)
+        .map(|(owner, role)| owner.count(&role, only, facts))
+        .fold(0, usize::saturating_add);
     let intents = || facts.pods.iter().filter_map(|pod| Intent::parse(Some(pod.annotations())).ok()?);
     let is_segment = only.is_some() && intents().any(|it| it.segment_size.is_some());
     let declared = intents().filter_map(|it| it.size).max().filter(|_| only.is_some() && !is_segment);
@@ -53,7 +52,7 @@ pub fn expected(subject: &Subject, facts: &Facts) -> usize {
     let unfinished: BTreeSet<_> =
         facts.pods.iter().filter(|pod| !has_ended(pod)).filter_map(controller_of).collect();
     let is_counted = |pod: &&Pod| {
-        let is_nested = Registry::default().position_of(pod).workload.kind == "JobSet";
+        let is_nested = subject.workloads.position_of(pod).workload.kind == "JobSet";
         declared.is_some()
             || is_segment
             || (is_nested && controller_of(pod).is_some_and(|it| unfinished.contains(&it)))
@@ -66,6 +65,7 @@ pub fn expected(subject: &Subject, facts: &Facts) -> usize {
 #[cfg(test)]
 mod tests {
     use cliquet_api::names::{POD_CLAIM, label};
+    use cliquet_api::workloads::Registry;
     use cliquet_simulation::build::{Json, indexed, job, object};
     use cliquet_simulation::controllers::pods_of;
     use serde_json::{Value, json};
@@ -80,7 +80,10 @@ mod tests {
         let kind = Registry::default().kind_of(&object).unwrap();
         let id = kind.id(object.name());
         let (pods, owners) = (serde_json::from_value(json!(pods)).unwrap(), vec![Owner { id, kind, object }]);
-        expected(&subject.parse().unwrap(), &Facts { pods, owners, ..Facts::default() })
+        expected(
+            &Subject::parse(subject, Registry::default()).unwrap(),
+            &Facts { pods, owners, ..Facts::default() },
+        )
     }
 
     #[test]

@@ -1,18 +1,20 @@
 //! What is to be explained.
 
 use std::fmt;
-use std::str::FromStr;
 
+use anyhow::anyhow;
 use cliquet_api::intent::excerpt;
+use cliquet_api::names::is_name;
 use cliquet_api::workloads::{Registry, WorkloadKind, controller_of};
 use k8s_openapi::api::core::v1::Pod;
+use kube::Client;
 
-use crate::cluster::is_name;
+use crate::cluster::{Target, installed_policy};
 
 pub const DOMAIN: &str = "ComputeDomain";
 
 /// The kinds that have no Pod template of their own, and the usual short names.
-const ALIASES: [(&str, &str); 14] = [
+const ALIASES: [(&str, &str); 19] = [
     ("po", "Pod"),
     ("cd", DOMAIN),
     ("domain", DOMAIN),
@@ -25,32 +27,49 @@ const ALIASES: [(&str, &str); 14] = [
     ("cj", "CronJob"),
     ("lws", "LeaderWorkerSet"),
     ("pcs", "PodCliqueSet"),
+    ("vcjob", "Job"),
+    ("vj", "Job"),
+    ("rbg", "RoleBasedGroup"),
+    ("wf", "Workflow"),
+    ("nss", "NodeSet"),
     // It runs as a JobSet of the same name.
     ("trainjob", "JobSet"),
     ("trainjobs", "JobSet"),
 ];
 
 /// An object, as `kind/name`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Subject {
     pub kind: &'static str,
     pub name: String,
+    pub workloads: Registry,
 }
 
-impl FromStr for Subject {
-    type Err = String;
+impl Subject {
+    /// Connects, since the cluster may know further kinds.
+    pub async fn find(text: &str, target: &Target) -> anyhow::Result<(Self, Client)> {
+        target.require_one_namespace()?;
+        let client = target.connect().await;
+        let workloads = match &client {
+            Ok(client) => installed_policy(client).await.workloads,
+            Err(_) => Registry::default(),
+        };
+        let subject =
+            Self::parse(text, workloads).map_err(|why| anyhow!("invalid value {}: {why}", excerpt(text)))?;
+        Ok((subject, client?))
+    }
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str, workloads: Registry) -> Result<Self, String> {
         let (kind, name) =
             text.split_once('/').ok_or("it must be KIND/NAME, such as pod/worker-0 or job/train")?;
         let word = kind.split('.').next().unwrap_or_default().to_ascii_lowercase();
         let is_it = |it: &&WorkloadKind| it.plural == word || it.name.eq_ignore_ascii_case(&word);
         let alias = ALIASES.iter().find(|(alias, _)| *alias == word).map(|(_, kind)| *kind);
-        let kind = alias.or(Registry::default().all().find(is_it).map(|it| it.name));
+        let kind = alias.or(workloads.all().find(is_it).map(|it| it.name));
         let kind = kind
             .ok_or_else(|| format!("{} is not pod, computedomain or a kind of workload", excerpt(&word)))?;
         is_name(name)
-            .then(|| Self { kind, name: name.to_owned() })
+            .then(|| Self { kind, name: name.to_owned(), workloads })
             .ok_or_else(|| format!("{} is not a name", excerpt(name)))
     }
 }
@@ -85,7 +104,7 @@ impl Subject {
     pub fn owns(&self, pod: &Pod) -> bool {
         controller_of(pod)
             .into_iter()
-            .chain([Registry::default().position_of(pod).workload])
+            .chain([self.workloads.position_of(pod).workload])
             .any(|it| self.is_or_makes(&it.kind, &it.name))
     }
 }

@@ -27,8 +27,11 @@ fn verdict(subject: &str, patch: Value, ready: &str, event: Value) -> (String, b
         knows_domains: true,
         ..Facts::default()
     };
-    let explanation =
-        Explanation::of(&subject.parse().unwrap(), &facts, "2027-01-01T00:10:00Z".parse().unwrap());
+    let explanation = Explanation::of(
+        &Subject::parse(subject, Default::default()).unwrap(),
+        &facts,
+        "2027-01-01T00:10:00Z".parse().unwrap(),
+    );
     (explanation.groups[0].steps.last().unwrap().reason.clone().unwrap_or_default(), explanation.is_done)
 }
 

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use kube::ResourceExt;
 
 pub fn make_exclusive(pod: &mut Pod, rule: &Exclusive, position: &Position) {
-    let rank = position.ordinal.unwrap_or_default().saturating_sub(position.extra_leaders);
+    let rank = position.rank.unwrap_or_default().saturating_sub(position.extra_leaders);
     let subgroup = rule.subgroup_size.map_or(0, |size| rank / size).to_string();
     let own = short_hash([&*position.workload.name, &position.unit, &position.replica, &subgroup]);
     let term = |operators: &[&str]| {

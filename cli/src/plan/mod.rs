@@ -82,27 +82,20 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     ensure!(!manifests.is_empty(), "the input holds no objects");
     let client = target.connect().await?;
     let classes = Api::all(client.clone());
-    let (cluster, priorities, deployments) = tokio::join!(
-        snapshot(
-            &client,
-            Kind::all(Registry::default()).filter(|kind| ![
-                Kind::ControllerRevision,
-                Kind::DaemonSet,
-                Kind::ResourceQuota,
-                Kind::ComputeDomainClique
-            ]
-            .contains(kind)),
-            Registry::default(),
-        ),
-        list_some(&classes, Default::default(), |_| true),
-        own::<Deployment>(&client),
+    let deployments =
+        own::<Deployment>(&client).await.context("cannot read the flags of Cliquet's Deployments")?;
+    let policy = policy(&deployments);
+    let unused = [Kind::ControllerRevision, Kind::DaemonSet, Kind::ResourceQuota, Kind::ComputeDomainClique];
+    let kinds = Kind::all(policy.workloads).filter(|kind| !unused.contains(kind));
+    let (cluster, priorities) = tokio::join!(
+        snapshot(&client, kinds, policy.workloads),
+        list_some(&classes, Default::default(), |_| true)
     );
-    let (cluster, deployments) =
-        (cluster?, deployments.context("cannot read the flags of Cliquet's Deployments")?);
+    let cluster = cluster?;
     let admission = Admission {
         namespace: client.default_namespace().to_owned(),
         priorities: priorities.context("cannot list priorityclasses")?,
-        policy: policy(&deployments),
+        policy,
     };
     let report = Report::of(
         &manifests,

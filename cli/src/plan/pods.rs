@@ -75,7 +75,7 @@ impl Groups {
             ensure!(self.count <= MAX_PODS, "that makes more than the limit of {MAX_PODS} Pods");
             for number in 0..pods {
                 let position =
-                    Position { ordinal: first.ordinal.map(|it| it.saturating_add(number)), ..first.clone() };
+                    Position { rank: first.rank.map(|it| it.saturating_add(number)), ..first.clone() };
                 let key = Key::new(namespace, &domain_name(&intent, &position)?);
                 let left =
                     existing.entry(key.clone()).or_insert_with(|| cluster.count_alike(&key, &position));
@@ -109,7 +109,8 @@ fn batches(object: &Value, workloads: Registry) -> Result<Vec<Batch>> {
         });
     };
     let templates = kind.templates(&object);
-    if !templates.iter().any(|template| template.intent(&object) != Ok(None)) {
+    let is_assembled_with_index = kind.is_assembled() && index_in(&object).is_some();
+    if !is_assembled_with_index && !templates.iter().any(|template| template.intent(&object) != Ok(None)) {
         return Ok(Vec::new());
     }
     for template in &templates {
@@ -140,6 +141,11 @@ fn batches(object: &Value, workloads: Registry) -> Result<Vec<Batch>> {
     );
     let (workload, mut batches) = (kind.id(name.unwrap_or_default()), Vec::new());
     let roles = kind.roles(&object);
+    ensure!(
+        !roles.iter().any(|role| role.is_on_demand),
+        "plan cannot tell when a {} would make its Pods",
+        kind.name
+    );
     let total = roles
         .iter()
         .map(|role| u64::from(role.replicas) * u64::from(role.pods.max(1)))
@@ -151,15 +157,7 @@ fn batches(object: &Value, workloads: Registry) -> Result<Vec<Batch>> {
         let bytes = json!(template).to_string().len() as u64 * total;
         ensure!(bytes <= MAX_BYTES as u64, "its Pods would take over the limit of {} MiB", MAX_BYTES >> 20);
         for replica in 0..role.replicas {
-            let first = Position {
-                workload: workload.clone(),
-                unit: role.unit.clone(),
-                replica: kind.replica_name(&object, &role, replica),
-                role: role.name.clone(),
-                ordinal: (kind.name != "Deployment").then_some(role.first_ordinal),
-                stated_size: None,
-                extra_leaders: role.extra_leaders,
-            };
+            let first = role.position(workload.clone(), kind.replica_name(&object, &role, replica), 0);
             batches.push((template.clone(), first, role.pods, role.exclusive.clone()));
         }
     }
@@ -204,16 +202,16 @@ fn admit(
     };
     (spec.priority, spec.preemption_policy) =
         (class.map(|it| it.value), class.and_then(|it| it.preemption_policy.clone()));
-    // An owner of no known kind, and the label from which its Pods' ordinals are read.
+    // An owner of no known kind, and the label from which its Pods' ranks are read.
     let owner =
         json!({"apiVersion": "v1", "kind": "Plan", "name": domain.name, "uid": "plan", "controller": true});
-    let labels = json!({"apps.kubernetes.io/pod-index": position.ordinal.map(|it| it.to_string())});
+    let labels = json!({"apps.kubernetes.io/pod-index": position.rank.map(|it| it.to_string())});
     let mut raw = json!(pod);
     json_patch::merge(
         &mut raw,
         &json!({"metadata": {"name": name, "ownerReferences": [owner], "labels": labels}}),
     );
-    let mutation = mutate(&Pod::deserialize(&raw)?, raw.clone(), name, &admission.policy)?;
+    let mutation = mutate(&Pod::deserialize(&raw)?, raw.clone(), None, name, &admission.policy)?;
     json_patch::patch(&mut raw, &mutation.patch)?;
     raw["metadata"]["labels"][label::DOMAIN] = json!(domain.name);
     // That owner has no subgroups, so a segment that follows them is given as a group by itself.

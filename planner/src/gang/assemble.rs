@@ -4,7 +4,7 @@ use cliquet_api::names::{DIRECT_DEVICE, annotation};
 use cliquet_api::reason::Reason;
 
 use super::access::node_access;
-use super::numbering::renumbered_sibling;
+use super::numbering::Strays;
 use super::{AnnotatedPod, Chooser, ClaimRepair, Gang, PlacedPod, Segment};
 use crate::model::{Annotated, Claim, ClaimSource, Domain, Key, Pod};
 use crate::snapshot::Snapshot;
@@ -12,10 +12,11 @@ use crate::wait::WaitReason;
 
 /// The gangs that these domains are in.
 pub(crate) fn assemble(snapshot: &Snapshot, domains: impl IntoIterator<Item = Key>) -> Vec<Gang<'_>> {
-    domains.into_iter().map(|key| Gang { segments: vec![segment(snapshot, key)] }).collect()
+    let mut strays = Strays::default();
+    domains.into_iter().map(|key| Gang { segments: vec![segment(snapshot, key, &mut strays)] }).collect()
 }
 
-fn segment(snapshot: &Snapshot, key: Key) -> Segment<'_> {
+fn segment<'a>(snapshot: &'a Snapshot, key: Key, strays: &mut Strays<'a>) -> Segment<'a> {
     let annotated: Vec<_> = snapshot.annotated_pods(&key).collect();
     let unstarted = || annotated.iter().copied().filter(|pod| pod.is_pending && pod.is_live());
     let domain = snapshot.domain(&key);
@@ -29,7 +30,7 @@ fn segment(snapshot: &Snapshot, key: Key) -> Segment<'_> {
         return segment;
     };
     if domain.is_ours {
-        annotated.iter().for_each(|pod| sort_annotated(snapshot, &mut segment, domain, pod));
+        annotated.iter().for_each(|pod| sort_annotated(snapshot, &mut segment, domain, pod, strays));
     } else {
         let is_user = |pod: &Pod| snapshot.users(domain).any(|(_, user)| user.meta.uid == pod.meta.uid);
         segment.blocked.extend(unstarted().filter(|pod| !is_user(pod)).map(|pod| (pod, name_taken(domain))));
@@ -49,7 +50,13 @@ fn name_taken(domain: &Domain) -> WaitReason {
     WaitReason::new(Reason::NameTaken, message)
 }
 
-fn sort_annotated<'a>(snapshot: &'a Snapshot, segment: &mut Segment<'a>, domain: &Domain, pod: &'a Pod) {
+fn sort_annotated<'a>(
+    snapshot: &'a Snapshot,
+    segment: &mut Segment<'a>,
+    domain: &Domain,
+    pod: &'a Pod,
+    strays: &mut Strays<'a>,
+) {
     let Some(annotated) = pod.annotated.as_deref() else { return };
     let is_direct = annotated.is_direct();
     if !is_direct && annotated.gate.is_none() && annotated.released_to.is_none() {
@@ -61,7 +68,7 @@ fn sort_annotated<'a>(snapshot: &'a Snapshot, segment: &mut Segment<'a>, domain:
         false => {
             usable_claim(snapshot, domain, pod, annotated, &mut segment.claim_repairs).and_then(|claim| {
                 missing_input(snapshot, pod)
-                    .or_else(|| renumbered_sibling(snapshot, pod, annotated))
+                    .or_else(|| strays.wait_of(snapshot, pod, annotated))
                     .map_or(Ok(claim), |wait| Err(Some(wait)))
             })
         }

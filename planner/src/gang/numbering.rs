@@ -1,38 +1,64 @@
-//! A Pod keeps the domain that it was admitted to, even where its workload's grouping now gives another.
+//! A Pod keeps the domain that it was admitted to, even where its workload's numbering now gives another.
 
-use cliquet_api::domain::domain_name;
+use std::collections::BTreeMap;
+
+use cliquet_api::domain::{domain_name, segment};
 use cliquet_api::reason::Reason;
-use cliquet_api::workloads::Position;
+use cliquet_api::workloads::{Position, WorkloadId};
 
-use crate::model::{Annotated, Key, Pod};
+use crate::model::{Annotated, Owner, Pod};
 use crate::snapshot::Snapshot;
 use crate::wait::WaitReason;
 
-/// A replacement must not start beside such a Pod, nor without one that belongs with it.
-pub(super) fn renumbered_sibling(
-    snapshot: &Snapshot,
-    pod: &Pod,
-    annotated: &Annotated,
-) -> Option<WaitReason> {
-    let Annotated { intent, position, .. } = annotated;
-    let (size, ordinal) =
-        intent.segment_size.zip(position.ordinal).filter(|_| position.extra_leaders > 0 && pod.is_gated())?;
-    // A Pod that counted the leader is in its own segment or the next.
-    let next =
-        domain_name(intent, &Position { ordinal: Some(ordinal.saturating_add(size)), ..position.clone() })
-            .ok()?;
-    let keys = [&annotated.domain, &next].map(|name| Key::new(&pod.meta.key.namespace, name));
-    let mut others = keys.iter().flat_map(|key| snapshot.annotated_pods(key));
-    let stray = others.find(|other| {
-        let is_earlier = other.is_live() && !other.is_gated() && other.created < pod.created;
-        let Some(its) = other.annotated.as_deref().filter(|_| is_earlier) else { return false };
-        let is_astray =
-            |name: String| name != its.domain && [&name, &its.domain].contains(&&annotated.domain);
-        domain_name(&its.intent, &its.position).is_ok_and(is_astray)
-    })?;
-    let message = format!(
-        "the Pod {} is in another segment than its subgroup, so this one would split its own",
-        stray.meta.key.name
-    );
-    Some(WaitReason::new(Reason::Renumbered, message))
+/// For each workload that was asked about: the domains that have such a Pod or lack it, each with one's name.
+#[derive(Default)]
+pub(super) struct Strays<'a>(BTreeMap<(&'a str, &'a WorkloadId), BTreeMap<String, &'a str>>);
+
+impl<'a> Strays<'a> {
+    /// A Pod must not start beside such a one, nor without one that belongs with it.
+    pub fn wait_of(
+        &mut self,
+        snapshot: &'a Snapshot,
+        pod: &'a Pod,
+        annotated: &'a Annotated,
+    ) -> Option<WaitReason> {
+        let (namespace, workload) = (&pod.meta.key.namespace, &annotated.position.workload);
+        if !pod.is_gated() || !snapshot.has_numbered_pods() {
+            return None;
+        }
+        let strays =
+            self.0.entry((namespace, workload)).or_insert_with(|| find(snapshot, namespace, workload));
+        let message = format!(
+            "the Pod {} is in another domain than its {} now gives it, so this one's group would be split",
+            strays.get(&annotated.domain)?,
+            workload.kind
+        );
+        Some(WaitReason::new(Reason::Renumbered, message))
+    }
+}
+
+fn find<'a>(snapshot: &'a Snapshot, namespace: &str, workload: &WorkloadId) -> BTreeMap<String, &'a str> {
+    let Some(owner) = snapshot.owner(namespace, workload) else { return BTreeMap::new() };
+    let strays =
+        snapshot.numbered_pods(namespace, &workload.name).filter(|pod| pod.is_live()).filter_map(|pod| {
+            let annotated = pod.annotated.as_deref().filter(|it| it.position.workload == *workload)?;
+            let domains = [proper_domain(owner, annotated)?, annotated.domain.clone()];
+            Some(domains.map(|domain| (domain, pod.meta.key.name.as_str())))
+        });
+    strays.flatten().collect()
+}
+
+/// `None` if that is the one that it has, or if its template has come to ask for something else.
+fn proper_domain(
+    owner: &Owner,
+    Annotated { intent, position, domain, is_renamed, .. }: &Annotated,
+) -> Option<String> {
+    let role = owner.roles.iter().find(|it| it.unit == position.unit && it.name == position.role)?;
+    let rank = position.ordinal.and_then(|ordinal| role.numbering.rank_of(ordinal)).or(position.rank);
+    if !role.intent.names_domains_as(intent) || (rank == position.rank && !is_renamed) {
+        return None;
+    }
+    let proper = Position { rank, ..position.clone() };
+    let has_moved = *is_renamed || segment(intent, &proper) != segment(intent, position);
+    domain_name(intent, &proper).ok().filter(|name| has_moved && name != domain)
 }

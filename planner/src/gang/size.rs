@@ -81,17 +81,14 @@ impl<'a> Extent<'a> {
     }
 
     fn takes(self, role: &OwnerRole) -> bool {
-        let (own, other) = (self.intent, &role.intent);
-        own.index == other.index
-            && own.segment_size == other.segment_size
-            && (own.scope == other.scope || self.segment.is_some())
+        self.intent.names_domains_as(&role.intent)
     }
 
     fn pods_of(self, role: &OwnerRole) -> u32 {
-        self.count(role.first_ordinal, role.ordinals).min(role.pods)
+        self.count(role.numbering.first_rank.unwrap_or(0), role.numbering.ordinals).min(role.pods)
     }
 
-    /// How many of these ordinals are in the domain.
+    /// How many of these ranks are in the domain.
     fn count(self, first: u32, pods: u32) -> u32 {
         let Some((segment, size)) = self.segment.zip(self.intent.segment_size) else { return pods };
         let end = segment.saturating_add(1).saturating_mul(size).saturating_add(self.extra_leaders);
@@ -112,7 +109,14 @@ pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> 
     };
     for owner in owners {
         let before = shares.len();
-        shares.extend(roles(owner, extent, &first.annotated.position.unit));
+        let has_begun = |role: &OwnerRole| {
+            pods.iter()
+                .map(|it| &it.annotated.position)
+                .any(|it| it.workload == owner.id && it.unit == role.unit)
+        };
+        let is_due =
+            |(_, share): &(_, Share)| share.role.is_none_or(|role| !role.is_on_demand || has_begun(role));
+        shares.extend(roles(owner, extent, &first.annotated.position.unit).filter(is_due));
         size.is_from_helm |= owner.is_from_helm && shares.len() > before;
     }
     for it in pods {
@@ -244,7 +248,7 @@ fn is_staged(snapshot: &Snapshot, it: AnnotatedPod) -> bool {
 
 fn controller_role<'a>(snapshot: &'a Snapshot, it: AnnotatedPod) -> Option<&'a OwnerRole> {
     let controller = it.pod.controller.as_ref()?;
-    snapshot.owner(&it.pod.meta.key.namespace, controller)?.roles.first()
+    snapshot.owner(&it.pod.meta.key.namespace, controller)?.roles.first().filter(|role| !role.is_on_demand)
 }
 
 /// For a Pod whose top-level owner cannot be read: what it states, its controller's size, or a full segment.

@@ -2,6 +2,7 @@
 
 mod daemons;
 mod domains;
+mod labels;
 mod ledgers;
 mod memory;
 mod nodes;

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use cliquet_api::names::label;
-use cliquet_api::resources::{FabricState, SHARED_DOMAIN};
+use cliquet_api::resources::SHARED_DOMAIN;
 use jiff::Timestamp;
 
+use super::labels::{corrected_clique_label, was_just_corrected};
 use super::memory::{Taints, Timer};
 use super::nvidia::has_nvidia_job_ended;
 use crate::capacity::Reservation;
@@ -14,13 +15,12 @@ use crate::model::{DomainUid, Node};
 use crate::schedule::{Decision, Guard};
 use crate::snapshot::{NodeId, NodeInfo, Snapshot};
 use crate::timers::Timers;
-use crate::writes::{Write, nodes};
+use crate::writes::{Write, nodes, pods};
 
 /// Most nodes get their Pod sooner, and are spared two writes.
 const TAINT_AFTER: Duration = Duration::from_millis(250);
 /// For a node whose Pod is only a few writes away. Under load, the taint would delay those more than it guards.
 const TAINT_RELEASE_AFTER: Duration = Duration::from_secs(5);
-const CORRECT_AGAIN_AFTER: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Default)]
 pub(crate) struct NodeUpkeep<'a> {
@@ -69,32 +69,26 @@ pub(super) fn keep_nodes<'a, 'n>(
         };
         let wanted = wanted.filter(|_| !node.pods().any(|pod| pod.is_placed_by_kueue));
         let (actual, wanted) = (node.tainted_for(), wanted.filter(is_still_its).map(|uid| &**uid));
-        if actual != wanted {
-            upkeep.writes.push(nodes::set_taint(object, wanted));
+        // A descheduler evicts a running Pod for a taint that it does not tolerate, so those come first.
+        let mut exposed =
+            node.pods().filter(|pod| wanted.is_some_and(|uid| pod.is_exposed_to_taint_of(uid))).peekable();
+        let due = if exposed.peek().is_some() { actual.filter(|_| actual == wanted) } else { wanted };
+        upkeep.writes.extend(exposed.map(pods::tolerate_reservations));
+        let correction = corrected_clique_label(node);
+        if actual != due || (due.is_none() && object.kept_by_us.is_some()) {
+            upkeep.writes.push(nodes::set_taint(object, due));
         } else if has_nvidia_job_ended(snapshot, node) {
             upkeep.writes.push(nodes::set_label(object, label::DOMAIN_UID, None));
-        } else if has_wrong_clique_label(node) && !was_just_corrected(object, now) {
-            upkeep.writes.push(nodes::set_clique_label(object, node.clique.as_deref(), now));
+        } else if let Some(clique) = correction.filter(|_| !was_just_corrected(object, now)) {
+            upkeep.writes.push(nodes::set_clique_label(object, clique, now));
         } else {
-            upkeep.mislabelled.extend(has_wrong_clique_label(node).then_some(node));
+            upkeep.mislabelled.extend(correction.map(|_| node));
             upkeep.writes.extend(keep_use_label(node, object));
         }
         upkeep.seen.push(node);
         upkeep.tainted.extend(actual.or(wanted).map(|_| name.clone()));
     }
     upkeep
-}
-
-/// The label is to say what the hardware does, and is taken off only when that is certain.
-fn has_wrong_clique_label(node: &NodeInfo) -> bool {
-    let (Some(status), shown) = (&node.fabric, node.label(label::CLIQUE)) else { return false };
-    let is_certain = matches!(status.fabric.state, FabricState::Healthy | FabricState::Absent);
-    shown != node.clique.as_deref() && (shown.is_none() || is_certain)
-}
-
-fn was_just_corrected(node: &Node, now: Timestamp) -> bool {
-    let is_back = |wrong| node.labels.get(label::CLIQUE) == Some(wrong);
-    node.corrected.as_ref().is_some_and(|(wrong, time)| is_back(wrong) && now < *time + CORRECT_AGAIN_AFTER)
 }
 
 fn keep_use_label(node: &NodeInfo, object: &Node) -> Option<Write> {

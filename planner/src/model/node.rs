@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cliquet_api::names::{GPU_DRIVER, RESERVED_TAINT, annotation, label};
+use cliquet_api::names::{GPU_DRIVER, KEEP_NODE, RESERVED_TAINT, annotation, label};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::resource::v1::ResourceSlice;
@@ -20,6 +20,11 @@ pub(crate) struct Node {
     pub is_paused: bool,
     pub is_ready: bool,
     pub runtime: String,
+    pub has_annotations: bool,
+    /// Of the annotations that keep autoscalers from removing it, those that it has.
+    pub kept_by: Vec<&'static str>,
+    /// Our note of which of those we have added.
+    pub kept_by_us: Option<String>,
     /// The wrong clique label that we last corrected, and when.
     pub corrected: Option<(String, Timestamp)>,
 }
@@ -28,13 +33,17 @@ impl Node {
     pub(super) fn read(meta: Meta, node: core::Node) -> Self {
         let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
         let labels = node.metadata.labels.unwrap_or_default();
-        let note = node.metadata.annotations.as_ref().and_then(|all| all.get(annotation::CORRECTED));
-        let corrected = note.and_then(|note| note.split_once(' '));
+        let mut annotations = node.metadata.annotations.unwrap_or_default();
+        let note = annotations.get(annotation::CORRECTED).cloned();
+        let corrected = note.as_ref().and_then(|note| note.split_once(' '));
         Self {
             runtime: status.node_info.map(|it| it.container_runtime_version).unwrap_or_default(),
             corrected: corrected.and_then(|(wrong, time)| Some((wrong.to_owned(), time.parse().ok()?))),
             is_paused: labels.iter().any(|(key, value)| label::is_pause(key, value)),
             labels,
+            has_annotations: !annotations.is_empty(),
+            kept_by: KEEP_NODE.into_iter().filter(|key| annotations.contains_key(*key)).collect(),
+            kept_by_us: annotations.remove(annotation::KEPT_BY),
             taints: spec.taints.unwrap_or_default(),
             allocatable: Demand::read(status.allocatable.as_ref()),
             is_cordoned: spec.unschedulable == Some(true) || meta.is_deleting,

@@ -1,9 +1,8 @@
 use std::sync::Arc;
 
-use cliquet_api::containers::channel_containers;
 use cliquet_api::intent::Intent;
 use cliquet_api::names::label;
-use cliquet_api::workloads::{Registry, WorkloadId, WorkloadKind};
+use cliquet_api::workloads::{Numbering, Registry, WorkloadId, WorkloadKind};
 use k8s_openapi::api::core::v1 as core;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
@@ -35,8 +34,8 @@ pub(crate) struct OwnerRole {
     pub requirements: Arc<PodRequirements>,
     pub pods: u32,
     pub replicas: u32,
-    pub first_ordinal: u32,
-    pub ordinals: u32,
+    pub numbering: Numbering,
+    pub is_on_demand: bool,
     pub is_nested: bool,
     /// Whether its controller holds the Pods of a replica or subgroup to one topology domain.
     pub is_exclusive: bool,
@@ -57,24 +56,21 @@ impl Owner {
             .filter_map(|role| role.template.spec.as_ref())
             .any(|it| it.resource_claims.is_some());
         let roles = roles.into_iter().filter_map(|role| {
+            let intent = role.intent().filter(|_| role.pods > 0 && role.replicas > 0)?;
             let is_nested = workloads.is_nested(kind, &role);
             let (spec, metadata) = (role.template.spec?, role.template.metadata?);
-            let intent = Intent::parse(metadata.annotations.as_ref()).ok()??;
-            let joins =
-                !channel_containers(&spec, &intent).ok()?.is_empty() && role.pods > 0 && role.replicas > 0;
             let pod = core::Pod { metadata, spec: Some(spec), status: None };
             let requirements =
                 PodRequirements::read(&pod, pod.spec.as_ref()?, namespace, &Default::default()).into();
-            let (pods, replicas, first_ordinal) = (role.pods, role.replicas, role.first_ordinal);
-            joins.then_some(OwnerRole {
+            Some(OwnerRole {
                 unit: role.unit,
                 name: role.name,
                 intent,
                 requirements,
-                pods,
-                replicas,
-                first_ordinal,
-                ordinals: role.ordinals,
+                pods: role.pods,
+                replicas: role.replicas,
+                numbering: role.numbering,
+                is_on_demand: role.is_on_demand,
                 is_nested,
                 is_exclusive: !role.exclusive.is_empty(),
             })

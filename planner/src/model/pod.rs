@@ -3,7 +3,7 @@ use std::sync::Arc;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::Intent;
 use cliquet_api::kueue;
-use cliquet_api::names::{DAEMON_SET, GATE, JOB_FINALIZER, POD_CLAIM, annotation, label};
+use cliquet_api::names::{DAEMON_SET, GATE, JOB_FINALIZER, POD_CLAIM, RESERVED_TAINT, annotation, label};
 use cliquet_api::workloads::{Position, Registry, WorkloadId, controller_of};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
@@ -41,6 +41,9 @@ pub(crate) struct Pod {
     /// Whether Kueue chose its node. Kueue takes a taint there for a failure of the node.
     pub is_placed_by_kueue: bool,
     pub has_annotations: bool,
+    pub has_tolerations: bool,
+    /// Whether it tolerates our taint, whatever domain that is for.
+    pub tolerates_reservations: bool,
     /// The one annotation that holds a wake-up or a move fence, whichever came last.
     woken_for: Option<String>,
     pub tracking: Tracking,
@@ -54,6 +57,8 @@ pub(crate) struct Pod {
 pub(crate) struct Annotated {
     /// The name of its domain. A direct claim that exists overrules it.
     pub domain: String,
+    /// Whether what it shows of its workload gives another name than that.
+    pub is_renamed: bool,
     pub claim: ClaimSource,
     pub intent: Intent,
     pub position: Position,
@@ -131,6 +136,8 @@ impl Pod {
             ends_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             unschedulable: unschedulable.map(|it| it.message.clone().unwrap_or_default()),
             has_annotations: pod.metadata.annotations.as_ref().is_some_and(|all| !all.is_empty()),
+            has_tolerations: spec.tolerations.as_ref().is_some_and(|all| !all.is_empty()),
+            tolerates_reservations: spec.tolerations.iter().flatten().any(covers_reservations),
             is_placed_by_kueue: kueue::chosen_host(pod).is_some(),
             woken_for: annotation_of(pod, annotation::WAKE_UP),
             annotated,
@@ -155,6 +162,15 @@ impl Pod {
     /// DaemonSet and static Pods come straight back to their node, so evicting them frees nothing.
     pub fn belongs_to_node(&self) -> bool {
         self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node")
+    }
+
+    /// Whether a descheduler would evict it if its node were tainted for this domain.
+    pub fn is_exposed_to_taint_of(&self, domain_uid: &str) -> bool {
+        let is_own = |it: &core::Toleration| {
+            it.key.as_deref() == Some(RESERVED_TAINT) && it.value.as_deref() == Some(domain_uid)
+        };
+        let is_covered = self.tolerates_reservations || self.requirements.tolerations.iter().any(is_own);
+        self.bound_to.is_some() && self.is_live() && !self.belongs_to_node() && !is_covered
     }
 
     pub fn was_woken_for(&self, cause: &str) -> bool {
@@ -187,6 +203,12 @@ impl Pod {
             .map(|(_, source)| source)
             .chain(self.annotated.iter().map(|it| &it.claim))
     }
+}
+
+fn covers_reservations(toleration: &core::Toleration) -> bool {
+    let [key, operator, effect] = [&toleration.key, &toleration.operator, &toleration.effect]
+        .map(|it| it.as_deref().unwrap_or_default());
+    matches!((key, operator, effect), ("" | RESERVED_TAINT, "Exists", "" | "NoSchedule"))
 }
 
 fn is_daemon_set(controller: Option<&WorkloadId>) -> bool {
@@ -226,10 +248,8 @@ impl Annotated {
         let gates = spec.scheduling_gates.as_deref().unwrap_or_default();
         let gate = gates.iter().position(|gate| gate.name == GATE);
         let released_to = annotation_of(pod, annotation::NODE);
-        let named = || {
-            let labelled = requirements.labels.get(label::DOMAIN).map(str::to_owned);
-            labelled.or_else(|| domain_name(intent.as_ref()?, &position).ok())
-        };
+        let proper = intent.as_ref().and_then(|intent| domain_name(intent, &position).ok());
+        let named = || requirements.labels.get(label::DOMAIN).map(str::to_owned).or_else(|| proper.clone());
         let domain = match &claim {
             // Anyone may give a claim of their own this name, and only the webhook adds the label or the index too.
             ClaimSource::Template(template, _) => named().map(|_| template.clone())?,
@@ -250,6 +270,7 @@ impl Annotated {
             has_other_gates: gates.len() > usize::from(gate.is_some()),
             has_affinity: affinity.is_some(),
             has_node_affinity: affinity.is_some_and(|affinity| affinity.node_affinity.is_some()),
+            is_renamed: proper.is_some_and(|name| name != domain),
             intent: intent.unwrap_or_default(),
             domain,
             claim,

@@ -11,7 +11,9 @@ use crate::snapshot::{Changes, NodeInfo, Snapshot};
 
 pub(super) fn node_events(seen: &[&NodeInfo], mislabelled: &[&NodeInfo]) -> Vec<Event> {
     let wrong_labels = mislabelled.iter().filter_map(|node| {
-        let (key, wrong, truth) = (label::CLIQUE, node.label(label::CLIQUE)?, node.clique.as_deref().unwrap_or("none"));
+        let is_well = node.fabric.as_ref()?.fabric.state == FabricState::Healthy;
+        let truth = node.clique.as_deref().filter(|_| is_well).unwrap_or("that it has no working fabric");
+        let (key, wrong) = (label::CLIQUE, node.label(label::CLIQUE)?);
         let message = format!(
             "its label {key} says {wrong} and its GPUs say {truth}; Cliquet corrected that, and another writer puts it back"
         );

@@ -99,7 +99,8 @@ fn storage_to_come(snapshot: &Snapshot, segment: &Segment) -> Vec<(String, i64)>
         let Some(role) = set.roles.first() else { continue };
         for VolumeClaim { name, class, bytes, .. } in &set.volume_claims {
             let prefix = format!("{name}-{}-", set.id.name);
-            let ordinals = role.first_ordinal..role.first_ordinal.saturating_add(role.pods);
+            let ordinals =
+                role.numbering.first_ordinal..role.numbering.first_ordinal.saturating_add(role.pods);
             let made = snapshot
                 .volume_claims_in(namespace)
                 .filter_map(|it| it.name.strip_prefix(&prefix)?.parse().ok());

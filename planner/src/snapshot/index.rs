@@ -251,6 +251,11 @@ impl Snapshot {
                 self.owned.set(Key::new(&key.namespace, &owner.name), key.clone(), is_added);
             }
         }
+        if let Some(it) =
+            pod.annotated.as_ref().filter(|it| it.is_renamed || it.intent.segment_size.is_some())
+        {
+            self.numbered.set(Key::new(&key.namespace, &it.position.workload.name), key.clone(), is_added);
+        }
         for source in pod.claims() {
             if let ClaimSource::Template(template, None) = source {
                 self.awaiting_template.set(Key::new(&key.namespace, template), key.clone(), is_added);

@@ -35,6 +35,8 @@ pub struct Snapshot {
     pub(super) awaiting_template: Relation<Key, Key>,
     /// The Pods with claims, by the name of their workload and by that of their controller.
     pub(super) owned: Relation<Key, Key>,
+    /// The Pods that may be in another domain than they would get now, by the name of their workload.
+    pub(super) numbered: Relation<Key, Key>,
     /// The cliques whose ledgers list a domain.
     pub(super) listings: Relation<Key, CliqueId>,
     /// The Pods on nodes that have required anti-affinity.
@@ -111,8 +113,23 @@ impl Snapshot {
     }
 
     pub(crate) fn owner(&self, namespace: &str, id: &WorkloadId) -> Option<&Owner> {
-        let kind = self.objects.keys().find(|kind| matches!(kind, Kind::Workload(it) if it.has(id)))?;
-        self.get(*kind, &Key::new(namespace, &id.name)).and_then(only!(Owner)).map(Arc::as_ref)
+        // Where two versions are served, the later shows more.
+        let mut kinds =
+            self.objects.keys().rev().filter(|kind| matches!(kind, Kind::Workload(it) if it.has(id)));
+        let key = Key::new(namespace, &id.name);
+        kinds.find_map(|kind| self.get(*kind, &key)).and_then(only!(Owner)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn has_numbered_pods(&self) -> bool {
+        self.numbered.keys().next().is_some()
+    }
+
+    pub(crate) fn numbered_pods<'a>(
+        &'a self,
+        namespace: &str,
+        workload: &str,
+    ) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.numbered.get(&Key::new(namespace, workload)).filter_map(|key| self.pod(key))
     }
 
     pub(crate) fn budgets_in<'a>(&'a self, namespace: &str) -> Vec<&'a Budget> {

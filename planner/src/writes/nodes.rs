@@ -1,10 +1,11 @@
 //! To Nodes.
 
-use cliquet_api::names::{RESERVED_TAINT, annotation, label};
+use cliquet_api::names::{KEEP_NODE, RESERVED_TAINT, annotation, label};
 use jiff::Timestamp;
-use serde_json::json;
+use json_patch::PatchOperation;
+use serde_json::{Map, Value, json};
 
-use super::patches::{append, edit, merge, remove};
+use super::patches::{add, append, edit, merge, remove};
 use super::{Purpose, Urgency, Write};
 use crate::model::{Kind, Node};
 
@@ -29,6 +30,31 @@ pub(crate) fn set_taint(node: &Node, domain_uid: Option<&str>) -> Write {
     let addition = taint.map(|taint| append(&["spec", "taints"], node.taints.is_empty(), taint));
     // Another domain's Pod may be waiting for an old taint to go.
     let urgency = if old.is_some() { Urgency::Decision } else { Urgency::Upkeep };
-    edit(Purpose::TaintNode, Kind::Node, &node.meta, removal.into_iter().chain(addition).collect())
-        .at(urgency)
+    let operations =
+        removal.into_iter().chain(addition).chain(keep_from_autoscalers(node, domain_uid.is_some()));
+    edit(Purpose::TaintNode, Kind::Node, &node.meta, operations.collect()).at(urgency)
+}
+
+/// A reserved node is often empty, and an autoscaler sees no gated Pod that needs it. What others have set stays.
+fn keep_from_autoscalers(node: &Node, is_reserved: bool) -> Vec<PatchOperation> {
+    const ANNOTATIONS: [&str; 2] = ["metadata", "annotations"];
+    match &node.kept_by_us {
+        Some(ours) if !is_reserved => {
+            let added = node.kept_by.iter().copied().filter(|key| ours.split(',').any(|it| it == *key));
+            added.chain([annotation::KEPT_BY]).map(|key| remove(&ANNOTATIONS, key)).collect()
+        }
+        None if is_reserved => {
+            let lacking = Vec::from_iter(KEEP_NODE.into_iter().filter(|key| !node.kept_by.contains(key)));
+            let mut all = Map::from_iter(lacking.iter().map(|key| ((*key).to_owned(), json!("true"))));
+            all.insert(annotation::KEPT_BY.to_owned(), json!(lacking.join(",")));
+            match node.has_annotations {
+                true => all
+                    .into_iter()
+                    .map(|(key, value)| add(&["metadata", "annotations", &key], value))
+                    .collect(),
+                false => vec![add(&ANNOTATIONS, Value::Object(all))],
+            }
+        }
+        _ => Vec::new(),
+    }
 }

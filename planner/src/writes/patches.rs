@@ -1,7 +1,7 @@
 //! The forms of call, for objects of any kind.
 
 use cliquet_api::names::DOMAIN_FINALIZER;
-use json_patch::jsonptr::PointerBuf;
+use json_patch::jsonptr::{PointerBuf, Token};
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation};
 use serde_json::{Value, json};
 
@@ -58,8 +58,8 @@ pub(super) fn append(list: &[&str], is_empty: bool, item: Value) -> PatchOperati
     if is_empty { add(list, json!([item])) } else { add(&[list, &["-"]].concat(), item) }
 }
 
-pub(super) fn remove(list: &[&str], position: usize) -> PatchOperation {
-    let path = PointerBuf::from_tokens(list.iter().copied()).with_trailing_token(position);
+pub(super) fn remove<'a>(parent: &[&str], item: impl Into<Token<'a>>) -> PatchOperation {
+    let path = PointerBuf::from_tokens(parent.iter().copied()).with_trailing_token(item);
     PatchOperation::Remove(RemoveOperation { path })
 }
 

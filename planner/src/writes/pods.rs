@@ -3,7 +3,7 @@
 use cliquet_api::claims::node_pin;
 use cliquet_api::names::{JOB_FINALIZER, RESERVED_TAINT, annotation, label};
 use json_patch::PatchOperation;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::patches::{add, append, edit, merge, remove};
 use super::{Action, Purpose, Urgency, Write};
@@ -23,7 +23,7 @@ pub(crate) fn release(pod: &Pod, annotated: &Annotated, domain: &Domain, node: &
     if let Some(gate) = annotated.gate {
         // A node has one such taint, and on a shared one it may be that of any of its domains.
         let toleration = match node.is_shared() {
-            true => json!({"key": RESERVED_TAINT, "operator": "Exists", "effect": "NoSchedule"}),
+            true => of_any_reservation(),
             false => json!({"key": RESERVED_TAINT, "value": *domain.uid, "effect": "NoSchedule"}),
         };
         operations.push(append(
@@ -35,6 +35,16 @@ pub(crate) fn release(pod: &Pod, annotated: &Annotated, domain: &Domain, node: &
         operations.push(remove(&["spec", "schedulingGates"], gate));
     }
     edit(Purpose::ReleasePod, Kind::Pod, &pod.meta, operations).at(Urgency::Release)
+}
+
+fn of_any_reservation() -> Value {
+    json!({"key": RESERVED_TAINT, "operator": "Exists", "effect": "NoSchedule"})
+}
+
+/// For a Pod that is bound, so it moves nothing.
+pub(crate) fn tolerate_reservations(pod: &Pod) -> Write {
+    let operation = append(&["spec", "tolerations"], !pod.has_tolerations, of_any_reservation());
+    edit(Purpose::TolerateTaint, Kind::Pod, &pod.meta, vec![operation])
 }
 
 /// Terms are ORed, so the pin goes into each. An empty term matches no node, and must stay that way.

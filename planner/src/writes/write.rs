@@ -93,6 +93,8 @@ pub enum Purpose {
     WakePod,
     #[strum(to_string = "mark the Pod")]
     FencePod,
+    #[strum(to_string = "let the Pod tolerate the reservation of its node")]
+    TolerateTaint,
     #[strum(to_string = "evict the Pod")]
     EvictPod,
     #[strum(to_string = "take the Job's finalizer off the Pod")]

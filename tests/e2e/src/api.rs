@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use cliquet_api::workloads::templates::group_of;
 use cliquet_service::process::lock;
 use cliquet_simulation::build::Json;
 use kube::Api;
@@ -16,8 +17,15 @@ static KINDS: Mutex<Vec<(ApiResource, Scope)>> = Mutex::new(Vec::new());
 impl Lab {
     /// The API of a kind, in a namespace if the kind has them.
     pub fn api_in(&self, namespace: &str, kind: &str) -> Api<DynamicObject> {
-        let known =
-            || lock(&KINDS).iter().find(|(it, _)| it.kind == kind && it.group != "events.k8s.io").cloned();
+        // Two groups have each of these kinds, and the other is meant only where it is named.
+        let (name, group) = kind.split_once('/').unzip();
+        let is_it = |it: &ApiResource| {
+            it.kind == name.unwrap_or(kind)
+                && group.map_or(!["events.k8s.io", "batch.volcano.sh"].contains(&&*it.group), |own| {
+                    own == it.group
+                })
+        };
+        let known = || lock(&KINDS).iter().find(|(it, _)| is_it(it)).cloned();
         let (resource, scope) = self.until(&format!("the API serves {kind}"), || {
             known().or_else(|| {
                 let found = self.runtime.block_on(Discovery::new(self.client.clone()).run()).ok()?;
@@ -38,8 +46,8 @@ impl Lab {
 
     /// Creates an object, or gives the server's refusal.
     pub fn try_create(&self, object: &Value, dry_run: bool) -> Result<Value, String> {
-        let (api, options) =
-            (self.api(object["kind"].text()), PostParams { dry_run, ..PostParams::default() });
+        let kind = format!("{}/{}", object["kind"].text(), group_of(object["apiVersion"].text()));
+        let (api, options) = (self.api(&kind), PostParams { dry_run, ..PostParams::default() });
         match self.runtime.block_on(api.create(&options, &serde_json::from_value(object.clone()).unwrap())) {
             Ok(created) => Ok(json!(created)),
             Err(kube::Error::Api(status)) => Err(status.message),

@@ -25,11 +25,21 @@ pub fn install_kinds(lab: &Lab) {
 /// Creates a workload of a controller that the lab does not run, and returns the Pods that are left to create.
 pub fn declare(lab: &Lab, workload: &Value) -> Vec<Value> {
     install_kinds(lab);
-    lab.create(workload);
-    // Their owners' uids are made up, and the garbage collector would remove them for it.
-    pods_of(workload)
+    let created = lab.create(workload);
+    let with_real_owner = |mut pod: Value| {
+        let Some(owner) = pod.pointer_mut("/metadata/ownerReferences/0") else { return pod };
+        match owner["kind"].text() {
+            _ if owner["uid"] == created["metadata"]["uid"] => {}
+            // A kind that the cluster lacks, which the garbage collector leaves alone.
+            "RoleInstance" => {}
+            // Its uid is made up, and the Pod would be removed for that.
+            _ => return pod.with(json!({"metadata": {"ownerReferences": null}})),
+        }
+        pod
+    };
+    pods_of(&workload.clone().with(json!({"metadata": {"uid": created["metadata"]["uid"]}})))
         .into_iter()
-        .map(|pod| pod.with(json!({"metadata": {"ownerReferences": null}})))
+        .map(with_real_owner)
         .collect()
 }
 
@@ -44,7 +54,7 @@ pub fn start_example(lab: &Lab, name: &str) {
     let workload =
         if name == "train-job" { job_set_of(&objects[0], &objects[1]) } else { objects[0].clone() };
     match workload["kind"].text() {
-        "StatefulSet" | "Deployment" | "Job" => drop(lab.create(&workload)),
+        "StatefulSet" | "Deployment" | "Job" if name != "volcano-job" => drop(lab.create(&workload)),
         "CronJob" => {
             lab.create(&workload.with(json!({"spec": {"suspend": true}})));
             for run in ["first", "second"] {

@@ -1,17 +1,18 @@
 //! The Pods that workload controllers make, with the labels that those controllers give them.
 //!
-//! The lab runs Kubernetes' own controllers, but none of the others, so tests create those Pods themselves.
+//! Most labs run only Kubernetes' own controllers, so tests create the others' Pods themselves.
 
 use serde_json::{Value, json};
 
-use crate::build::{Json, pod};
+use crate::build::{Json, object, pod};
 
 /// The Pods of a workload, in the order in which its controller creates them.
 pub fn pods_of(owner: &Value) -> Vec<Value> {
     let (name, spec) = (owner.name(), &owner["spec"]);
     let numbered = |count: &Value, make: &dyn Fn(usize) -> Value| (0..count.count()).map(make).collect();
     match owner["kind"].text() {
-        "StatefulSet" => numbered(&spec["replicas"], &|index| {
+        "StatefulSet" => numbered(&spec["replicas"], &|number| {
+            let index = spec["ordinals"]["start"].count() + number;
             let labels = json!({"apps.kubernetes.io/pod-index": index});
             owned(labelled(&format!("{name}-{index}"), &spec["template"], labels), "StatefulSet", name)
         }),
@@ -23,12 +24,20 @@ pub fn pods_of(owner: &Value) -> Vec<Value> {
             );
             owned(made, "ReplicaSet", &format!("{name}-abc"))
         }),
+        "Job" if spec["tasks"].is_array() => volcano_pods(owner),
         "Job" => numbered(&spec["parallelism"], &|index| {
             let labels = json!({"batch.kubernetes.io/job-completion-index": index});
             owned(labelled(&format!("{name}-{index}"), &spec["template"], labels), "Job", name)
         }),
         "JobSet" => jobs_of(owner).iter().flat_map(pods_of).collect(),
         "LeaderWorkerSet" => leader_worker_pods(name, spec),
+        "MPIJob" if owner["apiVersion"] == "kubeflow.org/v1" => kubeflow_pods(
+            name,
+            "mpijob-controller",
+            "replica-type",
+            &spec["mpiReplicaSpecs"],
+            ["Worker", "Launcher"],
+        ),
         "MPIJob" => {
             kubeflow_pods(name, "mpi-operator", "job-role", &spec["mpiReplicaSpecs"], ["Worker", "Launcher"])
         }
@@ -41,13 +50,20 @@ pub fn pods_of(owner: &Value) -> Vec<Value> {
         ),
         "RayCluster" => ray_pods(name, spec),
         "PodCliqueSet" => grove_pods(name, &spec["template"]),
+        "RoleBasedGroup" => role_based_pods(name, &spec["roles"][0]),
+        "Workflow" => workflow_pods(owner),
+        "NodeSet" => numbered(&spec["replicas"], &|index| {
+            let template = with_container(&spec["template"], &spec["slurmd"], "slurmd");
+            let labels = json!({"nodeset.slinky.slurm.net/pod-index": format!("{index:02}")});
+            made_by(labelled(&format!("{name}-{index}"), &template, labels), owner)
+        }),
         kind => panic!("no controller for {kind}"),
     }
 }
 
 /// The JobSet that Kubeflow Trainer makes of a runtime and a TrainJob.
 pub fn job_set_of(runtime: &Value, train_job: &Value) -> Value {
-    let mut set = crate::build::object("jobset.x-k8s.io/v1alpha2", "JobSet", train_job.name())
+    let mut set = object("jobset.x-k8s.io/v1alpha2", "JobSet", train_job.name())
         .with(runtime["spec"]["template"].clone());
     let (job, nodes) = (&mut set["spec"]["replicatedJobs"][0], &train_job["spec"]["trainer"]["numNodes"]);
     *job = job
@@ -71,7 +87,7 @@ pub fn jobs_of(set: &Value) -> Vec<Value> {
             "jobset.sigs.k8s.io/job-key": name,
         });
         let template = json!({"metadata": {"labels": labels}, "spec": {"restartPolicy": "Never"}});
-        let made = crate::build::object("batch/v1", "Job", &name).with(job["template"].clone());
+        let made = object("batch/v1", "Job", &name).with(job["template"].clone());
         made.with(json!({"spec": {"completionMode": "Indexed", "template": template}}))
     });
     jobs.collect()
@@ -89,8 +105,17 @@ fn labelled(name: &str, template: &Value, labels: Value) -> Value {
 
 fn owned(pod: Value, kind: &str, name: &str) -> Value {
     let version = if kind == "Job" { "batch/v1" } else { "apps/v1" };
-    let owner = json!({"apiVersion": version, "kind": kind, "name": name, "uid": name, "controller": true});
+    made_by(pod, &object(version, kind, name))
+}
+
+fn made_by(pod: Value, owner: &Value) -> Value {
+    let uid = owner["metadata"]["uid"].as_str().unwrap_or(owner.name());
+    let owner = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name(), "uid": uid, "controller": true});
     pod.with(json!({"metadata": {"ownerReferences": [owner]}}))
+}
+
+fn with_container(template: &Value, container: &Value, name: &str) -> Value {
+    json!({"metadata": template["metadata"], "spec": {"containers": [container.clone().with(json!({"name": name}))]}})
 }
 
 /// Every pair of numbers below these two counts.
@@ -110,7 +135,13 @@ fn leader_worker_pods(name: &str, spec: &Value) -> Vec<Value> {
             labels["leaderworkerset.sigs.k8s.io/group-index"] = json!(replica);
             labelled(&format!("{name}-{replica}-{index}"), &group["workerTemplate"], labels)
         };
-        made.annotated("leaderworkerset.sigs.k8s.io/size", &group["size"])
+        let policy = &group["subGroupPolicy"];
+        let annotations = json!({
+            "leaderworkerset.sigs.k8s.io/size": group["size"].to_string(),
+            "leaderworkerset.sigs.k8s.io/subgroup-size": policy["subGroupSize"].as_u64().map(|it| it.to_string()),
+            "leaderworkerset.sigs.k8s.io/subgroup-policy-type": policy["subGroupPolicyType"],
+        });
+        made.with(json!({"metadata": {"annotations": annotations}}))
     });
     pods.collect()
 }
@@ -172,4 +203,47 @@ fn grove_pods(name: &str, template: &Value) -> Vec<Value> {
         }
     }
     pods
+}
+
+fn volcano_pods(job: &Value) -> Vec<Value> {
+    let tasks = job["spec"]["tasks"].items().iter();
+    let pods = tasks.flat_map(|task| (0..task["replicas"].count()).map(move |index| (task, index))).map(|(task, index)| {
+        let mut labels = json!({"volcano.sh/job-name": job.name(), "volcano.sh/task-spec": task["name"], "volcano.sh/task-index": index});
+        if let Some(partition) = index.checked_div(task["partitionPolicy"]["partitionSize"].count()) {
+            labels["volcano.sh/partition-id"] = json!(partition);
+        }
+        made_by(labelled(&format!("{}-{}-{index}", job.name(), task["name"].text()), &task["template"], labels), job)
+    });
+    pods.collect()
+}
+
+/// Of one role with a leader and workers.
+fn role_based_pods(name: &str, role: &Value) -> Vec<Value> {
+    let pattern = &role["leaderWorkerPattern"];
+    let pods = grid(&role["replicas"], &pattern["size"]).map(|(replica, index)| {
+        let instance = format!("{name}-{}-{replica}", role["name"].text());
+        let labels = json!({
+            "rbg.workloads.x-k8s.io/group-name": name,
+            "rbg.workloads.x-k8s.io/role-name": role["name"],
+            "rbg.workloads.x-k8s.io/role-instance-index": replica,
+            "rbg.workloads.x-k8s.io/component-name": if index == 0 { "leader" } else { "worker" },
+            "rbg.workloads.x-k8s.io/component-id": index.saturating_sub(1),
+        });
+        let made = labelled(&format!("{instance}-{index}"), &pattern["template"], labels);
+        made_by(made, &object("workloads.x-k8s.io/v1alpha2", "RoleInstance", &instance))
+    });
+    pods.collect()
+}
+
+/// Of the first step of the first template, which loops over a sequence and calls the second.
+fn workflow_pods(workflow: &Value) -> Vec<Value> {
+    let (name, templates) = (workflow.name(), &workflow["spec"]["templates"]);
+    let (step, template) =
+        (&templates[0]["steps"][0][0], with_container(&templates[1], &templates[1]["container"], "main"));
+    let pods = (0..step["withSequence"]["count"].text().parse().expect("it is a number")).map(|item: u32| {
+        let node = format!("{name}[0].{}({item}:{item})", step["name"].text());
+        made_by(pod(&format!("{name}-{item}"), &template), workflow)
+            .annotated("workflows.argoproj.io/node-name", node)
+    });
+    pods.collect()
 }

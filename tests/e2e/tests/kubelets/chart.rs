@@ -58,3 +58,50 @@ fn every_component_takes_the_usual_additions_as_text_and_keeps_what_it_needs() {
         }
     }
 }
+
+#[test]
+fn a_described_kind_is_checked_at_install_and_then_sized_split_and_explained() {
+    let lab = Lab::enter();
+    let mut definition = open_kind("example.com", "v1", "Run", "runs");
+    let fields = json!({"nodes": {"type": "integer"}, "pod": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+        json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}});
+    lab.create(&definition);
+    let role = |size: &str| json!({"roles": [{"template": "spec.pod", "size": size, "firstOrdinal": 1}]});
+    let labels = json!({"name": "example.com/run", "ordinal": "example.com/rank"});
+    let kind =
+        json!({"group": "example.com", "version": "v1", "kind": "Run", "plural": "runs", "labels": labels});
+    let upgrade = |change: Value, flags: &str| {
+        let values = json!({"workloadKinds": [kind.clone().with(role("spec.nodes")).with(change)]});
+        lab.helm(&format!(
+            "upgrade cliquet charts/cliquet --reuse-values -f {} {flags}",
+            lab.file_of(&[values])
+        ))
+    };
+    for (change, complaint) in [
+        (role("spec.node"), r#"roles[0].size is "spec.node""#),
+        (role("spec.pod"), "object and not integer"),
+        (role("nodes"), "workloadKinds"),
+        (json!({"version": "v2"}), r#"version is "v2""#),
+        (json!({"replicas": "spec.nodes"}), "labels.replica"),
+        (json!({"group": "ray.io", "kind": "RayCluster"}), "known already"),
+    ] {
+        let said = upgrade(change, "--dry-run=server").unwrap_err();
+        assert!(said.contains(complaint), "{said}");
+    }
+
+    lab.rest_afterwards();
+    lab.defer(|lab| drop(lab.helm("rollback cliquet --wait").unwrap()));
+    upgrade(json!({}), "--wait").unwrap();
+    lab.wait("the old Pods have gone", || lab.is_at_rest());
+    let template = indexed(0, 4).annotated(annotation::SEGMENT_SIZE, 2);
+    lab.create(&object("example.com/v1", "Run", "r").with(json!({"spec": {"nodes": 4, "pod": template}})));
+    for rank in ["1", "2", "3", "4"] {
+        let labels = json!({"example.com/run": "r", "example.com/rank": rank});
+        lab.create(&pod(&format!("r-{rank}"), &template).with(json!({"metadata": {"labels": labels}})));
+    }
+    let groups = lab.groups(4);
+    let names = groups.values().map(|pods| Vec::from_iter(pods.iter().map(Json::name)));
+    assert_eq!(Vec::from_iter(names), [["r-1", "r-2"], ["r-3", "r-4"]]);
+    assert_eq!(lab.shell("kubectl cliquet wait run/r -n $NS").0, 0);
+}

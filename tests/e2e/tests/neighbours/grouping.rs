@@ -15,6 +15,7 @@ fn segments_follow_subgroups_that_each_want_a_rack() {
     assert_eq!(racks_that_plan_names(&lab, &set), 2);
     lab.create(&set);
     let pods = lab.running("split", 5);
+    record(&lab, "subgroups", &set, &pods);
     let subgroup =
         |pod: &Value| pod["metadata"]["labels"]["leaderworkerset.sigs.k8s.io/subgroup-index"].to_string();
     let pairs =
@@ -34,12 +35,37 @@ fn exclusive_replicas_run_whole_in_a_rack_each_as_plan_says() {
             let lab = enter();
             assert_eq!(racks_that_plan_names(&lab, &workload), 2);
             lab.create(&workload);
-            assert_eq!(
-                domains(&lab.running("own", 6)),
-                [(3, vec![1]), (3, vec![2])],
-                "{} on {key}",
-                workload["kind"]
-            );
+            let pods = lab.running("own", 6);
+            if key == RACK {
+                record(
+                    &lab,
+                    &format!("exclusive-{}", workload["kind"].text().to_lowercase()),
+                    &workload,
+                    &pods,
+                );
+            }
+            assert_eq!(domains(&pods), [(3, vec![1]), (3, vec![2])], "{} on {key}", workload["kind"]);
         }
+    }
+}
+
+#[test]
+fn segments_start_at_the_first_worker_where_the_leader_has_no_gpu_or_no_subgroup() {
+    let excluded = json!({"subGroupPolicy": {"subGroupSize": 2, "subGroupPolicyType": "LeaderExcluded"}});
+    let mut without_gpu = json!({"leaderTemplate": plain(0)});
+    without_gpu["leaderTemplate"]["metadata"] = json!({"annotations": null});
+    for (name, change, leader) in [("leader-excluded", excluded, 1), ("leader-without-gpu", without_gpu, 0)] {
+        let lab = enter();
+        let set = leader_worker_set("s", 1, 5, template(4, "").annotated(annotation::SEGMENT_SIZE, 2))
+            .with(json!({"spec": {"leaderWorkerTemplate": change}}));
+        lab.create(&set);
+        let groups = lab.groups(5);
+        let pods = Vec::from_iter(groups.values().flatten().cloned());
+        record(&lab, name, &set, &pods);
+        let names = groups.values().map(|pods| Vec::from_iter(pods.iter().map(Json::name)));
+        assert_eq!(
+            Vec::from_iter(names),
+            [vec!["s-0-1", "s-0-2"], vec!["s-0-3", "s-0-4"], vec!["s-0"]][..2 + leader]
+        );
     }
 }

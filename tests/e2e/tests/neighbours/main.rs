@@ -1,8 +1,10 @@
-//! Beside the real Kueue, LeaderWorkerSet and JobSet at their default settings, on 2 racks of 18 simulated nodes.
+//! Beside the real Kueue, LeaderWorkerSet, JobSet, descheduler and Cluster Autoscaler at their default settings, on 2 racks of 18 simulated nodes.
 
 mod churn;
 mod grouping;
 mod kueue;
+mod record;
+mod taints;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +12,8 @@ use cliquet_api::names::{GPU, annotation, label};
 use cliquet_e2e::*;
 use cliquet_simulation::build::*;
 use serde_json::{Value, json};
+
+use self::record::record;
 
 /// A label that the nodes of each rack share, and that is not the clique's.
 const RACK: &str = "example.com/rack";

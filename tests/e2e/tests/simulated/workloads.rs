@@ -4,7 +4,7 @@ use crate::*;
 
 #[test]
 fn every_example_forms_the_domains_that_its_comment_promises() {
-    let examples: [(_, &[(usize, usize)], _); 11] = [
+    let examples: [(_, &[(usize, usize)], _); 15] = [
         ("cron-job", &[(3, 3), (3, 3)], 0),
         ("deployment", &[(8, 2)], 0),
         ("grove", &[(4, 4), (4, 4)], 0),
@@ -12,10 +12,14 @@ fn every_example_forms_the_domains_that_its_comment_promises() {
         ("job-set", &[(4, 4), (4, 4)], 0),
         ("leader-worker-set", &[(4, 4), (4, 4), (4, 4)], 0),
         ("mpi-job", &[(4, 4)], 1),
+        ("node-set", &[(2, 2), (2, 2)], 0),
         ("pytorch-job", &[(4, 4)], 0),
         ("ray-cluster", &[(4, 4), (4, 4)], 1),
+        ("role-based-group", &[(4, 4), (4, 4)], 0),
         ("stateful-set", &[(4, 4), (2, 2)], 0),
         ("train-job", &[(4, 4)], 0),
+        ("volcano-job", &[(4, 4)], 0),
+        ("workflow", &[(4, 4)], 0),
     ];
     assert_eq!(std::fs::read_dir("../../examples/workloads").unwrap().count(), examples.len());
     for (name, domains, outsiders) in examples {
@@ -55,6 +59,41 @@ fn domains_follow_the_replicas_of_a_leader_worker_set_and_survivors_are_untouche
     pods[8..].iter().for_each(|pod| lab.delete("Pod", pod.name()));
     lab.wait("two domains remain", || lab.list("ComputeDomain").len() == 2);
     assert_eq!((lab.groups(8).into_iter().collect::<Vec<_>>(), runs()), (survivors.clone(), before));
+}
+
+#[test]
+fn a_stateful_set_is_split_from_its_first_ordinal_as_plan_says() {
+    let lab = Lab::enter();
+    let set = stateful_set("late", 4, &indexed(0, 4).annotated(annotation::SEGMENT_SIZE, 2))
+        .with(json!({"spec": {"ordinals": {"start": 1}}}));
+    let (_, plan) = lab.cliquet(&format!("plan -f {}", lab.file_of(std::slice::from_ref(&set))));
+    lab.create(&set);
+    let groups = lab.groups(4);
+    let names = groups.values().map(|pods| Vec::from_iter(pods.iter().map(Json::name)));
+    assert_eq!(Vec::from_iter(names), [["late-1", "late-2"], ["late-3", "late-4"]]);
+    assert!(plan["groups"].items().iter().map(|it| it["domain"].text()).eq(groups.keys()), "{plan}");
+}
+
+#[test]
+fn a_ray_pod_that_does_not_show_its_replica_is_refused_with_the_version_that_would() {
+    let lab = Lab::enter();
+    let mut pod = declare(&lab, &example("ray-cluster")[0]).remove(1);
+    pod["metadata"]["labels"].as_object_mut().unwrap().retain(|key, _| !key.contains("replica"));
+    let refusal = lab.try_create(&pod, true).unwrap_err();
+    assert!(refusal.contains("KubeRay") && refusal.contains("1.6"), "{refusal}");
+}
+
+#[test]
+fn a_bad_annotation_of_an_assembled_kind_is_refused_at_apply() {
+    let lab = Lab::enter();
+    install_kinds(&lab);
+    let mut workflow = example("workflow").remove(0);
+    workflow["spec"]["templates"][1]["metadata"]["annotations"][annotation::SCOPE] = json!("rack");
+    let refusal = lab.try_create(&workflow, true).unwrap_err();
+    assert!(
+        ["Workflow \"sweep\"", "train", annotation::SCOPE, "rack"].iter().all(|it| refusal.contains(it)),
+        "{refusal}"
+    );
 }
 
 #[test]

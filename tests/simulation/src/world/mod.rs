@@ -82,7 +82,7 @@ impl World {
             while let Some((kind, key)) = self.todo.pop_first() {
                 self.react(kind, &key);
             }
-            Kind::all(Default::default()).for_each(|kind| leader.watch(self, kind));
+            Kind::all(self.settings.workloads).for_each(|kind| leader.watch(self, kind));
             let writes = leader.plan(self.now);
             if !writes.iter().fold(false, |has_written, write| leader.send(self, write) | has_written) {
                 break;

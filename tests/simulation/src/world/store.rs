@@ -1,5 +1,6 @@
 //! The API server: versions, conflicts, finalizers and admission.
 
+use cliquet_admission::Policy;
 use cliquet_admission::mutate::mutate;
 use cliquet_api::resources::CliqueSpec;
 use cliquet_api::skim::{OfPod, Skimmed};
@@ -44,15 +45,20 @@ impl Cluster {
 
     /// Creates an object. A Pod goes through the webhook.
     pub fn create(&mut self, mut object: Value) {
-        let kind = Kind::all(Default::default())
-            .find(|kind| object["kind"] == kind.resource().kind)
+        let workloads = self.settings.workloads;
+        let sized = workloads.kind_of(&object).filter(|kind| kind.is_sized()).map(Kind::Workload);
+        let kind = sized
+            .or_else(|| Kind::all(workloads).find(|kind| object["kind"] == kind.resource().kind))
             .expect("the allocator reads this kind");
         assert!(self.get(kind, object.name()).is_none(), "{} exists", object.name());
         let (key, uid) = (key(kind, object.name()), format!("00000000-0000-4000-8000-{:012x}", self.version));
         if kind == Kind::Pod {
             let skimmed = skim_pod(&object);
             let pod = Deserialize::deserialize(&skimmed).expect("it is a Pod");
-            let mutation = mutate(&pod, skimmed, &uid, &Default::default()).expect("it is admitted");
+            let owner =
+                workloads.owner_to_read(&pod).and_then(|(kind, name)| self.get(Kind::Workload(kind), &name));
+            let policy = Policy { workloads, ..Policy::default() };
+            let mutation = mutate(&pod, skimmed, owner, &uid, &policy).expect("it is admitted");
             json_patch::patch(&mut object, &mutation.patch).expect("the patch applies");
         }
         let created = jiff::Timestamp::from_second(self.now.as_second()).expect("it is in range").to_string();
@@ -107,7 +113,7 @@ impl Cluster {
         self.version += 1;
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
         let skimmed = (kind == Kind::Pod).then(|| skim_pod(object));
-        let read = Object::read(kind, skimmed.as_ref().unwrap_or(object), Default::default())
+        let read = Object::read(kind, skimmed.as_ref().unwrap_or(object), self.settings.workloads)
             .expect("the allocator can read it");
         self.history.push((kind, if is_deleted { read.deleted() } else { read }));
         if matches!(kind, Kind::Pod | Kind::Clique | Kind::ResourceClaim) {

@@ -9,6 +9,8 @@ mod gpu_claims;
 mod invariants;
 mod isolation;
 mod kueue;
+mod neighbours;
+mod numbering;
 mod nvidia;
 mod packing;
 mod peers;

@@ -12,7 +12,7 @@ fn split_in_twos(size: usize) -> (Value, Vec<Value>) {
     let group = json!({"size": size, "subGroupPolicy": {"subGroupSize": 2}, "workerTemplate": template});
     let set = object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "s")
         .with(json!({"spec": {"replicas": 1, "leaderWorkerTemplate": group}}));
-    let pods = pods_of(&set).into_iter().map(|pod| pod.annotated(SUBGROUP_SIZE, 2)).collect();
+    let pods = pods_of(&set);
     (set, pods)
 }
 
@@ -34,12 +34,12 @@ fn a_leader_that_is_one_too_many_joins_the_first_segment() {
 #[test]
 fn a_replacement_waits_while_its_siblings_run_in_other_segments_than_their_subgroups() {
     let (mut world, (set, pods)) = (World::new(&[6]), split_in_twos(5));
-    world.create(set);
     // Admitted with no regard to subgroups.
     for pod in &pods {
         world.create(pod.clone().with(json!({"metadata": {"annotations": {SUBGROUP_SIZE: null}}})));
     }
     world.wait(SECOND);
+    world.create(set);
     for pod in &pods {
         world.patch(Kind::Pod, pod.name(), json!({"metadata": {"annotations": {SUBGROUP_SIZE: "2"}}}));
     }
