@@ -169,8 +169,12 @@ impl PodRequirements {
 
     /// Whether a node meets its node selector and affinity.
     pub fn selects_node(&self, node: &Node) -> bool {
-        self.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
-            && self.node_affinity.iter().all(|it| node_matches(it, &node.meta.key.name, &node.labels))
+        self.selects_labels(&node.meta.key.name, &node.labels)
+    }
+
+    pub fn selects_labels(&self, node: &str, labels: &BTreeMap<String, String>) -> bool {
+        self.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.node_affinity.iter().all(|it| node_matches(it, node, labels))
     }
 
     /// Whether one of its claims is another Pod's too.

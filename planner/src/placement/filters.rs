@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use cliquet_api::names::label;
 use cliquet_api::resources::LedgerDomain;
 use strum::Display;
 
@@ -176,7 +177,17 @@ fn require(holds: bool, otherwise: FilterFailure) -> Verdict {
 impl<'t, 'a> Candidate<'_, 't, 'a> {
     fn node_selector(&self) -> Verdict<'t> {
         let own = &self.request.requirements;
-        require(!own.is_tied() || own.selects_node(self.object), FilterFailure::NodeSelector)
+        // A sick node gets its clique label back with its health.
+        let would_match = || {
+            let clique = self.node.clique.as_ref().filter(|_| matches!(self.when, When::Ideally))?;
+            let mut labels = self.object.labels.clone();
+            labels.insert(label::CLIQUE.to_owned(), clique.to_string());
+            own.selects_labels(&self.node.name, &labels).then_some(())
+        };
+        require(
+            !own.is_tied() || own.selects_node(self.object) || would_match().is_some(),
+            FilterFailure::NodeSelector,
+        )
     }
 
     fn reach(&self) -> Verdict<'t> {
