@@ -204,7 +204,10 @@ fn everything_works_and_falls_silent_under_a_crd_that_has_only_nvidias_fields() 
     let writes = || {
         lab.shell("kubectl get --raw /metrics | grep '^apiserver_request_total.*resource=\"computedomains\".*PATCH'").1
     };
-    let before = writes();
-    std::thread::sleep(Duration::from_secs(3));
-    assert!(before.contains("status") && writes() == before, "{before}");
+    // A last write may follow Ready, as each node reports. One that is repeated without end leaves no such gap.
+    lab.wait("it falls silent", || {
+        let before = writes();
+        std::thread::sleep(Duration::from_secs(3));
+        before.contains("status") && writes() == before
+    });
 }
