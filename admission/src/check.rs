@@ -10,6 +10,7 @@ use cliquet_api::workloads::templates::{Template, children, describe, field_name
 use serde_json::Value;
 
 use crate::Policy;
+use crate::gang_limit::check_gang_size;
 use crate::misplaced::misplaced;
 use crate::mutate::no_container_qualifies;
 use crate::placement::route;
@@ -47,8 +48,13 @@ pub fn check(object: &Value, policy: &Policy) -> Findings {
     let mut findings = Findings::default();
     let Some(kind) = policy.workloads.kind_of(object) else { return findings };
     let (templates, subject) = (kind.templates(object), describe(object));
+    let too_large = check_gang_size(kind, object, policy).err();
+    findings
+        .errors
+        .extend(too_large.map(|error| Mistake { problem: format!("{subject}: {error}"), cure: None }));
     if kind.is_assembled() {
-        return check_roles(kind, object, &subject);
+        findings.errors.extend(check_roles(kind, object, &subject));
+        return findings;
     }
     for template in &templates {
         let intent = template.intent(object).and_then(|intent| can_be_split(kind, object, intent));
@@ -71,14 +77,17 @@ pub fn check(object: &Value, policy: &Policy) -> Findings {
 }
 
 /// An annotation may reach an assembled Pod from many places, so none is taken for misplaced.
-fn check_roles(kind: &WorkloadKind, object: &Value, subject: &str) -> Findings {
+fn check_roles(kind: &WorkloadKind, object: &Value, subject: &str) -> Vec<Mistake> {
     let errors = kind.roles_when_running(object).into_iter().filter_map(|role| {
-        let error = Intent::parse(role.template.metadata?.annotations.as_ref()).err()?;
+        let mut annotations = role.template.metadata?.annotations?;
+        // A workflow's controller fills these in, and its Pods are checked then.
+        annotations.retain(|_, value| !value.contains("{{"));
+        let error = Intent::parse(Some(&annotations)).err()?;
         let part = [role.unit, role.name].into_iter().find(|name| !name.is_empty());
         let part = part.map(|name| format!(" for {}", excerpt(&name))).unwrap_or_default();
         Some(Mistake { problem: format!("{subject}: in its Pods{part}, {error}"), cure: None })
     });
-    Findings { errors: errors.collect(), warnings: Vec::new() }
+    errors.collect()
 }
 
 fn can_be_planned(

@@ -2,6 +2,7 @@
 
 mod affinity;
 pub mod check;
+mod gang_limit;
 mod misplaced;
 pub mod mutate;
 mod patch;

@@ -122,8 +122,15 @@ fn forget_release(editor: &mut Editor) {
         editor.remove_where("/spec/tolerations", |toleration| toleration["key"] == RESERVED_TAINT);
         editor.remove(&released_to);
     }
-    editor.remove(&metadata_path("annotations", annotation::WAKE_UP));
-    editor.remove(&metadata_path("annotations", annotation::UNTRACKED));
+    for key in [
+        annotation::WAKE_UP,
+        annotation::UNTRACKED,
+        annotation::SEGMENT,
+        annotation::SEGMENTS,
+        annotation::SEGMENT_RANK,
+    ] {
+        editor.remove(&metadata_path("annotations", key));
+    }
 }
 
 pub(crate) fn set_claim(editor: &mut Editor, (field, value): (&str, String)) {

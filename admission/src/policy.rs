@@ -1,3 +1,4 @@
+use cliquet_api::intent::GangScope;
 use cliquet_api::names::DEFAULT_SCHEDULER;
 use cliquet_api::workloads::Registry;
 
@@ -8,10 +9,12 @@ pub struct Policy {
     pub schedulers: Vec<String>,
     /// The kinds of workload.
     pub workloads: Registry,
+    /// Which segments start together where a Pod does not say, if that is the same for all kinds.
+    pub gang: Option<GangScope>,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { schedulers: vec![DEFAULT_SCHEDULER.to_owned()], workloads: Registry::default() }
+        Self { schedulers: vec![DEFAULT_SCHEDULER.to_owned()], workloads: Registry::default(), gang: None }
     }
 }

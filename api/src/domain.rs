@@ -20,6 +20,12 @@ pub fn segment(intent: &Intent, position: &Position) -> Result<Option<u32>, BadA
     Ok(Some(rank.saturating_sub(position.extra_leaders) / size))
 }
 
+/// The rank at which a segment of a split workload begins.
+pub fn first_rank_of(segment: u32, intent: &Intent, extra_leaders: u32) -> u32 {
+    let before = segment.saturating_mul(intent.segment_size.unwrap_or(0));
+    if segment == 0 { 0 } else { before.saturating_add(extra_leaders) }
+}
+
 /// The name of a Pod's ComputeDomain. It depends on nothing but the domain's identity.
 pub fn domain_name(intent: &Intent, position: &Position) -> Result<String, BadAnnotation> {
     let index = intent.index.to_string().replace('-', "minus-");

@@ -2,16 +2,23 @@
 
 use std::collections::BTreeMap;
 
+use strum::{Display, EnumString};
+
 use crate::names::annotation::{
-    CONTAINERS, INDEX, NODE, ORDINAL, PLACEMENT, PREFIX, SCOPE, SEGMENT_SIZE, SIZE, UNTRACKED,
-    WAIT_FOR_PEERS, WAKE_UP,
+    CONTAINERS, EXCLUSIVE, GANG, INDEX, NODE, PLACEMENT, PREFIX, SCOPE, SEGMENT_SIZE, SIZE, UNTRACKED,
+    WAIT_FOR_PEERS, WAKE_UP, WITHIN,
 };
+use crate::names::is_label_key;
+
+/// The most segments that may start together.
+pub const MAX_SEGMENTS: usize = 1024;
 
 /// The most Pods that a group or a segment may declare.
 pub const MAX_GROUP_SIZE: u32 = 10_000;
 
 /// The annotations that a Pod with the index may have beside it.
-pub const USER_KEYS: [&str; 6] = [CONTAINERS, SCOPE, SIZE, PLACEMENT, SEGMENT_SIZE, WAIT_FOR_PEERS];
+pub const USER_KEYS: [&str; 9] =
+    [CONTAINERS, SCOPE, SIZE, EXCLUSIVE, GANG, PLACEMENT, SEGMENT_SIZE, WAIT_FOR_PEERS, WITHIN];
 
 /// Who shares an index.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +30,18 @@ pub enum Scope {
     Workload,
     /// The Pods of one replica of that owner.
     Replica,
+}
+
+/// Which segments start together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum GangScope {
+    /// All of one top-level owner.
+    Workload,
+    /// Those of one replica of that owner.
+    Replica,
+    /// Each starts alone.
+    Domain,
 }
 
 /// Who chooses a Pod's node.
@@ -51,6 +70,12 @@ pub struct Intent {
     pub placement: Option<Placement>,
     /// Whether containers wait until all members reach each other.
     pub waits_for_peers: bool,
+    /// Which segments start together, if the Pod says.
+    pub gang: Option<GangScope>,
+    /// The node label of which its gang must share one value. An empty one overrules the chart's.
+    pub within: Option<String>,
+    /// Whether its gang wants its racks to itself, if the Pod says.
+    pub is_exclusive: Option<bool>,
 }
 
 /// An annotation that cannot be honoured.
@@ -109,8 +134,14 @@ impl Intent {
             (PLACEMENT, "scheduler") => self.placement = Some(Placement::Scheduler),
             (PLACEMENT, _) => return Err("it must be allocator or scheduler".into()),
             (WAIT_FOR_PEERS, _) => self.waits_for_peers = switch(value)?,
+            (GANG, _) => self.gang = Some(value.parse().or(Err("it must be workload, replica or domain"))?),
+            (WITHIN, _) if value.is_empty() || is_label_key(value) => self.within = Some(value.to_owned()),
+            (WITHIN, _) => {
+                return Err("it must be the key of a node label, such as topology.kubernetes.io/zone".into());
+            }
+            (EXCLUSIVE, _) => self.is_exclusive = Some(switch(value)?),
             // Our own marks, which a copy of a running Pod carries.
-            (NODE | ORDINAL | WAKE_UP | UNTRACKED, _) => {}
+            (NODE | WAKE_UP | UNTRACKED, _) => {}
             _ if key.starts_with(PREFIX) => {
                 return Err(format!("that key is unknown; the valid ones are {}", USER_KEYS.join(", ")));
             }
@@ -173,6 +204,10 @@ mod tests {
             (SCOPE, "rack"),
             (CONTAINERS, "a,,b"),
             (WAIT_FOR_PEERS, "yes"),
+            (GANG, "job"),
+            (WITHIN, "zone=a"),
+            (WITHIN, "a/b/c"),
+            (EXCLUSIVE, "rack"),
         ];
         for (key, text) in indexes.into_iter().chain(others) {
             let message = parse(&[(INDEX, "0"), (key, text)]).unwrap_err().to_string();

@@ -7,6 +7,7 @@ pub mod flags;
 pub mod intent;
 pub mod kueue;
 pub mod names;
+pub mod parts;
 pub mod quantity;
 pub mod reason;
 pub mod resources;

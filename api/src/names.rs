@@ -53,6 +53,20 @@ pub fn is_name(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
 }
 
+/// Whether a text is the key of a label.
+pub fn is_label_key(text: &str) -> bool {
+    let (prefix, name) = text.split_once('/').unwrap_or(("none", text));
+    let is_edge = |c: char| c.is_ascii_alphanumeric();
+    let is_part = |part: &str, most: usize, allowed: fn(char) -> bool| {
+        part.len() <= most
+            && part.starts_with(is_edge)
+            && part.ends_with(is_edge)
+            && part.chars().all(allowed)
+    };
+    is_part(prefix, 253, |c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+        && is_part(name, 63, |c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
 /// Annotation keys.
 pub mod annotation {
     /// What all of Cliquet's own keys start with.
@@ -71,10 +85,24 @@ pub mod annotation {
     pub const PLACEMENT: &str = "cliquet.dev/placement";
     /// On a Pod or a hand-written ComputeDomain: no container starts until all members reach each other.
     pub const WAIT_FOR_PEERS: &str = "cliquet.dev/wait-for-peers";
+    /// Which segments start together.
+    pub const GANG: &str = "cliquet.dev/gang";
+    /// The node label of which a whole gang must share one value.
+    pub const WITHIN: &str = "cliquet.dev/within";
+    /// Whether no other gang may be in its racks.
+    pub const EXCLUSIVE: &str = "cliquet.dev/exclusive";
+    /// Written by the allocator on a Pod: the number of its segment in its gang, from 0.
+    ///
+    /// New keys for Pods stay outside [`PREFIX`], under which an earlier release refuses what it does not know.
+    pub const SEGMENT: &str = "status.cliquet.dev/segment";
+    /// Written beside [`SEGMENT`]: how many segments the gang has.
+    pub const SEGMENTS: &str = "status.cliquet.dev/segments";
+    /// Written beside [`SEGMENT`] on a Pod with an ordinal: its number in the segment, from 0.
+    pub const SEGMENT_RANK: &str = "status.cliquet.dev/segment-rank";
     /// Written by `inject` on a ComputeDomain: the kinds of the workloads that name it, separated by commas.
     pub const INJECTED_FOR: &str = "cliquet.dev/injected-for";
     /// Written by the webhook on a Pod whose segment goes by another number than its controller's: that number.
-    pub const ORDINAL: &str = "cliquet.dev/ordinal";
+    pub const ORDINAL: &str = "status.cliquet.dev/ordinal";
     /// Written by the allocator on a Pod: the node that it was released to.
     pub const NODE: &str = "cliquet.dev/node";
     /// Written by the allocator on a Pod, because any change makes Kubernetes retry it at once.

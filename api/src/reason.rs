@@ -72,9 +72,16 @@ pub enum Reason {
         message = "Create the ComputeDomain anew with allocationMode Single. All needs domain isolation."
     )]
     AllChannels,
-    /// No clique could ever hold the group.
-    #[strum(message = "Make it smaller, or split it with cliquet.dev/segment-size.")]
+    /// The cluster could never hold the group, or all of its gang at once.
+    #[strum(
+        message = "Make it smaller, or split it with cliquet.dev/segment-size. Segments that can run one after another need cliquet.dev/gang: domain."
+    )]
     TooLarge,
+    /// A ResourceQuota would refuse the gang's remaining Pods.
+    #[strum(
+        message = "Raise the quota, or wait for jobs of the namespace to end. Gated Pods count against it too, so suspend the workload that the message names, if any."
+    )]
+    QuotaShort,
     /// The group may fit, but its Pods can be arranged in too many ways to try them all.
     #[strum(
         message = "Give its Pods fewer different sizes and rules, or choose nodes for some with a nodeSelector. It is tried again whenever room changes."
@@ -268,7 +275,15 @@ impl Reason {
         use Reason::*;
         matches!(
             self,
-            NoRoom | NoChannel | TooLarge | SearchLimit | KueuesChoice | RoomComing | Preempting | Backlog
+            NoRoom
+                | NoChannel
+                | TooLarge
+                | QuotaShort
+                | SearchLimit
+                | KueuesChoice
+                | RoomComing
+                | Preempting
+                | Backlog
         )
     }
 

@@ -29,6 +29,16 @@ priorityQuota: false
 # Further kinds of workload: where each has its size, and how its Pods show their place.
 workloadKinds: []
 
+gangs:
+  # For Pods without cliquet.dev/gang: workload, replica or domain. Empty goes by the kind of workload.
+  scope: ""
+  # For Pods without cliquet.dev/within.
+  within: ""
+  # For Pods without cliquet.dev/exclusive.
+  exclusive: false
+  # The node labels of the network above the rack, widest first. Empty takes the known ones that the nodes have.
+  networkLevels: []
+
 webhook:
   # Annotated Pods are refused while none answers.
   replicas: 2

@@ -4,9 +4,11 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use clap::{CommandFactory, Parser};
 use cliquet_admission::Policy;
 use cliquet_api::intent::excerpt;
 use cliquet_api::names::{DEFAULT_SCHEDULER, is_name};
+use cliquet_planner::Settings;
 use cliquet_service::cluster::{CallError, call, client_for};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
@@ -124,12 +126,25 @@ pub fn policy(deployments: &[Deployment]) -> Policy {
     let named = flags.iter().find_map(|flag| flag.strip_prefix("--schedulers="));
     let schedulers = named.unwrap_or(DEFAULT_SCHEDULER).split(',').map(str::to_owned).collect();
     let kinds = flags.iter().find_map(|flag| flag.strip_prefix("--workload-kinds=")?.parse().ok());
-    Policy { schedulers, workloads: kinds.unwrap_or_default() }
+    let gang = flags.iter().find_map(|flag| flag.strip_prefix("--gang=")?.parse().ok());
+    Policy { schedulers, workloads: kinds.unwrap_or_default(), gang }
 }
 
 /// The same from the cluster, or the defaults for a user who may not read that.
 pub async fn installed_policy(client: &Client) -> Policy {
     policy(&own(client).await.unwrap_or_default())
+}
+
+/// The planner's settings among the flags of the installed allocator.
+pub fn settings(deployments: &[Deployment]) -> Result<Settings> {
+    let mut flags = flags_of(deployments, "allocator");
+    let command = Settings::command();
+    let known: Vec<_> = command.get_arguments().filter_map(|argument| argument.get_long()).collect();
+    flags.retain(|flag| {
+        flag.split_once('=').is_some_and(|(name, _)| known.contains(&name.trim_start_matches('-')))
+    });
+    Settings::try_parse_from([String::new()].into_iter().chain(flags))
+        .context("cannot read the flags of cliquet-allocator")
 }
 
 /// Which part of Cliquet one of its own objects belongs to.

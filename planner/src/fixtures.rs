@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use crate::gang::{AnnotatedPod, Segment};
 use crate::model::{CliqueId, Key, Kind, Object};
-use crate::schedule::{Assigned, Decision};
+use crate::placement::Assigned;
+use crate::schedule::Decision;
 use crate::snapshot::{NodeInfo, Snapshot};
 use crate::writes::{Purpose, Write};
 

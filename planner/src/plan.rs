@@ -41,10 +41,10 @@ pub fn plan(
     let domains: BTreeSet<_> = memory.due(now).chain(&changes.domains).cloned().collect();
 
     let tidied = tidy(snapshot, settings, changes, memory.postponed);
-    let gangs = assemble(snapshot, domains);
+    let gangs = assemble(snapshot, settings, domains);
     let capacity = Capacity::new(snapshot, settings, &tidied.drafts, &tidied.upgrading);
     let (decided, schedule) = schedule(&gangs, capacity, changes, memory.schedule, Mode::Live, now);
-    let committed = commit(snapshot, settings, &decided.decisions, tidied.drafts.clone());
+    let committed = commit(snapshot, settings, &decided, tidied.drafts.clone());
     let (upkeep, maintain) = maintain(snapshot, settings, changes, &decided, memory.maintain, now);
     let (told, report) = report(snapshot, &committed, &upkeep, memory.report, now);
 
@@ -64,10 +64,14 @@ pub fn forecast(snapshot: &mut Snapshot, settings: &Settings, now: Timestamp) ->
     let (changes, snapshot) = (snapshot.take_changes(), &*snapshot);
 
     let tidied = tidy(snapshot, settings, &changes, BTreeSet::new());
-    let gangs = assemble(snapshot, changes.domains.iter().cloned());
+    let gangs = assemble(snapshot, settings, changes.domains.iter().cloned());
     let capacity = Capacity::new(snapshot, settings, &tidied.drafts, &tidied.upgrading);
     let (decided, _) = schedule(&gangs, capacity, &changes, Default::default(), Mode::Forecast, now);
-    decided.decisions.iter().map(Forecast::of).collect()
+    let of_gangs = decided
+        .gangs
+        .iter()
+        .flat_map(|it| decided.decisions[it.decisions.clone()].iter().map(|own| Forecast::of(it.gang, own)));
+    of_gangs.collect()
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use cliquet_api::flags::duration;
+use cliquet_api::flags::{duration, label_key};
+use cliquet_api::intent::GangScope;
 use cliquet_api::resources::Isolation;
 use cliquet_api::workloads::Registry;
 
@@ -28,6 +29,18 @@ pub struct Settings {
     /// Whether the IMEX of new domains uses mutual TLS
     #[arg(long, value_name = "BOOL", default_value_t = false, action = clap::ArgAction::Set)]
     pub imex_mutual_tls: bool,
+    /// Which segments start together where a Pod does not say: workload, replica or domain [default: by its kind]
+    #[arg(long, value_name = "SCOPE")]
+    pub gang: Option<GangScope>,
+    /// The node label of which a gang must share one value, where a Pod does not say
+    #[arg(long, value_name = "LABEL", value_parser = label_key)]
+    pub within: Option<String>,
+    /// Whether a gang has its racks to itself, where a Pod does not say
+    #[arg(long, value_name = "BOOL", default_value_t = false, action = clap::ArgAction::Set)]
+    pub exclusive: bool,
+    /// The node labels of the network above the rack, widest first [default: the known ones that the nodes have]
+    #[arg(long, value_name = "LABELS", value_delimiter = ',', value_parser = label_key)]
+    pub network_levels: Vec<String>,
     /// Further kinds of workload, as the chart's value workloadKinds
     #[arg(long = "workload-kinds", value_name = "JSON", default_value = "[]")]
     pub workloads: Registry,

@@ -10,6 +10,7 @@ use anyhow::Result;
 use axum_server::Handle;
 use clap::Parser;
 use cliquet_admission::Policy;
+use cliquet_api::intent::GangScope;
 use cliquet_api::names::DEFAULT_SCHEDULER;
 use cliquet_api::workloads::Registry;
 use cliquet_certs::managed::CertificateManager;
@@ -48,6 +49,9 @@ struct Arguments {
     /// Further kinds of workload, as the chart's value workloadKinds
     #[arg(long, value_name = "JSON", default_value = "[]")]
     workload_kinds: Registry,
+    /// Which segments start together where a Pod does not say: workload, replica or domain [default: by its kind]
+    #[arg(long, value_name = "SCOPE")]
+    gang: Option<GangScope>,
     /// Pod labels to copy into each admission's log line
     #[arg(long, value_delimiter = ',', value_name = "KEYS")]
     log_labels: Vec<String>,
@@ -77,7 +81,11 @@ async fn main() -> Result<()> {
         .await?;
     }
 
-    let policy = Policy { schedulers: arguments.schedulers, workloads: arguments.workload_kinds };
+    let policy = Policy {
+        schedulers: arguments.schedulers,
+        workloads: arguments.workload_kinds,
+        gang: arguments.gang,
+    };
     let settings = Settings { policy, log_labels: arguments.log_labels, ..Settings::default() };
     let (handle, is_retiring) = (Handle::new(), Arc::new(AtomicBool::new(false)));
     let server = serve(listener, tls, retiring(routes(settings), is_retiring.clone()), handle.clone());

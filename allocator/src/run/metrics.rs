@@ -5,6 +5,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
+use cliquet_planner::Settings;
 use cliquet_planner::report::Milestone;
 use cliquet_planner::report::overview::{NodeUse, NodeView, Overview};
 use cliquet_planner::snapshot::Snapshot;
@@ -100,11 +101,11 @@ impl Metrics {
     }
 
     /// Brings the gauges up to date. It looks at the whole cluster.
-    pub fn survey(&self, snapshot: &Snapshot) {
+    pub fn survey(&self, snapshot: &Snapshot, settings: &Settings) {
         let set = |family: &GaugeBy, label, values: &[(&'static str, i64)]| {
             values.iter().for_each(|(name, value)| _ = family.get_or_create(&[(label, *name)]).set(*value));
         };
-        let (overview, (ready, not_ready)) = (Overview::of(snapshot), snapshot.domain_counts());
+        let (overview, (ready, not_ready)) = (Overview::of(snapshot, settings), snapshot.domain_counts());
         self.is_leader.set(1);
         set(&self.domains, "status", &[("Ready", ready as i64), ("NotReady", not_ready as i64)]);
 

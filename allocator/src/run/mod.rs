@@ -72,7 +72,7 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
         plan.milestones.into_iter().for_each(|milestone| metrics.observe(milestone));
         let is_surveyed = now >= survey_at;
         if is_surveyed {
-            metrics.survey(&snapshot);
+            metrics.survey(&snapshot, &settings);
             survey_at = now + SURVEY_EVERY.max((now.elapsed() - planning) * 100);
         }
 

@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::PlainCondition;
+use super::{GangAttempt, PlainCondition};
 
 /// Stands in place of a uid for the IMEX domain that a clique's ComputeDomains share.
 pub const SHARED_DOMAIN: &str = "shared";
@@ -132,6 +132,12 @@ pub struct LedgerDomain {
     /// While set, no new claim is prepared, because the members do not all reach each other.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_peers: bool,
+    /// Whether no other gang is placed in the clique while it is there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exclusive: bool,
+    /// Present while its gang is Reserving. None of its nodes is given up until that has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserving: Option<GangAttempt>,
     /// Present if its IMEX uses mutual TLS. That is fixed when the entry is made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub authority: Option<DomainAuthority>,

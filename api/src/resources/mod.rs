@@ -4,6 +4,7 @@ mod clique;
 mod compute_domain;
 mod condition;
 mod fabric_node;
+mod gang;
 
 pub use clique::{
     Clique, CliqueSpec, CliqueStatus, DaemonUpgrade, DomainAuthority, Isolation, LedgerDomain, LedgerMember,
@@ -18,3 +19,4 @@ pub use fabric_node::{
     DEFAULT_CHANNEL_COUNT, DriverFacts, FabricHealth, FabricNode, FabricNodeSpec, FabricNodeStatus,
     FabricState, ImexState, ImexStatus, InheritedDomain,
 };
+pub use gang::{Gang, GangAttempt, GangPhase, GangSegment, GangSpec};

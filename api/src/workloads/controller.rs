@@ -2,6 +2,7 @@ use serde_json::Value;
 
 use super::facts::PodFacts;
 use super::{Position, Role};
+use crate::intent::GangScope;
 
 /// How the controller of one kind makes Pods.
 pub(super) trait Controller: Sync {
@@ -14,6 +15,11 @@ pub(super) trait Controller: Sync {
     /// [`Position::replica`] for a role's replica with this number.
     fn replica_name(&self, _object: &Value, _role: &Role, _number: u32) -> String {
         String::new()
+    }
+
+    /// Which of its segments are of no use without each other.
+    fn gang(&self) -> GangScope {
+        GangScope::Domain
     }
 
     /// Whether it creates some Pods only once others run.

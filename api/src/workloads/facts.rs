@@ -131,7 +131,10 @@ pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
 pub(super) fn is_at_rest(object: &Value) -> bool {
     let ended = |condition: &Value| {
         condition["status"] == "True"
-            && matches!(text(&condition["type"]), "Complete" | "Completed" | "Succeeded" | "Failed")
+            && matches!(
+                text(&condition["type"]),
+                "Complete" | "Completed" | "Succeeded" | "Failed" | "SuccessCriteriaMet" | "FailureTarget"
+            )
     };
     object["metadata"]["deletionTimestamp"].is_string()
         || object["spec"]["suspend"] == true

@@ -11,7 +11,7 @@ use super::facts::is_at_rest;
 use super::ranks::rank;
 use super::templates::{Template, children};
 use super::{Position, Role, WorkloadId};
-use crate::intent::{BadAnnotation, Intent};
+use crate::intent::{BadAnnotation, GangScope, Intent};
 use crate::names::annotation::{SCOPE, SEGMENT_SIZE};
 
 /// It is known by its group and name. Versions that different controllers run each have an entry.
@@ -60,6 +60,11 @@ impl WorkloadKind {
     /// Whether the size of a group is read from its objects.
     pub fn is_sized(&self) -> bool {
         self.controller.is_some()
+    }
+
+    /// Which of its segments start together, unless a Pod or the chart says otherwise.
+    pub fn gang(&self) -> GangScope {
+        self.controller.map_or(GangScope::Domain, Controller::gang)
     }
 
     /// Its object of this name.

@@ -48,6 +48,8 @@ pub struct Role {
     pub template: PodTemplateSpec,
     /// How many of these Pods should exist at once in each replica.
     pub pods: u32,
+    /// Whether some have ended for good. Which ones are still to run is then not known.
+    pub has_finished_pods: bool,
     /// How many replicas the unit has.
     pub replicas: u32,
     /// Their ordinals and ranks.

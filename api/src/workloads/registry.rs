@@ -10,8 +10,10 @@ use super::facts::{POD_INDEX, PodFacts};
 use super::table::BUILT_IN;
 use super::templates::group_of;
 use super::{Position, Role, WorkloadId, WorkloadKind, controller_of};
-use crate::intent::{Intent, Scope};
+use crate::intent::{GangScope, Intent, Scope};
 use crate::names::annotation::ORDINAL;
+
+const POD_GROUP: &str = "PodGroup";
 
 /// It is made once, when a program starts, and handed to all that needs it. The default has the built-in kinds.
 #[derive(Clone, Copy, Debug)]
@@ -62,6 +64,14 @@ impl Registry {
     /// The kind of this group and name.
     pub fn get(self, group: &str, name: &str) -> Option<&'static WorkloadKind> {
         self.all().find(|kind| (kind.group, kind.name) == (group, name))
+    }
+
+    /// Which segments of a workload start together by its kind. Kueue admits a Pod group as one.
+    pub fn gang_of(self, workload: &WorkloadId) -> GangScope {
+        match self.get(&workload.group, &workload.kind) {
+            None if workload.kind == POD_GROUP => GangScope::Workload,
+            kind => kind.map_or(GangScope::Domain, WorkloadKind::gang),
+        }
     }
 
     /// The kind of a manifest.
@@ -138,7 +148,7 @@ fn other_position(pod: &Pod) -> Position {
     if let Some(group) = facts.tag("kueue.x-k8s.io/pod-group-name") {
         let ordinal = facts.number("kueue.x-k8s.io/pod-group-pod-index");
         let stated_size = facts.number("kueue.x-k8s.io/pod-group-total-count");
-        return Position { workload: named("PodGroup", group), ordinal, stated_size, ..Position::default() };
+        return Position { workload: named(POD_GROUP, group), ordinal, stated_size, ..Position::default() };
     }
     match controller_of(pod) {
         Some(workload) => Position { workload, ordinal: facts.number(POD_INDEX), ..Position::default() },

@@ -82,6 +82,9 @@ spec:
                       format: int64
                       minimum: 0.0
                       type: integer
+                    exclusive:
+                      description: Whether no other gang is placed in the clique while it is there.
+                      type: boolean
                     members:
                       description: Its nodes.
                       items:
@@ -141,6 +144,22 @@ spec:
                     namespace:
                       description: Its namespace. Only claims in this namespace are prepared.
                       type: string
+                    reserving:
+                      description: >-
+                        Present while its gang is Reserving. None of its nodes is given up until that
+                        has ended.
+                      nullable: true
+                      properties:
+                        gang:
+                          description: The name of the Gang.
+                          type: string
+                        version:
+                          description: Its resourceVersion while it was Reserving.
+                          type: string
+                      required:
+                      - gang
+                      - version
+                      type: object
                     slots:
                       description: The length of its IMEX node list, on which all members must agree.
                       format: int64
@@ -191,6 +210,9 @@ spec:
                     format: int64
                     minimum: 0.0
                     type: integer
+                  exclusive:
+                    description: Whether no other gang is placed in the clique while it is there.
+                    type: boolean
                   members:
                     description: Its nodes.
                     items:
@@ -250,6 +272,22 @@ spec:
                   namespace:
                     description: Its namespace. Only claims in this namespace are prepared.
                     type: string
+                  reserving:
+                    description: >-
+                      Present while its gang is Reserving. None of its nodes is given up until that
+                      has ended.
+                    nullable: true
+                    properties:
+                      gang:
+                        description: The name of the Gang.
+                        type: string
+                      version:
+                        description: Its resourceVersion while it was Reserving.
+                        type: string
+                    required:
+                    - gang
+                    - version
+                    type: object
                   slots:
                     description: The length of its IMEX node list, on which all members must agree.
                     format: int64

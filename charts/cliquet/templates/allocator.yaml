@@ -39,7 +39,7 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains/status], verbs: [patch]}
-  - {apiGroups: [cliquet.dev], resources: [cliques], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [cliquet.dev], resources: [cliques, gangs], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [cliquet.dev], resources: [fabricnodes], verbs: [list, watch]}
   # To remove what NVIDIA's driver has left.
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch, patch, delete]}
@@ -70,6 +70,18 @@ spec:
             - --imex-mutual-tls={{ .Values.imex.mutualTLS }}
             {{- with .Values.workloadKinds }}
             - {{ toJson . | printf "--workload-kinds=%s" | quote }}
+            {{- end }}
+            {{- with .Values.gangs }}
+            {{- with .scope }}
+            - --gang={{ . }}
+            {{- end }}
+            {{- with .within }}
+            - --within={{ . }}
+            {{- end }}
+            {{- with .networkLevels }}
+            - --network-levels={{ join "," . }}
+            {{- end }}
+            - --exclusive={{ .exclusive | default false }}
             {{- end }}
             {{- with .Values.allocator }}
             - --preemption={{ .preemption }}

@@ -65,6 +65,9 @@ spec:
             - --probes=[::]:8080
             - --schedulers={{ join "," .Values.webhook.schedulers }}
             - --log-labels={{ join "," .Values.webhook.logLabels }}
+            {{- with (.Values.gangs).scope }}
+            - --gang={{ . }}
+            {{- end }}
             {{- with .Values.workloadKinds }}
             - {{ toJson . | printf "--workload-kinds=%s" | quote }}
             {{- end }}

@@ -3,11 +3,10 @@
 mod exclusive;
 mod pods;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use clap::{CommandFactory, Parser};
 use cliquet_allocator::run::watches::snapshot;
 use cliquet_api::domain::generated_domain;
 use cliquet_api::names::GATE;
@@ -27,7 +26,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::pods::{Admission, Groups};
-use crate::cluster::{Target, flags_of, list_some, own, policy};
+use crate::cluster::{Target, list_some, own, policy, settings};
 use crate::manifests::Files;
 use crate::output::{Output, Screen, Tone, harmless, print};
 
@@ -97,27 +96,10 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
         priorities: priorities.context("cannot list priorityclasses")?,
         policy,
     };
-    let report = Report::of(
-        &manifests,
-        cluster,
-        &admission,
-        settings(flags_of(&deployments, "allocator"))?,
-        Timestamp::now(),
-    )?;
+    let report = Report::of(&manifests, cluster, &admission, settings(&deployments)?, Timestamp::now())?;
     report.warnings.iter().for_each(|warning| eprintln!("Warning: {}", harmless(warning)));
     print(&options.output.render(&report, |screen| report.text(screen)))?;
     Ok(ExitCode::from(u8::from(!report.fits)))
-}
-
-/// The planner's settings among the flags of the installed allocator.
-fn settings(mut flags: Vec<String>) -> Result<Settings> {
-    let command = Settings::command();
-    let known: BTreeSet<_> = command.get_arguments().filter_map(|argument| argument.get_long()).collect();
-    flags.retain(|flag| {
-        flag.split_once('=').is_some_and(|(name, _)| known.contains(name.trim_start_matches('-')))
-    });
-    Settings::try_parse_from([String::new()].into_iter().chain(flags))
-        .context("cannot read the flags of cliquet-allocator")
 }
 
 /// Adds an object as the newest of all, unless the cluster has one of its name.
@@ -232,12 +214,19 @@ impl Report {
                         screen.listed(&forecast.nodes)
                     )
                 });
+                let segment = forecast.gang.as_ref().map(|_| {
+                    format!(
+                        "segment {} of a gang of {}, which starts whole",
+                        forecast.segment, forecast.segments
+                    )
+                });
                 let lines = [
                     Some(format!(
                         "{namespace}/{domain}: {} of {}",
                         counted(*pods, "new Pod"),
                         listed(workloads)
                     )),
+                    segment,
                     place,
                     (!forecast.victims.is_empty())
                         .then(|| format!("evicts {}", screen.listed(&forecast.victims))),

@@ -8,7 +8,7 @@ use cliquet_admission::check::{check, index_in};
 use cliquet_admission::mutate::mutate;
 use cliquet_api::containers::channel_containers;
 use cliquet_api::domain::domain_name;
-use cliquet_api::intent::{Intent, MAX_GROUP_SIZE, excerpt};
+use cliquet_api::intent::{GangScope, Intent, MAX_GROUP_SIZE, excerpt};
 use cliquet_api::names::{annotation, label};
 use cliquet_api::skim::{OfPod, Skimmed};
 use cliquet_api::workloads::templates::{children, drop_nulls, field_name};
@@ -202,14 +202,28 @@ fn admit(
     };
     (spec.priority, spec.preemption_policy) =
         (class.map(|it| it.value), class.and_then(|it| it.preemption_policy.clone()));
-    // An owner of no known kind, and the label from which its Pods' ranks are read.
+    // An owner of no known kind that stands for its gang, and the label from which its Pods' ranks are read.
+    let asked = Intent::parse(pod.metadata.annotations.as_ref())?.and_then(|intent| intent.gang);
+    let scope =
+        asked.or(admission.policy.gang).unwrap_or(admission.policy.workloads.gang_of(&position.workload));
+    let Position { workload, unit, replica, .. } = position;
+    let gang = match scope {
+        GangScope::Workload => format!("{} {}", workload.kind, workload.name),
+        GangScope::Replica => format!(
+            "{} {}, replica {}",
+            workload.kind,
+            workload.name,
+            [unit, replica].map(String::as_str).join(" ").trim()
+        ),
+        GangScope::Domain => format!("ComputeDomain {}", domain.name),
+    };
     let owner =
-        json!({"apiVersion": "v1", "kind": "Plan", "name": domain.name, "uid": "plan", "controller": true});
+        json!({"apiVersion": "v1", "kind": "planned", "name": gang, "uid": "plan", "controller": true});
     let labels = json!({"apps.kubernetes.io/pod-index": position.rank.map(|it| it.to_string())});
     let mut raw = json!(pod);
     json_patch::merge(
         &mut raw,
-        &json!({"metadata": {"name": name, "ownerReferences": [owner], "labels": labels}}),
+        &json!({"metadata": {"name": name, "ownerReferences": [owner], "labels": labels, "annotations": {annotation::GANG: "workload"}}}),
     );
     let mutation = mutate(&Pod::deserialize(&raw)?, raw.clone(), None, name, &admission.policy)?;
     json_patch::patch(&mut raw, &mutation.patch)?;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use cliquet_allocator::run::watches::{Watches, snapshot};
+use cliquet_planner::Settings;
 use cliquet_planner::model::Kind;
 use cliquet_planner::report::overview::Overview;
 use cliquet_planner::snapshot::Snapshot;
@@ -15,7 +16,7 @@ use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use self::picture::picture;
-use crate::cluster::Target;
+use crate::cluster::{Target, own, settings};
 use crate::output::{Output, Screen, print, try_print};
 
 pub const KINDS: [Kind; 7] = [
@@ -41,7 +42,8 @@ pub struct Options {
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let client = target.connect().await?;
-    let mut cluster = snapshot(&client, KINDS, Default::default()).await?;
+    let settings = settings(&own(&client).await.unwrap_or_default())?;
+    let mut cluster = snapshot(&client, KINDS, settings.workloads).await?;
     let render = |overview: &Overview, is_live: bool| {
         options.output.render(overview, |screen| {
             let screen = Screen { rows: screen.rows.filter(|_| is_live), ..screen };
@@ -49,14 +51,14 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
         })
     };
     if !options.watch {
-        print(&render(&overview(&cluster, target), false))?;
+        print(&render(&overview(&cluster, &settings, target), false))?;
         return Ok(ExitCode::SUCCESS);
     }
 
-    let (mut watches, mut shown) = (Watches::start(&client, KINDS, Default::default()), None);
+    let (mut watches, mut shown) = (Watches::start(&client, KINDS, settings.workloads), None);
     let is_redrawn = options.output.is_text() && Screen::detect().rows.is_some();
     loop {
-        let overview = overview(&cluster, target);
+        let overview = overview(&cluster, &settings, target);
         let frame = render(&overview, is_redrawn);
         // Into a pipe, only changes go, and not the passing of time.
         let content = if is_redrawn { json!(frame) } else { json!(overview) };
@@ -77,8 +79,8 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     }
 }
 
-fn overview(cluster: &Snapshot, target: &Target) -> Overview {
-    let mut overview = Overview::of(cluster);
+fn overview(cluster: &Snapshot, settings: &Settings, target: &Target) -> Overview {
+    let mut overview = Overview::of(cluster, settings);
     overview.queue.retain(|group| target.only_namespace().is_none_or(|only| group.namespace == only));
     overview
 }

@@ -38,23 +38,41 @@ pub fn picture(overview: &Overview, namespace: Option<&str>, now: Timestamp, scr
         [summary(overview, &names, screen), faults(overview, screen), queue(overview, now, screen)].concat();
     let mut rows: Vec<_> = overview.cliques.iter().map(|it| (it, layout.row(&names[&*it.id], it))).collect();
     let mut hidden = 0;
-    if let Some(room) = screen.rows.map(|rows| rows.saturating_sub(footer.lines().count() + 6).max(3)) {
+    let branches = BTreeSet::from_iter(overview.cliques.iter().map(|it| &it.network)).len();
+    let headings = if overview.network_levels.is_empty() { 0 } else { branches };
+    if let Some(room) =
+        screen.rows.map(|rows| rows.saturating_sub(footer.lines().count() + headings + 6).max(3))
+    {
         let has = |clique: &CliqueView, state| clique.nodes.iter().any(|node| node.state == state);
         rows.sort_by_key(|(it, _)| {
             (!has(it, NodeUse::Sick), !has(it, NodeUse::Reserved), !has(it, NodeUse::Domain))
         });
         let mut lines = 0;
         rows.retain(|(_, row)| (lines += row.lines().count(), lines <= room).1);
-        rows.sort_by_key(|(clique, _)| &clique.id);
         hidden = overview.cliques.len() - rows.len();
     }
     let Layout { name, cells, .. } = layout;
     let mut text = format!("{:name$}  {:cells$}  FREE GPUS  DOMAINS\n", "RACK", "NODES");
-    text.extend(rows.into_iter().map(|(_, row)| row));
+    rows.sort_by_key(|(clique, _)| (&clique.network, &clique.id));
+    for branch in rows.chunk_by(|(one, _), (other, _)| one.network == other.network) {
+        text.extend(
+            heading(&overview.network_levels, branch[0].0)
+                .map(|line| screen.paint(Tone::Faint, &screen.wrap(0, &line))),
+        );
+        text.extend(branch.iter().map(|(_, row)| row.as_str()));
+    }
     if hidden > 0 {
         text += &format!("and {} that --watch has no room for\n", counted(hidden, "more rack"));
     }
     format!("{text}{}\n\n{footer}", screen.paint(Tone::Faint, LEGEND))
+}
+
+/// Where in the network a rack is.
+fn heading(levels: &[String], clique: &CliqueView) -> Option<String> {
+    let steps = levels.iter().zip(&clique.network).map(|(key, value)| {
+        format!("{} {}", key.rsplit('/').next().unwrap_or(key), value.as_deref().unwrap_or("unknown"))
+    });
+    (!levels.is_empty()).then(|| format!("{}:", Vec::from_iter(steps).join(" > ")))
 }
 
 /// The ends of each cluster uuid, if those tell all racks apart.
@@ -212,7 +230,15 @@ fn queue(overview: &Overview, now: Timestamp, screen: Screen) -> String {
             "" => "the allocator has not said why".to_owned(),
             reason => format!("{reason}: {}", group.message),
         };
-        let title = format!("{}/{}: {pods} for {age}{priority}", group.namespace, group.domain);
+        let title = match &group.workload {
+            Some(workload) => format!(
+                "{workload} in {}: {} with {pods}",
+                group.namespace,
+                counted(group.segments, "segment")
+            ),
+            None => format!("{}/{}: {pods}", group.namespace, group.domain),
+        };
+        let title = format!("{title} for {age}{priority}");
         format!("{} {}  {}", screen.paint(Tone::Pending, ">"), screen.wrap(2, &title), screen.wrap(2, &why))
     });
     let shown = if screen.rows.is_some() { 3 } else { GROUPS_SHOWN };

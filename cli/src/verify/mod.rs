@@ -59,7 +59,8 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
         allocator.context("no cliquet-allocator is ready; run kubectl cliquet doctor")?;
     let (allocator, namespace) =
         (spec.unwrap_or_default(), target.namespace.clone().or(metadata.namespace).unwrap_or_default());
-    let overview = Overview::of(&snapshot(&client, status::KINDS, Default::default()).await?);
+    let overview =
+        Overview::of(&snapshot(&client, status::KINDS, Default::default()).await?, &Default::default());
     let racks =
         racks::choose(&overview, &served, &options.racks, options.nodes.map_or(usize::MAX, usize::from))?;
     ensure!(!racks.is_empty(), "no node runs cliquet-plugin; run kubectl cliquet doctor");

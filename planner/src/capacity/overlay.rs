@@ -1,17 +1,19 @@
 //! The snapshot, with what one plan has promised so far laid over it.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use cliquet_api::resources::LedgerDomain;
 
-use super::{Claimant, Drafts, Reservation, When, enter, reservations_on};
+use super::{Claimant, Drafts, GangRules, Reservation, When, enter, reservations_on};
 use crate::model::{CliqueId, Domain, DomainUid, PodRequirements};
 use crate::settings::Settings;
 use crate::snapshot::{NodeId, NodeInfo, Snapshot};
 use crate::wait::WaitReason;
 
 /// A Pod that has a node in this plan, but is not on it in the snapshot.
+#[derive(Clone)]
 pub(crate) struct IncomingPod<'a> {
     pub domain: &'a DomainUid,
     pub node: &'a NodeInfo,
@@ -19,6 +21,8 @@ pub(crate) struct IncomingPod<'a> {
     pub is_direct: bool,
 }
 
+/// A copy is a trial, which is thrown away.
+#[derive(Clone)]
 pub(crate) struct Capacity<'a> {
     pub snapshot: &'a Snapshot,
     pub settings: &'a Settings,
@@ -30,7 +34,12 @@ pub(crate) struct Capacity<'a> {
     /// Whether any of those has anti-affinity. Mostly none has, and no filter need go through them.
     pub has_incoming_repellers: bool,
     /// The domains that keep others off their nodes only for Pods that are terminating or not yet released.
-    pub unsettled: HashSet<DomainUid>,
+    pub unsettled: Rc<HashSet<DomainUid>>,
+    /// Those of the gang whose turn it is.
+    pub gang: GangRules<'a>,
+    /// By clique, the domains that this plan has promised room there, and whether each wants it to itself.
+    tenants: HashMap<&'a CliqueId, Vec<(&'a DomainUid, bool)>>,
+    has_exclusive_tenants: bool,
 }
 
 impl<'a> Capacity<'a> {
@@ -48,12 +57,21 @@ impl<'a> Capacity<'a> {
             promised,
             incoming: Vec::new(),
             has_incoming_repellers: false,
-            unsettled: HashSet::new(),
+            unsettled: Rc::default(),
+            gang: GangRules::default(),
+            tenants: HashMap::new(),
+            has_exclusive_tenants: false,
         }
     }
 
-    pub fn promise(&mut self, node: &NodeInfo, reservation: Reservation<'a>) {
+    pub fn promise(&mut self, node: &'a NodeInfo, reservation: Reservation<'a>) {
         self.promised.insert(node.id, reservation);
+        if let Some((clique, domain)) = node.clique.as_ref().zip(reservation.domain()) {
+            let (tenants, tenant) =
+                (self.tenants.entry(clique).or_default(), (domain, self.gang.is_exclusive));
+            tenants.extend((!tenants.contains(&tenant)).then_some(tenant));
+            self.has_exclusive_tenants |= self.gang.is_exclusive;
+        }
     }
 
     pub fn expect(&mut self, pod: IncomingPod<'a>) {
@@ -67,11 +85,60 @@ impl<'a> Capacity<'a> {
 
     /// The first reservation that keeps the claimant off a node.
     pub fn closed_by(&self, node: &'a NodeInfo, to: Claimant, when: When) -> Option<Reservation<'a>> {
-        reservations_on(node, self.promise_on(node)).find(|it| it.closes(node, to, when, &self.unsettled))
+        // A gang's segments come to a shared node together, so each knows what the others need of it.
+        let is_shared_with = |it: &Reservation| {
+            let is_here = !matches!(it, Reservation::Ledger(holder) if !node.is_in(&holder.clique));
+            node.is_shared() && is_here && it.domain().is_some_and(|uid| self.gang.has(uid))
+        };
+        reservations_on(node, self.promise_on(node)).find(|it| {
+            it.closes(node, to, when, &self.unsettled)
+                && !is_shared_with(it)
+                && !(self.gang.has_started && matches!(it, Reservation::Backfill(_)))
+        })
+    }
+
+    /// Whether another segment of the gang has been given the whole node.
+    pub fn is_siblings(&self, node: &NodeInfo, own: &DomainUid) -> bool {
+        !self.gang.domains.is_empty()
+            && !node.is_shared()
+            && self
+                .promise_on(node)
+                .and_then(Reservation::domain)
+                .is_some_and(|uid| uid != own && self.gang.has(uid))
+    }
+
+    /// Whether the claimant may not come into a node's clique, because it or a gang there wants no other.
+    pub fn is_excluded(&self, node: &NodeInfo, to: Claimant, when: When) -> bool {
+        let is_rare = self.gang.is_exclusive
+            || self.has_exclusive_tenants
+            || !self.snapshot.exclusive_cliques.is_empty();
+        let Some(clique) = node.clique.as_ref().filter(|_| is_rare && !to.is_placed) else { return false };
+        let clashes = |uid: &str, is_exclusive: bool| {
+            (is_exclusive || self.gang.is_exclusive)
+                && uid != &**to.domain
+                && !self.gang.domains.iter().any(|own| &***own == uid)
+        };
+        let stays = |entry: &LedgerDomain| {
+            entry.active().next().is_some()
+                && (when.is_now()
+                    || (when.keeps_domain(&entry.uid) && !self.unsettled.contains(entry.uid.as_str())))
+        };
+        let mut stored = self.snapshot.ledger(clique).into_iter().flat_map(|ledger| &ledger.spec.domains);
+        stored.any(|entry| stays(entry) && clashes(&entry.uid, entry.exclusive))
+            || self
+                .tenants
+                .get(clique)
+                .into_iter()
+                .flatten()
+                .any(|(uid, it)| when.keeps_domain(uid) && clashes(uid, *it))
     }
 
     pub fn incoming(&self, when: When<'_>) -> impl Iterator<Item = &IncomingPod<'a>> + Clone {
-        self.incoming.iter().filter(move |pod| when.keeps_domain(pod.domain))
+        self.incoming.iter().filter(move |pod| self.counts(pod, when))
+    }
+
+    fn counts(&self, pod: &IncomingPod, when: When) -> bool {
+        when.keeps_domain(pod.domain) || self.gang.has(pod.domain)
     }
 
     pub fn incoming_on(
@@ -82,7 +149,7 @@ impl<'a> Capacity<'a> {
         // Pods come only to nodes that a ledger or this plan has given away, which spares most nodes the search.
         let is_given = !node.holders.is_empty() || (node.is_shared() && self.promised.contains_key(&node.id));
         let all = if is_given { &self.incoming[..] } else { &[] };
-        all.iter().filter(move |pod| pod.node.id == node.id && when.keeps_domain(pod.domain))
+        all.iter().filter(move |pod| pod.node.id == node.id && self.counts(pod, when))
     }
 
     /// Whether a node's clique has a channel for this domain, once the domains that `is_gone` picks have left.
@@ -97,7 +164,13 @@ impl<'a> Capacity<'a> {
         match entries.iter().find(|entry| *uid == entry.uid) {
             Some(own) => own.channel < node.channel_count(),
             // A new domain gets the lowest that is free.
-            None => entries.len() + 1 < node.channel_count() as usize || entries.iter().any(is_gone),
+            None => {
+                let tenants = self.tenants.get(&ledger.clique).into_iter().flatten().map(|(other, _)| *other);
+                let siblings = tenants.filter(|other| *other != uid && self.gang.has(other));
+                let new = siblings.filter(|other| !entries.iter().any(|entry| **other == entry.uid)).count();
+                let lacking = (entries.len() + new + 2).saturating_sub(node.channel_count() as usize);
+                lacking == 0 || entries.iter().filter(|entry| is_gone(entry)).count() >= lacking.min(new + 1)
+            }
         }
     }
 

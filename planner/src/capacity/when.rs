@@ -57,10 +57,12 @@ impl When<'_> {
 }
 
 /// Whether each of a domain's nodes in a clique is up, and is letting go or has only terminating Pods of it.
-pub(crate) fn is_ending(snapshot: &Snapshot, entry: &LedgerDomain) -> bool {
+///
+/// One that is unsettled, and so leaves by itself or gives way, may have no Pod there at all.
+pub(crate) fn is_ending(snapshot: &Snapshot, entry: &LedgerDomain, is_unsettled: bool) -> bool {
     entry.members.iter().all(|member| {
         let mut pods = pods_of_entry(snapshot, entry, &member.node).peekable();
-        let is_emptying = pods.peek().is_some() && pods.all(|pod| !pod.is_live());
+        let is_emptying = (is_unsettled || pods.peek().is_some()) && pods.all(|pod| !pod.is_live());
         (member.leaving.is_some() || is_emptying)
             && snapshot.nodes.get(&member.node).is_some_and(NodeInfo::is_up)
     })

@@ -1,8 +1,11 @@
 //! Entering a domain's nodes in the ledgers, and giving them up.
 
 use super::Outcome;
+use super::record::has_ended;
+use cliquet_api::resources::GangAttempt;
+
 use crate::capacity::{Drafts, enter};
-use crate::model::{Domain, Ledger};
+use crate::model::{CliqueId, Domain, Ledger};
 use crate::settings::Settings;
 use crate::snapshot::{NodeInfo, Snapshot};
 use crate::wait::WaitReason;
@@ -38,6 +41,8 @@ impl<'a> Ledgers<'a> {
         for (node, is_direct) in nodes {
             enter(self.snapshot, self.settings, &ledger.clique, &mut draft, domain, node, *is_direct)?;
         }
+        let entry = draft.domains.iter_mut().filter(|entry| domain.uid == entry.uid);
+        entry.for_each(|entry| entry.exclusive |= outcome.decision.is_exclusive);
         let is_needed = domain.chosen_clique() != Some(&ledger.clique) || draft != *self.drafts.edit(ledger);
         if !is_first || !is_needed || self.record_choice(outcome, domain, ledger) {
             *self.drafts.edit(ledger) = draft;
@@ -75,12 +80,20 @@ impl<'a> Ledgers<'a> {
         false
     }
 
+    /// Notes on a domain's entry which attempt of its gang counts on it.
+    pub fn mark(&mut self, domain: &Domain, clique: &CliqueId, attempt: &GangAttempt) {
+        let entries = self.drafts.get_mut(clique).into_iter().flat_map(|draft| &mut draft.domains);
+        entries
+            .filter(|entry| domain.uid == entry.uid)
+            .for_each(|entry| entry.reserving = Some(attempt.clone()));
+    }
+
     /// Asks the nodes that the domain no longer needs, and those of an earlier domain of its name, to let go.
-    pub fn give_up_unused_nodes(&mut self, outcome: &Outcome) {
-        let segment = outcome.decision.segment;
+    pub fn give_up_unused_nodes(&mut self, Outcome { decision, nodes, writes, .. }: &mut Outcome) {
+        let segment = decision.segment;
         // A node whose plugin is silent stays while a Pod is on it.
         let is_kept = |node: &NodeInfo| {
-            outcome.nodes.contains(&node.id)
+            nodes.contains(&node.id)
                 || (node.clique.is_none() && segment.placed_on(&node.name).any(|pod| !pod.is_gated()))
         };
         for ledger in self.snapshot.ledgers_of(&segment.key) {
@@ -89,6 +102,13 @@ impl<'a> Ledgers<'a> {
                 entries.filter(|it| it.name == segment.key.name && it.namespace == segment.key.namespace)
             {
                 let is_current = segment.domain.is_some_and(|domain| domain.uid == entry.uid);
+                if !segment.counted.is_empty() && is_current {
+                    entry.exclusive = decision.is_exclusive;
+                }
+                if !has_ended(self.snapshot, ledger, entry, writes) {
+                    continue;
+                }
+                entry.reserving = None;
                 for member in &mut entry.members {
                     if !(is_current && self.snapshot.nodes.get(&member.node).is_some_and(is_kept)) {
                         // Every write raises the version, so no token is ever used twice on one node.

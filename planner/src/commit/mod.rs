@@ -7,6 +7,7 @@ mod barrier;
 mod ledger_status;
 mod membership;
 mod outcome;
+mod record;
 mod release;
 mod steps;
 

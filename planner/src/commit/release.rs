@@ -1,10 +1,10 @@
 //! One Pod's next step: towards its node, or away from one on which it cannot start.
 
 use super::Outcome;
-use crate::gang::{AnnotatedPod, ClaimRepair};
+use crate::gang::{AnnotatedPod, ClaimRepair, rank_in_segment};
 use crate::model::{Domain, Kind, Pod, Tracking};
 use crate::schedule::Recovery;
-use crate::snapshot::NodeInfo;
+use crate::snapshot::{NodeInfo, Snapshot};
 use crate::writes::{Write, claims, pods};
 
 pub(super) fn repair_claim(domain: &Domain, repair: ClaimRepair) -> Option<Write> {
@@ -17,6 +17,7 @@ pub(super) fn repair_claim(domain: &Domain, repair: ClaimRepair) -> Option<Write
 
 /// Allocates its claim, and in a later plan releases it. The stored ledger must give its domain the node.
 pub(super) fn send_to<'a>(
+    snapshot: &Snapshot,
     outcome: &mut Outcome<'a>,
     domain: &Domain,
     pod: AnnotatedPod<'a>,
@@ -40,7 +41,10 @@ pub(super) fn send_to<'a>(
             outcome.writes.push(pods::lift_move_fence(pod))
         }
         _ => {
-            outcome.writes.push(pods::release(pod, annotated, domain, node));
+            let ((segment, segments), rank) =
+                (outcome.decision.number, rank_in_segment(snapshot, &domain.meta.key, annotated));
+            let numbers = pods::Numbers { segment, segments, rank: rank.map(|it| it as usize) };
+            outcome.writes.push(pods::release(pod, annotated, domain, node, numbers));
             outcome.released.push((pod, node));
         }
     }

@@ -6,12 +6,13 @@ use cliquet_api::resources::LedgerDomain;
 
 use super::barrier::keep_barrier;
 use super::membership::Ledgers;
+use super::record::{Clearance, discard, next_step};
 use super::release::{recover, repair_claim, resume_tracking, send_to};
 use super::{Outcome, ledger_status};
 use crate::capacity::Drafts;
 use crate::gang::{AnnotatedPod, Chooser, NodeAccess};
 use crate::model::{Domain, Key};
-use crate::schedule::{Decision, PlacedDecision};
+use crate::schedule::{Decision, GangDecision, PlacedDecision, Schedule};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::writes::{self, Write};
@@ -39,7 +40,7 @@ impl Commit<'_> {
 pub(crate) fn commit<'a>(
     snapshot: &'a Snapshot,
     settings: &'a Settings,
-    decisions: &'a [Decision<'a>],
+    Schedule { gangs, decisions, .. }: &'a Schedule<'a>,
     drafts: Drafts<'a>,
 ) -> Commit<'a> {
     let mut ledgers = Ledgers { snapshot, settings, drafts };
@@ -50,10 +51,22 @@ pub(crate) fn commit<'a>(
     for outcome in by_name {
         outcome.decision.segment.domain.inspect(|domain| follow_placed(&mut ledgers, outcome, domain));
     }
-    for outcome in &mut outcomes {
+    let mut clearances = vec![Clearance::Release; outcomes.len()];
+    for GangDecision { gang, decisions: own, verdict } in gangs {
+        let (clearance, write) = next_step(snapshot, gang, &decisions[own.clone()], *verdict);
+        own.clone()
+            .filter(|at| decisions[*at].starts_with_others)
+            .for_each(|at| clearances[at] = clearance.clone());
+        // A refusal is told to the Pods of the domain that the write is for.
+        let told = own.clone().find(|at| !decisions[*at].segment.pending.is_empty()).unwrap_or(own.start);
+        outcomes[told]
+            .writes
+            .extend(write.into_iter().chain(gang.records.iter().skip(1).copied().map(discard)));
+    }
+    for (outcome, clearance) in outcomes.iter_mut().zip(&clearances) {
         let Decision { segment, evictions, .. } = outcome.decision;
         outcome.writes.extend(evictions.iter().copied().map(writes::pods::evict));
-        segment.domain.inspect(|domain| place_pending(&mut ledgers, outcome, domain));
+        segment.domain.inspect(|domain| place_pending(&mut ledgers, outcome, domain, clearance));
         ledgers.give_up_unused_nodes(outcome);
         if let Some(domain) = segment.domain {
             ledgers.note_expected(outcome, domain);
@@ -85,7 +98,7 @@ fn follow_placed<'a>(ledgers: &mut Ledgers<'a>, outcome: &mut Outcome<'a>, domai
             NodeAccess::Held(node) if pod.is_live() && placed.chooser != Chooser::Scheduler => {
                 let claim = ledgers.snapshot.direct_claim(pod);
                 pod.annotated.iter().for_each(|annotated| {
-                    send_to(outcome, domain, AnnotatedPod { pod, annotated, claim }, node)
+                    send_to(ledgers.snapshot, outcome, domain, AnnotatedPod { pod, annotated, claim }, node)
                 });
             }
             _ => {}
@@ -95,13 +108,20 @@ fn follow_placed<'a>(ledgers: &mut Ledgers<'a>, outcome: &mut Outcome<'a>, domai
     }
 }
 
-fn place_pending<'a>(ledgers: &mut Ledgers<'a>, outcome: &mut Outcome<'a>, domain: &Domain) {
+fn place_pending<'a>(
+    ledgers: &mut Ledgers<'a>,
+    outcome: &mut Outcome<'a>,
+    domain: &Domain,
+    clearance: &Clearance,
+) {
     let Decision { segment, choice, .. } = outcome.decision;
     let assigned = &choice.assigned;
-    let Some(clique) = assigned.iter().find(|it| it.pod.is_some()).and_then(|it| it.node.clique.as_ref())
-    else {
-        return;
+    let first = match clearance {
+        Clearance::Hold => None,
+        Clearance::Enter(_) => assigned.first(),
+        Clearance::Release => assigned.iter().find(|it| it.pod.is_some()),
     };
+    let Some(clique) = first.and_then(|it| it.node.clique.as_ref()) else { return };
     let nodes: Vec<_> = assigned.iter().map(|it| (it.node, it.is_direct)).collect();
     outcome.refusal = ledgers.acquire(outcome, domain, &nodes, !segment.is_rooted_in(domain, clique)).err();
     if outcome.refusal.is_some() {
@@ -111,6 +131,9 @@ fn place_pending<'a>(ledgers: &mut Ledgers<'a>, outcome: &mut Outcome<'a>, domai
     let is_drafted =
         |name: &String| drafted.is_some_and(|entry| entry.active().any(|member| member.node == *name));
     outcome.nodes.extend(assigned.iter().filter(|it| is_drafted(&it.node.name)).map(|it| it.node.id));
+    if let Clearance::Enter(attempt) = clearance {
+        return ledgers.mark(domain, clique, attempt);
+    }
     if !segment.is_placed {
         // No Pod takes a step until all have their room for certain.
         let has_claims =
@@ -122,7 +145,7 @@ fn place_pending<'a>(ledgers: &mut Ledgers<'a>, outcome: &mut Outcome<'a>, domai
         outcome.first_placement = Some(clique);
     }
     for it in assigned.iter().filter(|it| it.node.is_held_by(&domain.uid)) {
-        it.pod.inspect(|pod| send_to(outcome, domain, *pod, it.node));
+        it.pod.inspect(|pod| send_to(ledgers.snapshot, outcome, domain, *pod, it.node));
     }
 }
 
@@ -137,8 +160,9 @@ mod tests {
     /// For the decision that the group `g` goes to `a1` and `a2`, but for writes of the ledger's status alone.
     fn assert_writes(cluster: &Cluster, wanted: &[(Purpose, &str)]) {
         let (segment, settings) = (cluster.segment("g"), Settings::default());
-        let decisions = [cluster.decision(&segment, &["a1", "a2"])];
-        let mut writes = commit(&cluster.snapshot, &settings, &decisions, Drafts::default()).into_writes();
+        let schedule =
+            Schedule { decisions: vec![cluster.decision(&segment, &["a1", "a2"])], ..Schedule::default() };
+        let mut writes = commit(&cluster.snapshot, &settings, &schedule, Drafts::default()).into_writes();
         let stored =
             json!(cluster.snapshot.ledger(cluster.node("a1").clique.as_ref().unwrap()).unwrap().spec);
         writes.retain(

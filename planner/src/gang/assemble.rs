@@ -1,193 +1,134 @@
-//! Finds a domain's Pods, and sorts them: blocked, pending, or tied to a node.
+//! Puts segments together into gangs.
 
-use cliquet_api::names::{DIRECT_DEVICE, annotation};
-use cliquet_api::reason::Reason;
+use std::collections::HashSet;
+use std::sync::Arc;
 
-use super::access::node_access;
+use cliquet_api::intent::{GangScope, Intent, MAX_GROUP_SIZE, MAX_SEGMENTS, Scope};
+
+use super::membership::{domains_with, is_due, scope_of};
 use super::numbering::Strays;
-use super::{AnnotatedPod, Chooser, ClaimRepair, Gang, PlacedPod, Segment};
-use crate::model::{Annotated, Claim, ClaimSource, Domain, Key, Pod};
+use super::ranks::segment_order;
+use super::sorting::segment;
+use super::{AnnotatedPod, AnnouncedPods, Gang, Segment};
+use crate::model::{GangRecord, Key, OwnerRole, Pod, PodRequirements};
+use crate::settings::Settings;
 use crate::snapshot::Snapshot;
-use crate::wait::WaitReason;
 
 /// The gangs that these domains are in.
-pub(crate) fn assemble(snapshot: &Snapshot, domains: impl IntoIterator<Item = Key>) -> Vec<Gang<'_>> {
-    let mut strays = Strays::default();
-    domains.into_iter().map(|key| Gang { segments: vec![segment(snapshot, key, &mut strays)] }).collect()
-}
-
-fn segment<'a>(snapshot: &'a Snapshot, key: Key, strays: &mut Strays<'a>) -> Segment<'a> {
-    let annotated: Vec<_> = snapshot.annotated_pods(&key).collect();
-    let unstarted = || annotated.iter().copied().filter(|pod| pod.is_pending && pod.is_live());
-    let domain = snapshot.domain(&key);
-    let mut segment = Segment { needs_domain: unstarted().next().is_some(), ..Segment::empty(key, domain) };
-    let Some(domain) = domain else {
-        if segment.key.name.is_empty() {
-            let message =
-                format!("the annotation {} was removed or broken after admission", annotation::INDEX);
-            segment.blocked.extend(unstarted().map(|pod| (pod, WaitReason::new(Reason::NoDomain, &message))));
-        }
-        return segment;
-    };
-    if domain.is_ours {
-        annotated.iter().for_each(|pod| sort_annotated(snapshot, &mut segment, domain, pod, strays));
-    } else {
-        let is_user = |pod: &Pod| snapshot.users(domain).any(|(_, user)| user.meta.uid == pod.meta.uid);
-        segment.blocked.extend(unstarted().filter(|pod| !is_user(pod)).map(|pod| (pod, name_taken(domain))));
-    }
-    add_pods_of_schedulers(snapshot, &mut segment, domain);
-    find_clique(&mut segment, domain);
-    segment.access =
-        segment.placed.iter().map(|placed| node_access(snapshot, &segment, domain, placed)).collect();
-    segment
-}
-
-fn name_taken(domain: &Domain) -> WaitReason {
-    let message = format!(
-        "the hand-written ComputeDomain {} has the name of this Pod's domain; remove it or use another index",
-        domain.meta.key
-    );
-    WaitReason::new(Reason::NameTaken, message)
-}
-
-fn sort_annotated<'a>(
+pub(crate) fn assemble<'a>(
     snapshot: &'a Snapshot,
-    segment: &mut Segment<'a>,
-    domain: &Domain,
-    pod: &'a Pod,
-    strays: &mut Strays<'a>,
-) {
-    let Some(annotated) = pod.annotated.as_deref() else { return };
-    let is_direct = annotated.is_direct();
-    if !is_direct && annotated.gate.is_none() && annotated.released_to.is_none() {
-        return;
-    }
-    // Until ours is its last gate, a Pod gets nothing of its own.
-    let claim = match annotated.has_other_gates {
-        true => Err(None),
-        false => {
-            usable_claim(snapshot, domain, pod, annotated, &mut segment.claim_repairs).and_then(|claim| {
-                missing_input(snapshot, pod)
-                    .or_else(|| strays.wait_of(snapshot, pod, annotated))
-                    .map_or(Ok(claim), |wait| Err(Some(wait)))
-            })
+    settings: &'a Settings,
+    domains: impl IntoIterator<Item = Key>,
+) -> Vec<Gang<'a>> {
+    let (mut strays, mut seen, mut gangs) = (Strays::default(), HashSet::new(), Vec::new());
+    for key in domains {
+        if !seen.contains(&key) {
+            let keys =
+                domains_with(snapshot, settings, &key).into_iter().filter(|key| seen.insert(key.clone()));
+            gangs.push(gang(
+                snapshot,
+                settings,
+                keys.map(|key| segment(snapshot, key, &mut strays)).collect(),
+            ));
         }
+    }
+    gangs
+}
+
+fn gang<'a>(snapshot: &'a Snapshot, settings: &'a Settings, mut segments: Vec<Segment<'a>>) -> Gang<'a> {
+    let mut records: Vec<&GangRecord> =
+        segments.iter().flat_map(|it| snapshot.gang_records_of(&it.key)).collect();
+    records.sort_by_key(|record| &record.meta.key);
+    records.dedup_by_key(|record| record.meta.version);
+    segments.sort_by_cached_key(|it| segment_order(snapshot, records.first().copied(), it));
+    announce(snapshot, &mut segments);
+
+    let pods = || segments.iter().flat_map(|it| &it.counted).filter(|it| it.annotated.is_ours_to_place());
+    let pending = || segments.iter().flat_map(|it| &it.pending);
+    let podless = segments.iter().filter(|it| !it.announced.is_empty());
+    let parts = Vec::from_iter(podless.flat_map(|it| snapshot.parts_of(&it.key)));
+    let intents =
+        || pods().map(|it| &it.annotated.intent).chain(parts.iter().map(|(_, role, _)| &role.intent));
+    let is_ours = intents().next().is_some() && !segments.iter().any(Segment::is_placed_by_kueue);
+    let within = intents().find_map(|it| it.within.as_deref()).or(settings.within.as_deref());
+    let firsts = || segments.iter().filter_map(|it| it.pending.first());
+    let starts_whole = is_ours && !firsts().any(|it| has_finished_siblings(snapshot, it));
+    let is_open_ended =
+        starts_whole && firsts().any(|it| may_have_unannounced_siblings(snapshot, settings, it));
+    let workload = pending().chain(pods()).map(|it| &it.annotated.position.workload).next();
+    let is_exclusive = is_ours && intents().any(|it| it.is_exclusive.unwrap_or(settings.exclusive));
+    let mut gang = Gang {
+        workload: workload.or(parts.first().map(|(owner, ..)| &owner.id)),
+        within: within.filter(|key| is_ours && !key.is_empty()),
+        starts_whole,
+        is_open_ended,
+        is_exclusive,
+        records,
+        segments,
     };
-    let sorted = AnnotatedPod { pod, annotated, claim: claim.as_ref().copied().unwrap_or_default() };
-    if pod.is_live() && annotated.fixed_to.is_none() {
-        segment.counted.push(sorted);
+    if gang.segments.len() > 1 && gang.records.is_empty() {
+        gang.records.extend(snapshot.gang_record(&gang.name()));
     }
-    if let Err(wait) = claim {
-        return segment.blocked.extend(wait.filter(|_| pod.is_live()).map(|wait| (pod, wait)));
-    }
-    let allocated =
-        sorted.claim.and_then(|claim| claim.channel.as_ref()).map(|channel| channel.node.as_str());
-    let chooser = if annotated.fixed_to.is_some() { Chooser::Creator } else { Chooser::Allocator };
-    match annotated.fixed_to.as_deref().or(pod.bound_to.as_deref()).or(pod.pinned_to()).or(allocated) {
-        Some(node_name) => segment.placed.push(PlacedPod {
-            pod,
-            node_name,
-            node: snapshot.nodes.get(node_name),
-            chooser,
-            is_direct,
-        }),
-        None if pod.is_live() => segment.pending.push(sorted),
-        None => {}
+    gang
+}
+
+/// Gives each segment that has no Pod those that its owners are going to make.
+fn announce(snapshot: &Snapshot, segments: &mut [Segment]) {
+    let model = segments.iter().flat_map(|it| &it.counted).next().map(|it| it.pod);
+    let is_podless = |it: &Segment| !snapshot.annotated_pods(&it.key).any(Pod::is_live);
+    let is_waiting = segments.iter().any(|it| !it.pending.is_empty()) && segments.len() <= MAX_SEGMENTS;
+    for segment in segments.iter_mut().filter(|it| is_podless(it) && it.domain.is_none_or(|it| it.is_ours)) {
+        // Whether a workload of Kueue's comes back is for Kueue to say.
+        let parts = snapshot.parts_of(&segment.key).into_iter();
+        let due = parts.filter(|(owner, role, _)| is_due(role) && (model.is_some() || !owner.is_queued));
+        let mut room = MAX_GROUP_SIZE as usize;
+        for (owner, role, part) in due {
+            // What admission most often adds to a template is tolerations.
+            let mut requirements = PodRequirements::clone(&role.requirements);
+            let added = model.iter().flat_map(|pod| &pod.requirements.tolerations);
+            requirements
+                .tolerations
+                .extend(added.filter(|it| !role.requirements.tolerations.contains(it)).cloned());
+            let count = room.min(part.pods as usize);
+            room -= count;
+            segment.announced.extend((count > 0).then(|| AnnouncedPods {
+                requirements: Arc::new(requirements),
+                count,
+                is_staged: owner.is_staged,
+            }));
+        }
+        segment.needs_domain |= is_waiting && !segment.announced.is_empty();
     }
 }
 
-/// A Pod's direct claim once it exists, or what to tell the Pod if it is unusable.
-fn usable_claim<'a>(
-    snapshot: &'a Snapshot,
-    domain: &Domain,
-    pod: &'a Pod,
-    annotated: &'a Annotated,
-    repairs: &mut Vec<ClaimRepair<'a>>,
-) -> Result<Option<&'a Claim>, Option<WaitReason>> {
-    let ClaimSource::Named(name) = &annotated.claim else { return Ok(None) };
-    let Some(claim) = snapshot.direct_claim(pod) else {
-        repairs.extend(pod.is_live().then_some(ClaimRepair::Create { pod, name }));
-        return Ok(None);
+fn role_of<'a>(snapshot: &'a Snapshot, it: &AnnotatedPod) -> Option<&'a OwnerRole> {
+    let position = &it.annotated.position;
+    let owner = snapshot.owner(&it.pod.meta.key.namespace, &position.workload)?;
+    owner.roles.iter().find(|role| role.unit == position.unit && role.name == position.role)
+}
+
+/// A JobSet does not know of Pods that have finished, and its Job does.
+fn has_finished_siblings(snapshot: &Snapshot, it: &AnnotatedPod) -> bool {
+    let controller = it.pod.controller.iter().filter_map(|id| snapshot.owner(&it.pod.meta.key.namespace, id));
+    let nested = controller.flat_map(|owner| &owner.roles).filter(|role| role.is_nested);
+    nested.chain(role_of(snapshot, it)).any(|role| role.has_finished_pods)
+}
+
+fn may_have_unannounced_siblings(snapshot: &Snapshot, settings: &Settings, it: &AnnotatedPod) -> bool {
+    let Intent { segment_size, scope, .. } = &it.annotated.intent;
+    let has_several = match scope_of(settings, &it.annotated.intent, it.annotated.gang) {
+        GangScope::Workload => {
+            segment_size.is_some() || (*scope == Scope::Replica && !it.annotated.position.replica.is_empty())
+        }
+        GangScope::Replica => segment_size.is_some(),
+        GangScope::Domain => false,
     };
-    let problem = if !claim.is_owned_by(&pod.meta) {
-        "belongs to something else"
-    } else if claim.domain() != Some(&domain.uid) || (claim.meta.is_deleting && !claim.is_allocated) {
-        repairs.extend(pod.is_gated().then_some(ClaimRepair::Discard(claim)));
-        "is being deleted, or is for an earlier ComputeDomain of this name"
-    } else {
-        return Ok(Some(claim));
-    };
-    Err(pod
-        .is_pending
-        .then(|| WaitReason::new(Reason::ClaimUnusable, format!("its ResourceClaim {name} {problem}"))))
-}
-
-/// A pin is final, so all that bears on a gated Pod's node must be known first.
-fn missing_input(snapshot: &Snapshot, pod: &Pod) -> Option<WaitReason> {
-    if !pod.is_gated() {
-        return None;
-    }
-    let namespace = &pod.meta.key.namespace;
-    let of_claims = pod.requirements.claims.iter().find_map(|(entry, source)| {
-        let (ClaimSource::Named(name) | ClaimSource::Template(name, _) | ClaimSource::Like(name)) = source;
-        let Some(wants) = snapshot.wants(namespace, source) else {
-            let message = format!("its claim {entry} needs {name}, which does not exist");
-            return Some(WaitReason::new(Reason::MissingClaim, message));
-        };
-        wants.has_channel.then(|| {
-            let message =
-                format!("its claim {entry} ({name}) asks for an IMEX channel too; remove it or the index");
-            WaitReason::new(Reason::SecondChannel, message)
-        })
-    });
-    of_claims.or_else(|| {
-        let name =
-            pod.requirements.volumes.iter().find(|name| snapshot.volume_claim(namespace, name).is_none())?;
-        Some(WaitReason::new(
-            Reason::MissingVolume,
-            format!("its PersistentVolumeClaim {name} does not exist"),
-        ))
-    })
-}
-
-fn add_pods_of_schedulers<'a>(snapshot: &'a Snapshot, segment: &mut Segment<'a>, domain: &'a Domain) {
-    for (claim, pod) in snapshot.users(domain) {
-        let is_listed = segment.placed.iter().any(|placed| placed.pod.meta.uid == pod.meta.uid);
-        let Some(channel) = claim.channel.as_ref().filter(|_| !is_listed && !claim.consumers.is_empty())
-        else {
-            continue;
-        };
-        let (node, is_direct) = (snapshot.nodes.get(&channel.node), channel.device == DIRECT_DEVICE);
-        segment.placed.push(PlacedPod {
-            pod,
-            node_name: &channel.node,
-            node,
-            chooser: Chooser::Scheduler,
-            is_direct,
-        });
-    }
-}
-
-fn find_clique<'a>(segment: &mut Segment<'a>, domain: &'a Domain) {
-    let (chosen, nodes) = (domain.chosen_clique(), segment.own_nodes());
-    // The ledger still knows the clique of a node whose plugin is silent.
-    let holders = nodes.clone().flat_map(|node| &node.holders);
-    let held: Vec<_> =
-        holders.filter(|it| it.uid == domain.uid && !it.is_leaving).map(|it| &it.clique).collect();
-    // A Pod that runs is not given up for a choice that has come to nothing.
-    let mut started = segment.placed.iter().filter(|it| it.is_ours_and_live() && it.pod.started.is_some());
-    let running = started.find_map(|it| it.node?.clique.as_ref());
-    let any = nodes.clone().find_map(|node| node.clique.as_ref());
-    let clique =
-        chosen.filter(|it| held.contains(it)).or(held.first().copied()).or(running).or(chosen).or(any);
-    let is_placed =
-        !held.is_empty() || clique.is_some_and(|clique| nodes.clone().any(|node| node.is_in(clique)));
-    drop(nodes);
-    (segment.clique, segment.is_placed) = (clique, is_placed);
+    has_several && role_of(snapshot, it).is_none_or(|role| role.is_on_demand)
 }
 
 #[cfg(test)]
 mod tests {
+    use cliquet_api::names::annotation;
     use serde_json::json;
 
     use super::*;
@@ -195,35 +136,42 @@ mod tests {
     use crate::model::Kind;
 
     #[test]
-    fn pods_are_sorted_into_placed_pending_and_blocked() {
-        let mut cluster = Cluster::new(&[2]);
-        cluster
-            .group("g", 4, 4, json!({}))
-            .ledger("g", &["a1"])
-            .claim("g", "g-0", Some("a1"))
-            .claim("g", "g-1", None);
-        let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}]);
-        cluster.put(Kind::Pod, "g-3", json!({"spec": {"volumes": volumes}}));
-        let gangs = assemble(&cluster.snapshot, [key("g")]);
-        let segment = &gangs[0].segments[0];
-        assert_eq!(Vec::from_iter(segment.placed.iter().map(|it| it.node_name)), ["a1"]);
-        assert_eq!(Vec::from_iter(segment.pending.iter().map(|it| it.claim.is_some())), [true, false]);
-        assert_eq!(
-            Vec::from_iter(segment.blocked.iter().map(|(_, wait)| wait.reason)),
-            [Reason::MissingVolume]
-        );
-        assert_eq!(
-            (segment.counted.len(), segment.is_placed, segment.clique.map(|it| &**it)),
-            (4, true, Some("a"))
+    fn a_gang_queues_at_its_lowest_priority() {
+        let (mut cluster, settings) = (Cluster::new(&[]), Settings::default());
+        cluster.group("mixed", 2, 4, json!({"priority": 9})).group("even", 2, 4, json!({"priority": 5}));
+        cluster.put(Kind::Pod, "mixed-1", json!({"spec": {"priority": 1}}));
+        let gangs = assemble(&cluster.snapshot, &settings, [key("mixed"), key("even")]);
+        assert!(
+            gangs[0].priority() == Some(1) && gangs[1].queue_position(None) < gangs[0].queue_position(None)
         );
     }
 
     #[test]
-    fn a_gang_queues_at_its_lowest_priority() {
-        let mut cluster = Cluster::new(&[]);
-        cluster.group("mixed", 2, 4, json!({"priority": 9})).group("even", 2, 4, json!({"priority": 5}));
-        cluster.put(Kind::Pod, "mixed-1", json!({"spec": {"priority": 1}}));
-        let gangs = assemble(&cluster.snapshot, [key("mixed"), key("even")]);
-        assert!(gangs[0].priority() == 1 && gangs[1].queue_position() < gangs[0].queue_position());
+    fn a_domain_that_two_workloads_share_makes_them_one_gang() {
+        let (mut cluster, settings) = (Cluster::new(&[]), Settings::default());
+        cluster.group("a", 1, 4, json!({})).group("both", 2, 4, json!({})).group("b", 1, 4, json!({})).group(
+            "c",
+            1,
+            4,
+            json!({}),
+        );
+        for (pod, job, gang) in [
+            ("a-0", "one", "workload"),
+            ("both-0", "one", "workload"),
+            ("both-1", "two", "workload"),
+            ("b-0", "two", "workload"),
+            ("c-0", "two", "domain"),
+        ] {
+            let owner =
+                json!({"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": job, "controller": true});
+            cluster.put(
+                Kind::Pod,
+                pod,
+                json!({"metadata": {"ownerReferences": [owner], "annotations": {annotation::GANG: gang}}}),
+            );
+        }
+        let gangs = assemble(&cluster.snapshot, &settings, ["a", "b", "c"].map(key));
+        let names = gangs.iter().map(|gang| Vec::from_iter(gang.segments.iter().map(|it| &*it.key.name)));
+        assert_eq!(Vec::from_iter(names), [vec!["a", "both", "b"], vec!["c"]]);
     }
 }

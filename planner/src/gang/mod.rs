@@ -2,13 +2,20 @@
 
 mod access;
 mod assemble;
+mod membership;
 mod numbering;
 mod pods;
+mod ranks;
 mod segment;
 mod size;
+mod sorting;
+mod whole;
 
 pub(crate) use access::running_apart;
 pub(crate) use assemble::assemble;
+pub(crate) use membership::domains_with;
 pub(crate) use pods::{AnnotatedPod, Chooser, ClaimRepair, NodeAccess, PlacedPod};
-pub(crate) use segment::{Gang, Segment};
+pub(crate) use ranks::rank_in_segment;
+pub(crate) use segment::{AnnouncedPods, Segment};
 pub(crate) use size::{Size, likely_sibling, size_of};
+pub(crate) use whole::Gang;

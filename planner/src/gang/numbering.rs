@@ -23,7 +23,9 @@ impl<'a> Strays<'a> {
         annotated: &'a Annotated,
     ) -> Option<WaitReason> {
         let (namespace, workload) = (&pod.meta.key.namespace, &annotated.position.workload);
-        if !pod.is_gated() || !snapshot.has_numbered_pods() {
+        let is_schedulers = !annotated.is_direct() && annotated.released_to.is_none();
+        let is_to_start = pod.is_gated() || (is_schedulers && pod.is_pending && pod.started.is_none());
+        if !is_to_start || !snapshot.has_numbered_pods() {
             return None;
         }
         let strays =
@@ -54,7 +56,9 @@ fn proper_domain(
     Annotated { intent, position, domain, is_renamed, .. }: &Annotated,
 ) -> Option<String> {
     let role = owner.roles.iter().find(|it| it.unit == position.unit && it.name == position.role)?;
-    let rank = position.ordinal.and_then(|ordinal| role.numbering.rank_of(ordinal)).or(position.rank);
+    // A leader that is ranked after its workers goes by the size of its own revision.
+    let own = position.rank.filter(|rank| position.stated_size == Some(*rank));
+    let rank = own.or(position.ordinal.and_then(|ordinal| role.numbering.rank_of(ordinal))).or(position.rank);
     if !role.intent.names_domains_as(intent) || (rank == position.rank && !is_renamed) {
         return None;
     }

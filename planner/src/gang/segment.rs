@@ -1,23 +1,18 @@
-use std::cmp::Reverse;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::{AnnotatedPod, Chooser, ClaimRepair, NodeAccess, PlacedPod};
-use crate::model::{CliqueId, Domain, Key, Pod};
+use crate::model::{CliqueId, Domain, Key, Pod, PodRequirements};
 use crate::snapshot::NodeInfo;
 use crate::wait::WaitReason;
-
-/// The segments that queue as one. So far each segment is a gang by itself.
-pub(crate) struct Gang<'a> {
-    pub segments: Vec<Segment<'a>>,
-}
 
 /// The Pods of one domain. Those that the allocator places must share one clique.
 pub(crate) struct Segment<'a> {
     pub key: Key,
     /// `None` until it exists.
     pub domain: Option<&'a Domain>,
-    /// Whether a Pod that the webhook put in it has yet to start, and so needs the domain.
+    /// Whether a Pod that the webhook put in it, or a gang that it is announced for, has yet to start.
     pub needs_domain: bool,
     pub placed: Vec<PlacedPod<'a>>,
     /// One for each placed Pod.
@@ -28,6 +23,8 @@ pub(crate) struct Segment<'a> {
     pub blocked: Vec<(&'a Pod, WaitReason)>,
     /// What counts towards its size: all live Pods whose node is ours to choose, whether placed, pending or neither.
     pub counted: Vec<AnnotatedPod<'a>>,
+    /// While it has no such Pod: those that its owners are going to make.
+    pub announced: Vec<AnnouncedPods>,
     pub claim_repairs: Vec<ClaimRepair<'a>>,
     /// Its clique, if it has one or had one chosen.
     pub clique: Option<&'a CliqueId>,
@@ -35,27 +32,12 @@ pub(crate) struct Segment<'a> {
     pub is_placed: bool,
 }
 
-impl Gang<'_> {
-    fn pending(&self) -> impl Iterator<Item = &Pod> {
-        self.segments.iter().flat_map(|segment| &segment.pending).map(|it| it.pod)
-    }
-
-    /// The lowest among its pending Pods, so that none gets ahead on a sibling's priority.
-    pub fn priority(&self) -> i32 {
-        self.pending().map(|pod| pod.priority).min().unwrap_or(i32::MIN)
-    }
-
-    pub fn pending_since(&self) -> Option<Timestamp> {
-        self.segments.iter().filter_map(Segment::pending_since).min()
-    }
-
-    /// Priority, then running gangs that lack a Pod, then age.
-    pub fn queue_position(&self) -> impl Ord + use<> {
-        let is_running = self.segments.iter().any(|segment| segment.is_placed);
-        // Creation times are whole seconds, and versions rise with time.
-        let arrival = self.pending().map(|pod| pod.meta.version).min();
-        (Reverse(self.priority()), !is_running, self.pending_since(), arrival)
-    }
+/// Pods of one template that do not exist yet.
+pub(crate) struct AnnouncedPods {
+    pub requirements: Arc<PodRequirements>,
+    pub count: usize,
+    /// Whether they come only once others run.
+    pub is_staged: bool,
 }
 
 impl<'a> Segment<'a> {
@@ -71,6 +53,7 @@ impl<'a> Segment<'a> {
             pending,
             blocked,
             counted,
+            announced: Vec::new(),
             claim_repairs,
             clique,
             is_placed,
@@ -101,6 +84,13 @@ impl<'a> Segment<'a> {
             .map(|it| it.pod)
             .chain(self.placed.iter().map(|it| it.pod))
             .any(|pod| pod.is_placed_by_kueue)
+    }
+
+    /// The only clique that it may have: that of its Pods, terminating ones too. One on a dead node may never end, and does not count.
+    pub fn confinement(&self) -> Option<&'a CliqueId> {
+        let ours = self.placed.iter().filter(|it| it.chooser == Chooser::Allocator).filter_map(|it| it.node);
+        self.clique
+            .filter(|clique| self.is_placed || ours.clone().any(|node| node.is_in(clique) && node.is_up()))
     }
 
     /// The nodes of the live Pods that we placed.

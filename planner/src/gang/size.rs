@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cliquet_api::domain::segment;
+use cliquet_api::domain::{first_rank_of, segment};
 use cliquet_api::intent::{Intent, MAX_GROUP_SIZE, Scope};
 use cliquet_api::workloads::WorkloadId;
 
-use super::AnnotatedPod;
+use super::{AnnotatedPod, Segment};
 use crate::model::{ClaimSource, Owner, OwnerRole, PodRequirements};
 use crate::snapshot::Snapshot;
 
@@ -26,6 +26,20 @@ pub(crate) struct Size {
 }
 
 impl Size {
+    pub fn of<'a>(snapshot: &'a Snapshot, segment: &Segment<'a>) -> Self {
+        if segment.announced.is_empty() {
+            return size_of(snapshot, &segment.counted);
+        }
+        let announced = segment.announced.iter();
+        Self {
+            missing: announced.clone().map(|it| (it.requirements.clone(), it.count)).collect(),
+            expected: announced.clone().map(|it| it.count).sum(),
+            promised: announced.filter(|it| it.is_staged).map(|it| it.count).sum(),
+            is_known: true,
+            ..Self::default()
+        }
+    }
+
     fn missing_count(&self) -> usize {
         self.missing.iter().map(|(_, count)| count).sum()
     }
@@ -90,9 +104,9 @@ impl<'a> Extent<'a> {
 
     /// How many of these ranks are in the domain.
     fn count(self, first: u32, pods: u32) -> u32 {
-        let Some((segment, size)) = self.segment.zip(self.intent.segment_size) else { return pods };
-        let end = segment.saturating_add(1).saturating_mul(size).saturating_add(self.extra_leaders);
-        let start = if segment == 0 { 0 } else { end - size };
+        let Some(segment) = self.segment else { return pods };
+        let [start, end] =
+            [segment, segment.saturating_add(1)].map(|it| first_rank_of(it, self.intent, self.extra_leaders));
         first.saturating_add(pods).min(end).saturating_sub(first.max(start))
     }
 }

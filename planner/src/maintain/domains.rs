@@ -37,7 +37,10 @@ pub(super) fn keep_domain(
         return Ok(());
     };
     // A domain of ours goes on serving new Pods while it is being deleted, so that none is caught in between.
-    let has_own_pods = domain.is_ours && snapshot.annotated_pods(&segment.key).next().is_some();
+    let is_awaited = !segment.announced.is_empty()
+        && (segment.needs_domain || snapshot.nodes_held_by(domain).next().is_some());
+    let has_own_pods =
+        domain.is_ours && (is_awaited || snapshot.annotated_pods(&segment.key).next().is_some());
     let is_used = has_own_pods || snapshot.users(domain).next().is_some();
     let has_lingered = domain.is_ours
         && !is_used

@@ -10,8 +10,8 @@ pub(crate) struct Memory {
     pub(super) tainted: BTreeSet<String>,
 }
 
-/// The nodes that should bear a domain's taint, and its uid.
-pub(crate) type Taints = BTreeMap<String, DomainUid>;
+/// By node: the domain that it is tainted for, and whether its Pods' tolerations have been waited for long enough.
+pub(crate) type Taints = BTreeMap<String, (DomainUid, bool)>;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Timer {

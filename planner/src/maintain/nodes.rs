@@ -21,6 +21,8 @@ use crate::writes::{Write, nodes, pods};
 const TAINT_AFTER: Duration = Duration::from_millis(250);
 /// For a node whose Pod is only a few writes away. Under load, the taint would delay those more than it guards.
 const TAINT_RELEASE_AFTER: Duration = Duration::from_secs(5);
+/// An admission policy may refuse every change to some Pod, and its node must be guarded all the same.
+const TOLERATE_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct NodeUpkeep<'a> {
@@ -34,17 +36,20 @@ pub(crate) struct NodeUpkeep<'a> {
 }
 
 pub(super) fn wanted_taints(snapshot: &Snapshot, decision: &Decision, timers: &mut Timers<Timer>) -> Taints {
-    let Some(domain) = decision.segment.domain.filter(|_| !decision.segment.is_placed_by_kueue()) else {
+    let Some(domain) = decision.segment.domain else {
         return Taints::new();
     };
     let guarded = decision.guarded.iter().map(|(id, guard)| (&snapshot.nodes[*id], *guard));
-    let due = guarded.filter(|(node, guard)| {
-        let delay = if *guard == Guard::Release { TAINT_RELEASE_AFTER } else { TAINT_AFTER };
-        node.tainted_for() == Some(&domain.uid)
-            || *guard == Guard::Replacement
-            || timers.has_held(Timer::Guarding(node.name.clone()), delay)
+    let due = guarded.filter_map(|(node, guard)| {
+        let delay = if guard == Guard::Release { TAINT_RELEASE_AFTER } else { TAINT_AFTER };
+        let mut has_held = |time| timers.has_held(Timer::Guarding(node.name.clone()), time);
+        let is_tainted = node.tainted_for() == Some(&domain.uid);
+        let is_due = is_tainted || guard == Guard::Replacement || has_held(delay);
+        is_due.then(|| {
+            (node.name.clone(), (domain.uid.clone(), !is_tainted && has_held(delay + TOLERATE_WITHIN)))
+        })
     });
-    due.map(|(node, _)| (node.name.clone(), domain.uid.clone())).collect()
+    due.collect()
 }
 
 /// Corrects these nodes, and all that some domain wants tainted.
@@ -55,7 +60,7 @@ pub(super) fn keep_nodes<'a, 'n>(
     promises: &HashMap<NodeId, Reservation>,
     now: Timestamp,
 ) -> NodeUpkeep<'a> {
-    let mut wanted: BTreeMap<&String, Option<&DomainUid>> = names.map(|name| (name, None)).collect();
+    let mut wanted: BTreeMap<&String, Option<&(DomainUid, bool)>> = names.map(|name| (name, None)).collect();
     wanted.extend(taints.flatten().map(|(name, uid)| (name, Some(uid))));
     let mut upkeep = NodeUpkeep::default();
     for (name, wanted) in wanted {
@@ -67,12 +72,17 @@ pub(super) fn keep_nodes<'a, 'n>(
         let is_still_its = |uid: &&DomainUid| {
             node.is_shared() || promises.get(&node.id).is_none_or(|it| it.domain() == Some(uid))
         };
-        let wanted = wanted.filter(|_| !node.pods().any(|pod| pod.is_placed_by_kueue));
+        let is_overdue = wanted.is_some_and(|(_, is_overdue)| *is_overdue);
+        let wanted = wanted.map(|(uid, _)| uid).filter(|_| !node.pods().any(|pod| pod.is_placed_by_kueue));
         let (actual, wanted) = (node.tainted_for(), wanted.filter(is_still_its).map(|uid| &**uid));
         // A descheduler evicts a running Pod for a taint that it does not tolerate, so those come first.
         let mut exposed =
             node.pods().filter(|pod| wanted.is_some_and(|uid| pod.is_exposed_to_taint_of(uid))).peekable();
-        let due = if exposed.peek().is_some() { actual.filter(|_| actual == wanted) } else { wanted };
+        let due = if exposed.peek().is_some() && !is_overdue {
+            actual.filter(|_| actual == wanted)
+        } else {
+            wanted
+        };
         upkeep.writes.extend(exposed.map(pods::tolerate_reservations));
         let correction = corrected_clique_label(node);
         if actual != due || (due.is_none() && object.kept_by_us.is_some()) {

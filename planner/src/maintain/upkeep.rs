@@ -129,7 +129,7 @@ mod tests {
         let mut decision = cluster.decision(&segment, &[]);
         decision.guarded.insert(cluster.node("a1").id, Guard::Newcomer);
         let (schedule, mut memory) =
-            (Schedule { decisions: vec![decision], promises: Default::default() }, Memory::default());
+            (Schedule { decisions: vec![decision], ..Schedule::default() }, Memory::default());
         for (milliseconds, is_tainted) in [(0, false), (249, false), (250, true)] {
             let (upkeep, now);
             now = Timestamp::from_millisecond(milliseconds).unwrap();

@@ -1,6 +1,6 @@
 //! The kinds of API object that plans rest on.
 
-use cliquet_api::resources::{Clique, ComputeDomain, FabricNode};
+use cliquet_api::resources::{Clique, ComputeDomain, FabricNode, Gang};
 use cliquet_api::workloads::{Registry, WorkloadKind};
 use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet};
 use k8s_openapi::api::core::v1 as core;
@@ -16,6 +16,7 @@ pub enum Kind {
     Node,
     FabricNode,
     Clique,
+    Gang,
     ComputeDomain,
     Pod,
     ResourceClaim,
@@ -45,6 +46,7 @@ impl Kind {
             Self::Node,
             Self::FabricNode,
             Self::Clique,
+            Self::Gang,
             Self::ComputeDomain,
             Self::Pod,
             Self::ControllerRevision,
@@ -65,9 +67,9 @@ impl Kind {
             .chain(workloads.sized().map(Self::Workload))
     }
 
-    /// Whether it is another project's, which a cluster may well lack.
+    /// Whether a cluster may well lack it, as another project's or as newer than the installed chart.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::Workload(_) | Self::ComputeDomainClique)
+        matches!(self, Self::Workload(_) | Self::ComputeDomainClique | Self::Gang)
     }
 
     /// Where the API serves it.
@@ -76,6 +78,7 @@ impl Kind {
             Self::Node => ApiResource::erase::<core::Node>(&()),
             Self::FabricNode => ApiResource::erase::<FabricNode>(&()),
             Self::Clique => ApiResource::erase::<Clique>(&()),
+            Self::Gang => ApiResource::erase::<Gang>(&()),
             Self::ComputeDomain => ApiResource::erase::<ComputeDomain>(&()),
             Self::Pod => ApiResource::erase::<core::Pod>(&()),
             Self::ResourceClaim => ApiResource::erase::<dra::ResourceClaim>(&()),

@@ -12,8 +12,8 @@ use serde_json::Value;
 use super::node::slice_gpus;
 use super::volumes::NO_PROVISIONER;
 use super::{
-    Budget, Claim, CliqueId, Domain, Key, Kind, Ledger, Leftover, Meta, Node, Owner, Pod, Quota, Revision,
-    Template, Volume, VolumeClaim,
+    Budget, Claim, CliqueId, Domain, GangRecord, Key, Kind, Ledger, Leftover, Meta, Node, Owner, Pod, Quota,
+    Revision, Template, Volume, VolumeClaim,
 };
 
 #[derive(Clone, Debug)]
@@ -21,6 +21,7 @@ pub(crate) enum Body {
     Node(Arc<Node>),
     Fabric(Arc<FabricNodeStatus>),
     Ledger(Arc<Ledger>),
+    Gang(Arc<GangRecord>),
     Domain(Arc<Domain>),
     Pod(Arc<Pod>),
     Claim(Arc<Claim>),
@@ -61,6 +62,8 @@ pub struct Object {
     pub(crate) version: u64,
     /// `None` if it has no bearing on any plan.
     pub(crate) body: Option<Body>,
+    /// Whether it is a Pod that has done its work, and so will not be replaced.
+    pub(crate) has_succeeded: bool,
 }
 
 impl Object {
@@ -79,6 +82,7 @@ impl Object {
                 let clique = CliqueId::new(&key.name);
                 Some(Body::Ledger(Ledger { clique, meta, spec, status: typed(&value["status"])? }.into()))
             }
+            Kind::Gang => Some(Body::Gang(GangRecord { meta, spec: typed(&value["spec"])? }.into())),
             Kind::ComputeDomain => Some(Body::Domain(Domain::read(meta, typed(value)?).into())),
             Kind::Pod => {
                 let granted = typed::<Option<_>>(&value["status"])?.unwrap_or_default();
@@ -108,7 +112,8 @@ impl Object {
                 Owner::read(kind, &metadata()?, value, workloads).map(|owner| Body::Owner(owner.into()))
             }
         };
-        Ok(Self { kind, key, version, body })
+        let has_succeeded = kind == Kind::Pod && value["status"]["phase"] == "Succeeded";
+        Ok(Self { kind, key, version, body, has_succeeded })
     }
 
     /// The same object, deleted.

@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
-use cliquet_api::intent::Intent;
+use cliquet_api::intent::{GangScope, Intent};
+use cliquet_api::kueue;
 use cliquet_api::names::label;
+use cliquet_api::parts::{MAX_PARTS, Part, parts};
 use cliquet_api::workloads::{Numbering, Registry, WorkloadId, WorkloadKind};
 use k8s_openapi::api::core::v1 as core;
 use kube::core::ObjectMeta;
@@ -16,6 +18,10 @@ pub(crate) struct Owner {
     pub id: WorkloadId,
     pub is_from_helm: bool,
     pub is_staged: bool,
+    /// Whether Kueue says when it runs.
+    pub is_queued: bool,
+    /// That of its kind.
+    pub gang: GangScope,
     /// Whether a rule of its `podFailurePolicy` may fail it for a Pod that kubelet has ended, tracked or not.
     pub fails_with_pods: bool,
     pub roles: Vec<OwnerRole>,
@@ -35,6 +41,9 @@ pub(crate) struct OwnerRole {
     pub pods: u32,
     pub replicas: u32,
     pub numbering: Numbering,
+    /// None for a role that is nested, or whose Pods come on demand.
+    pub parts: Vec<Part>,
+    pub has_finished_pods: bool,
     pub is_on_demand: bool,
     pub is_nested: bool,
     /// Whether its controller holds the Pods of a replica or subgroup to one topology domain.
@@ -55,9 +64,13 @@ impl Owner {
             .iter()
             .filter_map(|role| role.template.spec.as_ref())
             .any(|it| it.resource_claims.is_some());
+        let mut parts_left = MAX_PARTS;
         let roles = roles.into_iter().filter_map(|role| {
             let intent = role.intent().filter(|_| role.pods > 0 && role.replicas > 0)?;
             let is_nested = workloads.is_nested(kind, &role);
+            let parts =
+                Vec::from_iter(parts(kind, object, &role).take(if is_nested { 0 } else { parts_left }));
+            parts_left -= parts.len();
             let (spec, metadata) = (role.template.spec?, role.template.metadata?);
             let pod = core::Pod { metadata, spec: Some(spec), status: None };
             let requirements =
@@ -70,6 +83,8 @@ impl Owner {
                 pods: role.pods,
                 replicas: role.replicas,
                 numbering: role.numbering,
+                parts,
+                has_finished_pods: role.has_finished_pods,
                 is_on_demand: role.is_on_demand,
                 is_nested,
                 is_exclusive: !role.exclusive.is_empty(),
@@ -89,6 +104,8 @@ impl Owner {
             id: kind.id(metadata.name.as_ref()?),
             is_from_helm: manager.is_some_and(|manager| manager == "Helm"),
             is_staged: kind.is_staged(object),
+            is_queued: metadata.labels.iter().any(|labels| labels.contains_key(kueue::QUEUE)),
+            gang: kind.gang(),
             roles: roles.collect(),
         };
         (!owner.roles.is_empty()

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use cliquet_api::domain::domain_name;
-use cliquet_api::intent::Intent;
+use cliquet_api::intent::{GangScope, Intent};
 use cliquet_api::kueue;
 use cliquet_api::names::{DAEMON_SET, GATE, JOB_FINALIZER, POD_CLAIM, RESERVED_TAINT, annotation, label};
 use cliquet_api::workloads::{Position, Registry, WorkloadId, controller_of};
@@ -40,6 +40,8 @@ pub(crate) struct Pod {
     pub unschedulable: Option<String>,
     /// Whether Kueue chose its node. Kueue takes a taint there for a failure of the node.
     pub is_placed_by_kueue: bool,
+    /// Whether Kueue may choose its siblings' nodes, even if it has not chosen this one's.
+    pub has_kueue_topology: bool,
     pub has_annotations: bool,
     pub has_tolerations: bool,
     /// Whether it tolerates our taint, whatever domain that is for.
@@ -62,6 +64,8 @@ pub(crate) struct Annotated {
     pub claim: ClaimSource,
     pub intent: Intent,
     pub position: Position,
+    /// That of its kind of workload.
+    pub gang: GangScope,
     /// What its replacement will have in common with it. Pods without an ordinal are all alike.
     pub identity: Option<String>,
     /// The position of our gate.
@@ -139,6 +143,7 @@ impl Pod {
             has_tolerations: spec.tolerations.as_ref().is_some_and(|all| !all.is_empty()),
             tolerates_reservations: spec.tolerations.iter().flatten().any(covers_reservations),
             is_placed_by_kueue: kueue::chosen_host(pod).is_some(),
+            has_kueue_topology: kueue::has_topology(pod),
             woken_for: annotation_of(pod, annotation::WAKE_UP),
             annotated,
             requirements: requirements.into(),
@@ -231,6 +236,11 @@ fn annotation_of(pod: &core::Pod, key: &str) -> Option<String> {
 }
 
 impl Annotated {
+    /// Whether the allocator chooses its node, or has.
+    pub fn is_ours_to_place(&self) -> bool {
+        (self.gate.is_some() || self.released_to.is_some()) && self.fixed_to.is_none()
+    }
+
     /// Whether the allocator makes its claim. Otherwise that comes from the domain's template.
     pub fn is_direct(&self) -> bool {
         self.claim.is_named()
@@ -267,6 +277,7 @@ impl Annotated {
                     position.workload.name, position.unit, position.replica, position.role
                 )
             }),
+            gang: workloads.gang_of(&position.workload),
             has_other_gates: gates.len() > usize::from(gate.is_some()),
             has_affinity: affinity.is_some(),
             has_node_affinity: affinity.is_some_and(|affinity| affinity.node_affinity.is_some()),

@@ -157,6 +157,11 @@ impl PodRequirements {
             .any(|term| ![label::HOSTNAME, label::CLIQUE].contains(&term.topology_key.as_str()))
     }
 
+    /// Whether Pods in one clique can bear on its nodes in another.
+    pub fn reaches_beyond_its_clique(&self) -> bool {
+        self.repels_beyond_its_clique() || !self.affinity.is_empty() || !self.spread.is_empty()
+    }
+
     /// All by which it selects other Pods.
     pub fn terms(&self) -> impl Iterator<Item = &Term> {
         self.anti_affinity.iter().chain(&self.affinity).chain(self.spread.iter().map(|rule| &rule.term))

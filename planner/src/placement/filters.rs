@@ -26,6 +26,12 @@ pub(crate) enum FilterFailure<'a> {
     InUse,
     #[strum(to_string = "reserved for an earlier group")]
     Reserved,
+    #[strum(to_string = "taken by its other segments")]
+    Sibling,
+    #[strum(to_string = "beside another gang, where one is exclusive")]
+    Exclusive,
+    #[strum(to_string = "outside the part of the network that it must stay within")]
+    OutsideArea,
     #[strum(to_string = "with no free IMEX channel")]
     NoChannel,
     #[strum(to_string = "outside its node selector or affinity")]
@@ -141,6 +147,12 @@ impl<'t, 'a> Trial<'t, 'a> {
 
     /// Whether the segment may have this node at all.
     pub fn check_open(&self, node: &'a NodeInfo, when: When) -> Verdict<'static> {
+        let capacity = self.capacity;
+        require(
+            capacity.gang.area.is_none_or(|(key, value)| node.label(key) == Some(value)),
+            FilterFailure::OutsideArea,
+        )?;
+        require(!capacity.is_siblings(node, self.claimant.domain), FilterFailure::Sibling)?;
         if matches!(when, When::Ideally) {
             return Ok(());
         }
@@ -155,6 +167,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         match self.capacity.closed_by(node, self.claimant, when) {
             Some(Reservation::Ledger(_)) => Err(FilterFailure::InUse),
             Some(_) => Err(FilterFailure::Reserved),
+            None if capacity.is_excluded(node, self.claimant, when) => Err(FilterFailure::Exclusive),
             None => require(self.has_channel(node, when), FilterFailure::NoChannel),
         }
     }
@@ -165,7 +178,13 @@ impl<'t, 'a> Trial<'t, 'a> {
         };
         self.capacity.has_channel(node, self.claimant.domain, |entry| {
             !when.keeps_domain(&entry.uid)
-                || (!when.is_now() && is_ending(self.capacity.snapshot, entry) && !is_overdue(entry))
+                || (!when.is_now()
+                    && is_ending(
+                        self.capacity.snapshot,
+                        entry,
+                        self.capacity.unsettled.contains(entry.uid.as_str()),
+                    )
+                    && !is_overdue(entry))
         })
     }
 }

@@ -1,10 +1,13 @@
-//! Finds nodes in one clique for a segment's Pods, or says why there are none. It changes nothing.
+//! Finds nodes in one clique for a segment's Pods, and cliques for a gang's segments, or says why there are none. It changes nothing.
 
 mod affinity;
 mod batches;
 mod effort;
 mod exhaustive;
 mod filters;
+mod gang_search;
+mod layout;
+mod network;
 mod no_fit;
 mod occupants;
 mod packing;
@@ -13,9 +16,12 @@ mod search;
 mod spread;
 
 pub(crate) use filters::{AvoidedNode, Trial};
+pub(crate) use gang_search::{Area, GangSearch};
+pub(crate) use layout::{Layout, SegmentRequest};
+pub(crate) use network::{Network, branch_of};
 pub(crate) use no_fit::{Extent, NoFit, explain};
 pub(crate) use packing::{Packing, nodes_in_order};
-pub(crate) use request::PodRequest;
+pub(crate) use request::{Assigned, PodRequest};
 pub(crate) use search::{Assignment, Search, Strategy};
 
 #[cfg(test)]

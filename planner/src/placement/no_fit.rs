@@ -7,7 +7,7 @@ use super::filters::FilterFailure;
 use super::request::PodRequest;
 use super::search::{Assignment, Search};
 use crate::capacity::{When, channels_to_give};
-use crate::model::CliqueId;
+use crate::model::{CliqueId, Demand, Shortage, Supply};
 
 /// What some Pods would take of an empty clique.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,11 +22,17 @@ pub(crate) struct Extent {
 pub(crate) enum NoFit {
     /// No node is in a clique.
     NoClique,
+    /// None has the label that the gang must stay within.
+    NoArea,
     /// No clique could ever hold them. The largest has `offered` nodes for them.
     TooLarge {
         extent: Extent,
         offered: usize,
         is_spread: bool,
+    },
+    /// One of them asks for more of this than any node has.
+    PodTooLarge {
+        resource: String,
     },
     /// They may fit in this clique, where the search was cut off.
     SearchLimit {
@@ -50,6 +56,13 @@ pub(crate) enum NoFit {
     },
 }
 
+impl NoFit {
+    /// Whether no state of the cluster would help.
+    pub fn is_for_good(&self) -> bool {
+        matches!(self, Self::TooLarge { .. } | Self::PodTooLarge { .. })
+    }
+}
+
 /// `roomiest` is the search's.
 pub(crate) fn explain<'a>(search: &Search<'_, 'a>, roomiest: Option<&'a CliqueId>) -> NoFit {
     let Some(clique) = roomiest else { return NoFit::NoClique };
@@ -68,10 +81,16 @@ pub(crate) fn explain<'a>(search: &Search<'_, 'a>, roomiest: Option<&'a CliqueId
     // The Pod that is left over must be of a kind that fits on some node, or its size is not the trouble.
     let left_over = nth_pod(search, seated);
     let unfit = left_over.filter(|request| !fits_on_some_node(search, request));
+    if let Some(resource) =
+        unfit.filter(|_| search.confined_to.is_none()).and_then(|it| lacking_everywhere(search, it))
+    {
+        return NoFit::PodTooLarge { resource: resource.to_owned() };
+    }
     if left_over.is_some()
         && unfit.is_none()
         && search.confined_to.is_none()
         && effort.take_cut_off().is_none()
+        && !search.rests_on_missing_label()
     {
         let is_spread = search.requests.iter().any(|it| !it.requirements.spread.is_empty());
         return NoFit::TooLarge { extent, offered, is_spread };
@@ -116,6 +135,22 @@ fn nth_pod<'t, 'a>(search: &Search<'t, 'a>, position: usize) -> Option<&'t PodRe
 fn fits_on_some_node<'t, 'a>(search: &Search<'t, 'a>, request: &'t PodRequest<'a>) -> bool {
     let mut nodes = search.cliques().flat_map(|clique| search.snapshot().nodes.in_clique(clique));
     nodes.any(|node| search.base.check(request, node, When::Ideally).is_ok())
+}
+
+/// What no node has enough of. One with none at all may only lack its device plugin for now.
+fn lacking_everywhere<'t, 'a>(search: &Search<'t, 'a>, request: &'t PodRequest<'a>) -> Option<&'t str> {
+    let nodes = || {
+        search
+            .cliques()
+            .flat_map(|clique| search.snapshot().nodes.in_clique(clique))
+            .filter_map(|it| it.supply())
+    };
+    let lacking = |supply: Supply| match supply.shortage(&request.demand, &Demand::default())? {
+        Shortage::Of(resource) => Some(resource),
+        Shortage::BusyGpus => None,
+    };
+    let resource = nodes().find_map(|supply| lacking(supply).filter(|it| supply.allocatable.get(it) > 0))?;
+    nodes().all(|supply| lacking(supply).is_some()).then_some(resource)
 }
 
 fn nodes_and_gpus(assignment: &Assignment) -> (usize, i64) {

@@ -34,6 +34,26 @@ pub(crate) struct PodRequest<'a> {
     neighbours: OnceCell<(PodAffinity<'a>, TopologySpread<'a>)>,
 }
 
+/// Room for one Pod. Without the Pod, it is kept for one to come.
+#[derive(Clone)]
+pub(crate) struct Assigned<'a> {
+    pub node: &'a NodeInfo,
+    pub requirements: Arc<PodRequirements>,
+    pub pod: Option<AnnotatedPod<'a>>,
+    pub is_direct: bool,
+}
+
+impl<'a> Assigned<'a> {
+    pub fn of((request, node): &Seat<'_, 'a>) -> Self {
+        Self {
+            node,
+            requirements: request.requirements.clone(),
+            pod: request.pod,
+            is_direct: request.is_direct,
+        }
+    }
+}
+
 impl<'a> PodRequest<'a> {
     pub fn pending(snapshot: &'a Snapshot, pod: AnnotatedPod<'a>) -> Self {
         Self::new(snapshot, pod.pod.requirements.clone(), Some(pod), pod.annotated.is_direct())

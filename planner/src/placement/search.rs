@@ -2,10 +2,12 @@
 
 use std::cmp::Reverse;
 
+use cliquet_api::names::label;
+
 use super::packing::{Packing, nodes_in_order};
 use super::request::{PodRequest, Seat};
 use crate::capacity::When;
-use crate::model::{CliqueId, DomainUid};
+use crate::model::{Bulk, CliqueId, DomainUid};
 use crate::snapshot::Snapshot;
 
 /// Which of the cliques that fit to take.
@@ -73,6 +75,26 @@ impl<'t, 'a> Search<'t, 'a> {
     pub fn room(&self, clique: &CliqueId, when: When) -> usize {
         let nodes = self.snapshot().nodes.in_clique(clique);
         nodes.filter(|node| self.base.check(self.requests[0], node, when).is_ok()).count()
+    }
+
+    /// Whether their rules among Pods go by the clique label, which a node lacks for as long as it is sick.
+    pub fn rests_on_missing_label(&self) -> bool {
+        let mut nodes = self.cliques().flat_map(|clique| self.snapshot().nodes.in_clique(clique));
+        self.requests
+            .iter()
+            .flat_map(|it| it.requirements.terms())
+            .any(|term| term.topology_key == label::CLIQUE)
+            && nodes.any(|node| node.label(label::CLIQUE).is_none())
+    }
+
+    /// What a clique's nodes have left for them together.
+    pub fn free_in(&self, clique: &CliqueId, when: When) -> Bulk {
+        Bulk::sum(
+            self.snapshot()
+                .nodes
+                .in_clique(clique)
+                .map(|node| self.base.trial.free_on(node, &self.base.pods, when)),
+        )
     }
 
     /// The best clique that takes them all.

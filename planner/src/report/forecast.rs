@@ -6,6 +6,7 @@ use cliquet_api::reason::Reason;
 use serde::Serialize;
 
 use super::wording::word;
+use crate::gang::Gang;
 use crate::model::Key;
 use crate::schedule::{Decision, Recovery};
 
@@ -15,6 +16,12 @@ pub struct Forecast {
     /// The domain.
     #[serde(skip)]
     pub domain: Key,
+    /// The workload of its gang, if that has several segments.
+    pub gang: Option<String>,
+    /// Its number among them, from 0.
+    pub segment: usize,
+    /// How many they are.
+    pub segments: usize,
     /// The clique that it would have, now or once there is room.
     pub clique: Option<String>,
     /// Its nodes there.
@@ -28,10 +35,9 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    pub(crate) fn of(decision: &Decision) -> Self {
+    pub(crate) fn of(gang: &Gang, decision: &Decision) -> Self {
         let Decision { segment, placed, choice, .. } = decision;
-        let nodes: Vec<_> =
-            choice.assigned.iter().map(|it| it.node).chain(choice.awaited.iter().copied()).collect();
+        let nodes = Vec::from_iter(choice.nodes());
         let stuck = placed.iter().filter_map(|it| match it.recovery.as_ref()? {
             Recovery::Wait(wait) | Recovery::Replace(wait) => Some(wait),
             Recovery::Unassign(_) => None,
@@ -41,6 +47,9 @@ impl Forecast {
         let (reason, message) = wait.map(|wait| (wait.reason, wait.message)).unzip();
         Self {
             domain: segment.key.clone(),
+            gang: (gang.segments.len() > 1).then(|| gang.title()),
+            segment: decision.number.0,
+            segments: decision.number.1,
             clique: nodes.first().and_then(|node| Some(node.clique.as_ref()?.to_string())),
             nodes: nodes.iter().map(|node| node.name.clone()).collect(),
             victims: choice

@@ -1,19 +1,25 @@
 //! The whole fabric at a glance, for `kubectl cliquet status` and the metrics.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use cliquet_api::reason::Reason;
 use cliquet_api::resources::Isolation;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::gang::domains_with;
 use crate::model::{CliqueId, Key, Pod, Supply};
+use crate::placement::{Network, branch_of};
+use crate::settings::Settings;
 use crate::snapshot::{NodeInfo, Snapshot};
 
 /// The fabric and its queue.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Overview {
+    /// The labels of the network above the rack, widest first.
+    pub network_levels: Vec<String>,
     /// By id.
     pub cliques: Vec<CliqueView>,
     /// The nodes that run the plugin, but are in no clique.
@@ -32,6 +38,8 @@ pub struct Overview {
 pub struct CliqueView {
     /// Its id.
     pub id: String,
+    /// Its value of each of the network's labels.
+    pub network: Vec<Option<String>>,
     /// The isolation in force.
     pub isolation: Isolation,
     /// The one that it takes once it is empty, if that is another.
@@ -90,13 +98,17 @@ pub struct Room {
     pub gpus: i64,
 }
 
-/// A domain with Pods that have our gate.
+/// A gang with Pods that have our gate.
 #[derive(Debug, Default, Serialize)]
 pub struct WaitingGroup {
     /// Its namespace.
     pub namespace: String,
-    /// Its name.
+    /// The first of its domains with such Pods.
     pub domain: String,
+    /// Its workload, if it has several such domains.
+    pub workload: Option<String>,
+    /// How many it has.
+    pub segments: usize,
     /// How many such Pods it has.
     pub pods: usize,
     /// The lowest of their priorities.
@@ -119,9 +131,11 @@ impl CliqueView {
 
 impl Overview {
     /// Its cost grows with the cluster, so it is no part of a plan.
-    pub fn of(snapshot: &Snapshot) -> Self {
+    pub fn of(snapshot: &Snapshot, settings: &Settings) -> Self {
+        let levels = Network::of(snapshot, settings).levels;
         let clique = |id: &CliqueId| CliqueView {
             id: id.to_string(),
+            network: levels.iter().map(|key| branch_of(snapshot, id, key).map(str::to_owned)).collect(),
             isolation: snapshot.ledger(id).map(|ledger| ledger.spec.isolation()).unwrap_or_default(),
             pending_isolation: snapshot
                 .ledger(id)
@@ -139,12 +153,19 @@ impl Overview {
             .map(CliqueView::room)
             .min_by_key(|room| Reverse((room.gpus, room.nodes)))
             .unwrap_or_default();
-        let mut queue: Vec<_> =
-            snapshot.joined_domains().filter_map(|key| waiting_group(snapshot, key)).collect();
+        let mut queue = waiting_gangs(snapshot, settings);
         queue.sort_by_cached_key(|it| {
             (Reverse(it.priority), it.since, it.namespace.clone(), it.domain.clone())
         });
-        Self { cliques, outside, largest_group: largest.unwrap_or_default(), most_gpus, queue }
+        let network_levels = levels.into_iter().map(str::to_owned).collect();
+        Self {
+            network_levels,
+            cliques,
+            outside,
+            largest_group: largest.unwrap_or_default(),
+            most_gpus,
+            queue,
+        }
     }
 
     /// The nodes of all cliques.
@@ -184,6 +205,22 @@ fn node_view(snapshot: &Snapshot, node: &NodeInfo) -> NodeView {
     }
 }
 
+fn waiting_gangs(snapshot: &Snapshot, settings: &Settings) -> Vec<WaitingGroup> {
+    let mut left = BTreeMap::from_iter(
+        snapshot.joined_domains().filter_map(|key| Some((key, waiting_group(snapshot, key)?))),
+    );
+    let mut gangs = Vec::new();
+    while let Some((key, mut gang)) = left.pop_first() {
+        for other in domains_with(snapshot, settings, key).iter().filter_map(|key| left.remove(key)) {
+            (gang.segments, gang.pods) = (gang.segments + 1, gang.pods + other.pods);
+            (gang.priority, gang.since) = (gang.priority.min(other.priority), gang.since.min(other.since));
+        }
+        let workload = snapshot.annotated_pods(key).find_map(Pod::workload).filter(|_| gang.segments > 1);
+        gangs.push(WaitingGroup { workload: workload.map(|it| format!("{} {}", it.kind, it.name)), ..gang });
+    }
+    gangs
+}
+
 fn waiting_group(snapshot: &Snapshot, key: &Key) -> Option<WaitingGroup> {
     let is_ours = |pod: &&Pod| {
         pod.is_live() && pod.annotated.as_ref().is_some_and(|it| it.gate.is_some() && !it.has_other_gates)
@@ -198,6 +235,8 @@ fn waiting_group(snapshot: &Snapshot, key: &Key) -> Option<WaitingGroup> {
         priority: pods.iter().map(|pod| pod.priority).min()?,
         namespace: key.namespace.clone(),
         domain: key.name.clone(),
+        workload: None,
+        segments: 1,
         pods: pods.len(),
         reason: why.map(|it| it.reason.clone()).unwrap_or_default(),
         message: why.map(|it| it.message.clone()).unwrap_or_default(),

@@ -14,7 +14,7 @@ use super::{Event, Topic};
 use crate::commit::Outcome;
 use crate::gang::{PlacedPod, Segment};
 use crate::model::{Domain, Kind, Pod};
-use crate::schedule::{PlacedDecision, Recovery, Wait};
+use crate::schedule::{GangWait, PlacedDecision, Recovery, Wait};
 use crate::snapshot::{NodeInfo, Snapshot};
 use crate::timers::Timers;
 use crate::wait::WaitReason;
@@ -56,7 +56,13 @@ impl<'a> PodReport<'a> {
             segment.pending.iter().for_each(|it| report.tell(it.pod, wait));
         }
         for (pods, wait) in decision.choice.waits.iter().filter(|(pods, _)| !pods.is_empty()) {
-            let is_passing = matches!(wait, Wait::RoomComing { .. } | Wait::Forerunner { .. });
+            let is_passing = matches!(
+                wait,
+                Wait::RoomComing { .. }
+                    | Wait::Forerunner { .. }
+                    | Wait::Quota(_)
+                    | Wait::Gang { why: GangWait::RoomComing { .. }, .. }
+            );
             if !is_passing || timers.has_held(Timer::RoomComing, ROOM_WORTH_TELLING) {
                 let wait = word(decision, wait);
                 pods.iter().for_each(|pod| report.tell(pod, &wait));

@@ -1,13 +1,14 @@
 //! Puts the queue's decisions into words.
 
-use cliquet_api::names::annotation::SEGMENT_SIZE;
+use cliquet_api::intent::MAX_SEGMENTS;
+use cliquet_api::names::annotation::{GANG, SEGMENT_SIZE};
 use cliquet_api::names::label::CLIQUE;
 use cliquet_api::reason::Reason;
 use cliquet_api::words::{counted, listed};
 
 use crate::capacity::no_channel;
 use crate::placement::{Extent, NoFit};
-use crate::schedule::{Decision, Objection, PreemptionBar, Victim, Wait};
+use crate::schedule::{Decision, GangWait, Objection, PreemptionBar, QuotaShortage, Victim, Wait};
 use crate::wait::WaitReason;
 
 pub(super) fn word(Decision { segment, choice, .. }: &Decision, wait: &Wait) -> WaitReason {
@@ -43,7 +44,62 @@ pub(super) fn word(Decision { segment, choice, .. }: &Decision, wait: &Wait) -> 
             wait.message.extend(saved);
             wait
         }
+        Wait::Quota(QuotaShortage { quota, resource, pods, to_suspend }) => {
+            let lack = format!(
+                "the ResourceQuota {quota} has too little {resource} for its {}",
+                counted(*pods, "missing Pod")
+            );
+            let cure = to_suspend.iter().map(|it| {
+                format!("; waiting workloads use that up with their gated Pods, so suspend the {it}")
+            });
+            WaitReason::new(Reason::QuotaShort, cure.fold(lack, |text, cure| text + &cure))
+        }
+        Wait::Gang { title, segments, within, why } => {
+            let area = within.as_ref().map(|key| format!(" within one value of {key}")).unwrap_or_default();
+            let mut wait =
+                of_gang(&format!("the {title}"), &format!("{}{area}", counted(*segments, "segment")), why);
+            let victims =
+                (!choice.victims.is_empty()).then(|| victims_for(&segment.key.namespace, &choice.victims));
+            wait.message.extend(victims.map(|names| format!(": {names}")));
+            wait
+        }
     }
+}
+
+fn of_gang(gang: &str, segments: &str, why: &GangWait) -> WaitReason {
+    let alone = format!("if they can run one after another, set {GANG}: domain");
+    let (reason, message) = match why {
+        GangWait::OverLimit => {
+            (Reason::TooLarge, format!("{gang} has {segments}, and the limit is {MAX_SEGMENTS}; {alone}"))
+        }
+        GangWait::BeingPreempted => {
+            (Reason::NoRoom, format!("{gang} is being preempted, and then waits as a whole"))
+        }
+        GangWait::RoomComing { busy_nodes } => (
+            Reason::RoomComing,
+            format!("{gang} has room for {segments} once what is ending on {} is gone", listed(busy_nodes)),
+        ),
+        GangWait::Preempting { pods } => (
+            Reason::Preempting,
+            format!("{gang} preempts {} of lower priority for {segments}", counted(*pods, "Pod")),
+        ),
+        GangWait::TooLarge { fitting } => (
+            Reason::TooLarge,
+            format!("{gang} needs {segments} at once, and the empty cluster would hold {fitting}; {alone}"),
+        ),
+        GangWait::NoFit { fitting, next, bar, saved_cliques } => {
+            let WaitReason { reason, message } = no_fit(next);
+            let mut message = format!(
+                "{gang} needs {segments} at once, and there is room for {fitting}. The next: {message}"
+            );
+            message.extend(bar.iter().map(|bar| format!("; {}", why_not_preempting(bar))));
+            let saved = (*saved_cliques > 0).then(|| counted(*saved_cliques, "clique"));
+            message
+                .extend(saved.map(|cliques| format!("; nodes that come free in {cliques} are saved for it")));
+            (reason, message)
+        }
+    };
+    WaitReason::new(reason, message)
 }
 
 fn no_fit(why: &NoFit) -> WaitReason {
@@ -55,6 +111,11 @@ fn no_fit(why: &NoFit) -> WaitReason {
         NoFit::NoClique => {
             WaitReason::new(Reason::NoRoom, "no node is in a clique; see kubectl get fabricnodes")
         }
+        NoFit::NoArea => WaitReason::new(Reason::NoRoom, "no node of a clique has that label"),
+        NoFit::PodTooLarge { resource } => WaitReason::new(
+            Reason::TooLarge,
+            format!("one of its Pods asks for more {resource} than any node has"),
+        ),
         NoFit::NoChannel { clique, channels } => no_channel(clique, *channels),
         NoFit::SearchLimit { clique } => WaitReason::new(
             Reason::SearchLimit,
@@ -123,9 +184,6 @@ fn why_not_preempting(bar: &PreemptionBar) -> String {
         }
         PreemptionBar::MixedPriorityClasses => until("its later Pods have the PriorityClass of these"),
         PreemptionBar::ClaimsNotMade => until("its ResourceClaims have been created"),
-        PreemptionBar::Quota { name, resource, pods } => {
-            until(&format!("the ResourceQuota {name} has {resource} for {}", counted(*pods, "more Pod")))
-        }
         PreemptionBar::WouldNotHelp => "preempting Pods of lower priority would not make room".to_owned(),
         PreemptionBar::SearchLimit => "the search for Pods to preempt reached its limit".to_owned(),
         PreemptionBar::DisruptionBudget => "preempting would break a PodDisruptionBudget".to_owned(),

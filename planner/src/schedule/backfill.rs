@@ -27,15 +27,19 @@ pub(super) fn backfill_reservation<'a>(
         ))
     };
     let (.., clique) = search.cliques().filter_map(rank).min()?;
+    Some((clique, nodes_to_save(search, clique)))
+}
+
+pub(super) fn nodes_to_save<'a>(search: &Search<'_, 'a>, clique: &CliqueId) -> Vec<&'a NodeInfo> {
     let is_useful = |node: &&'a NodeInfo| {
         search.base.trial.check_open(node, When::Now).is_ok()
             && search.requests.iter().any(|request| search.base.check(request, node, When::Emptied).is_ok())
     };
-    Some((clique, search.snapshot().nodes.in_clique(clique).filter(is_useful).collect()))
+    search.snapshot().nodes.in_clique(clique).filter(is_useful).collect()
 }
 
 fn endings_needed<'a>(search: &Search<'_, 'a>, clique: &'a CliqueId) -> Option<usize> {
-    let mut running = victims_below(search.snapshot(), clique, i32::MAX, search.domain());
+    let mut running = victims_below(search.base.trial.capacity, clique, i32::MAX, search.domain());
     running.sort_by_cached_key(|it| Reverse((it.gpus(search.snapshot()), it.pods.len())));
     let fits_without = |ended: &[Victim]| search.within(clique, When::After(&gone(ended))).is_some();
     // What is left when all have ended, such as a DaemonSet's domain, stays for good.

@@ -38,9 +38,7 @@ pub(super) fn worth_a_look<'a>(
     claimed: &BTreeSet<CliqueId>,
 ) -> Option<Vec<&'a CliqueId>> {
     let ChangedCliques::Only(changed) = changed else { return None };
-    let reaches_far = |PodRequest { requirements: own, .. }: &PodRequest| {
-        own.repels_beyond_its_clique() || !own.affinity.is_empty() || !own.spread.is_empty()
-    };
+    let reaches_far = |request: &PodRequest| request.requirements.reaches_beyond_its_clique();
     // The runner-up for backfill is not known, and may be the better one now.
     let is_outdated = cached.backfill.as_ref().is_some_and(|clique| changed.contains(clique));
     if is_outdated || !turn.pending_victims.is_empty() || turn.requests.iter().any(reaches_far) {

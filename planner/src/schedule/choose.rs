@@ -6,14 +6,17 @@ use super::backfill::backfill_reservation;
 use super::kueue::object_to_kueues_choice;
 use super::memory::Notes;
 use super::preemption::cheapest_victims;
-use super::preemption_bar::bar_to_preemption;
+use super::preemption_bar::Preemptor;
+use super::quota::quota_shortage;
+use super::ranks::in_rank_order;
 use super::refill::refill;
 use super::victims::{Victim, gone};
 use super::{Choice, Wait};
 use crate::capacity::{Capacity, Claimant, When};
-use crate::gang::{Chooser, Segment, Size};
+use crate::gang::{Segment, Size};
 use crate::model::{CliqueId, Domain};
-use crate::placement::{Assignment, NoFit, Packing, PodRequest, Search, Strategy, Trial, explain};
+use crate::placement::{Assigned, Assignment, NoFit, Packing, PodRequest, Search, Strategy, Trial, explain};
+use crate::snapshot::NodeInfo;
 
 /// All that a choice rests on.
 pub(super) struct Turn<'t, 'a> {
@@ -31,6 +34,8 @@ pub(super) struct Standing {
     pub priority: i32,
     /// Whether all that makes it up has had time to show itself.
     pub is_complete: bool,
+    /// Whether it keeps its nodes while a quota has no room for the rest of it.
+    pub is_restarting: bool,
     /// Whether it has been overtaken for long enough, and no gang before it has.
     pub may_backfill: bool,
     /// Whether it preempts only once its claims exist.
@@ -46,23 +51,25 @@ impl<'a> Turn<'_, 'a> {
         let mut search = Search {
             base: Packing::new(&trial),
             requests: self.requests.iter().collect(),
-            confined_to: segment.clique.filter(|clique| segment.is_placed || self.is_leaving(clique)),
+            confined_to: segment.confinement(),
             among,
             preferred: segment.clique.filter(|clique| self.is_entering(clique)),
             strategy: if self.size.is_known { Strategy::Tightest } else { Strategy::Emptiest },
         };
         if segment.is_placed || segment.pending.is_empty() {
-            refill(&mut search, segment.clique, self.notes, &self.standing.vacated, &mut choice);
+            refill(&mut search, segment, self.size.expected, self.notes, &self.standing.vacated, &mut choice);
         } else if !self.standing.is_complete {
             // Until it is known what comes, the segment keeps what it has.
-            let nodes =
-                segment.clique.into_iter().flat_map(|clique| self.capacity.snapshot.nodes.in_clique(clique));
-            let own = nodes.filter(|node| {
-                node.is_held_by(&self.domain.uid) && trial.check_open(node, When::Now).is_ok()
-            });
-            return (Choice { awaited: own.collect(), ..choice }, None);
-        } else if let Some(assignment) = search.best(When::Now) {
-            choice.assign(&assignment.pods);
+            return (Choice { awaited: own_open_nodes(&trial, self.domain), ..choice }, None);
+        } else if let Some(shortage) = quota_shortage(self.capacity.snapshot, segment, self.requests.iter()) {
+            choice.awaited.extend(
+                own_open_nodes(&trial, self.domain).into_iter().filter(|_| self.standing.is_restarting),
+            );
+            choice.wait(&search.requests, Wait::Quota(shortage));
+            return (choice, None);
+        } else if let Some(found) = search.best(When::Now) {
+            choice.assigned =
+                in_rank_order(&search, &segment.key, found.pods.iter().map(Assigned::of).collect());
             return (choice, None);
         }
         if search.requests.is_empty() {
@@ -75,24 +82,14 @@ impl<'a> Turn<'_, 'a> {
 
     fn trial(&self) -> Trial<'_, 'a> {
         let (capacity, notes) = (self.capacity, self.notes);
-        let avoided = notes
-            .avoided
-            .iter()
-            .filter_map(|(name, (why, _))| Some((capacity.snapshot.nodes.get(name)?.id, *why)));
         let claimant = Claimant { domain: &self.domain.uid, is_placed: self.segment.is_placed };
         Trial {
             capacity,
             claimant,
-            avoided: avoided.collect(),
+            avoided: notes.avoided_nodes(capacity.snapshot),
             overdue_channels: &notes.overdue_channels,
             effort: Default::default(),
         }
-    }
-
-    /// Whether terminating Pods still run in that clique. One on a dead node may never end, and does not count.
-    fn is_leaving(&self, clique: &CliqueId) -> bool {
-        let ours = self.segment.placed.iter().filter(|it| it.chooser == Chooser::Allocator);
-        ours.filter_map(|it| it.node).any(|node| node.is_in(clique) && node.is_up())
     }
 
     /// Whether a first placement in that clique is under way.
@@ -120,13 +117,18 @@ impl<'a> Turn<'_, 'a> {
         }
         let (roomiest, priority, mut bar) = (search.roomiest(), self.standing.priority, None);
         let why = cut_off.map_or_else(|| explain(search, roomiest), |clique| NoFit::SearchLimit { clique });
-        if matches!(why, NoFit::TooLarge { .. }) {
+        if why.is_for_good() {
             return (Wait::NoFit { why, bar }, roomiest);
         }
         let has_lower = self.capacity.snapshot.lowest_priority().is_some_and(|lowest| lowest < priority);
         if has_lower && self.notes.pending_victims.is_none() {
-            let barred =
-                bar_to_preemption(self.segment, search, self.size.promised, self.standing.needs_claims);
+            let preemptor = Preemptor {
+                pending: self.segment.pending.iter().collect(),
+                requests: search.requests.clone(),
+                promised: self.size.promised,
+                avoided: search.base.trial.avoided.iter().map(|(_, why)| *why).collect(),
+            };
+            let barred = preemptor.bar(self.capacity.settings, self.standing.needs_claims);
             match barred.map_or_else(|| cheapest_victims(search, priority, self.pending_victims), Err) {
                 Ok((victims, found)) => {
                     await_room(&found);
@@ -139,6 +141,34 @@ impl<'a> Turn<'_, 'a> {
         if self.standing.may_backfill {
             choice.backfill = backfill_reservation(search, self.notes.backfill.as_ref());
         }
+        choice.owed = self.owed_nodes(search);
         (Wait::NoFit { why, bar }, roomiest)
     }
+
+    /// The scheduler would give a node to a plain Pod the moment that it is uncordoned or emptied, before any plan.
+    fn owed_nodes(&self, search: &Search<'_, 'a>) -> Vec<&'a NodeInfo> {
+        let is_surge = self.segment.counted.len() > self.size.expected;
+        let clique = self.segment.clique.filter(|_| self.segment.is_placed && !is_surge);
+        let nodes = clique.into_iter().flat_map(|clique| self.capacity.snapshot.nodes.in_clique(clique));
+        let would_do = |node: &&'a NodeInfo| {
+            node.holders.iter().all(|it| it.uid == self.domain.uid)
+                && self.segment.placed_on(&node.name).next().is_none()
+                && search
+                    .requests
+                    .iter()
+                    .any(|request| search.base.check(request, node, When::Ideally).is_ok())
+        };
+        let owed = Vec::from_iter(nodes.filter(would_do));
+        if search.base.with_all(&search.requests, &owed, When::Ideally).is_some() { owed } else { Vec::new() }
+    }
+}
+
+/// The nodes that a domain holds and could still use.
+pub(super) fn own_open_nodes<'a>(trial: &Trial<'_, 'a>, domain: &'a Domain) -> Vec<&'a NodeInfo> {
+    trial
+        .capacity
+        .snapshot
+        .nodes_held_by(domain)
+        .filter(|node| trial.check_open(node, When::Now).is_ok())
+        .collect()
 }

@@ -1,20 +1,46 @@
 //! What the stage decides.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::ops::Range;
 
-use super::{Objection, PreemptionBar, Victim};
-use crate::gang::{AnnotatedPod, NodeAccess, PlacedPod, Segment};
-use crate::model::{Claim, CliqueId, Pod, PodRequirements};
-use crate::placement::{NoFit, PodRequest};
+use super::{Objection, PreemptionBar, QuotaShortage, Victim};
+use crate::gang::{Gang, NodeAccess, PlacedPod, Segment};
+use crate::model::{Claim, CliqueId, Pod};
+use crate::placement::{Assigned, NoFit, PodRequest};
 use crate::snapshot::{NodeId, NodeInfo};
 use crate::wait::WaitReason;
+
+/// What becomes of a gang as a whole.
+pub(crate) struct GangDecision<'a> {
+    pub gang: &'a Gang<'a>,
+    /// The positions of its segments' decisions.
+    pub decisions: Range<usize>,
+    pub verdict: Verdict,
+}
+
+/// On the segments of a gang that start together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Verdict {
+    /// There are none.
+    NothingToStart,
+    /// It is too early to say.
+    Incomplete,
+    NoPlace,
+    /// All have their nodes once Pods there have ended.
+    PlaceComing,
+    PlaceFree,
+}
 
 /// What becomes of one segment of a gang.
 pub(crate) struct Decision<'a> {
     pub segment: &'a Segment<'a>,
     /// Its gang's.
     pub priority: i32,
+    /// Its number in its gang, and how many segments that has.
+    pub number: (usize, usize),
+    pub is_exclusive: bool,
+    /// Whether the verdict on its gang is on it too.
+    pub starts_with_others: bool,
     pub placed: Vec<PlacedDecision<'a>>,
     /// For its pending Pods, and those to come.
     pub choice: Choice<'a>,
@@ -32,7 +58,20 @@ pub(crate) struct Decision<'a> {
 impl<'a> Decision<'a> {
     pub fn new(segment: &'a Segment<'a>, priority: i32) -> Self {
         let (placed, choice, evictions, kept, expected, guarded) = Default::default();
-        Self { segment, priority, placed, choice, is_size_known: true, evictions, kept, expected, guarded }
+        Self {
+            segment,
+            priority,
+            number: (0, 1),
+            is_exclusive: false,
+            starts_with_others: false,
+            placed,
+            choice,
+            is_size_known: true,
+            evictions,
+            kept,
+            expected,
+            guarded,
+        }
     }
 }
 
@@ -72,16 +111,10 @@ pub(crate) struct Choice<'a> {
     pub awaited: Vec<&'a NodeInfo>,
     /// A clique whose nodes are saved up for it with no end in sight, and those that are free so far.
     pub backfill: Option<(&'a CliqueId, Vec<&'a NodeInfo>)>,
+    /// Nodes of its clique that would make a running segment whole, once they come free.
+    pub owed: Vec<&'a NodeInfo>,
     pub victims: Vec<Victim<'a>>,
     pub waits: Vec<(Vec<&'a Pod>, Wait)>,
-}
-
-/// Room for one Pod. Without the Pod, it is kept for one to come.
-pub(crate) struct Assigned<'a> {
-    pub node: &'a NodeInfo,
-    pub requirements: Arc<PodRequirements>,
-    pub pod: Option<AnnotatedPod<'a>>,
-    pub is_direct: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -106,16 +139,47 @@ pub(crate) enum Wait {
         why: NoFit,
         bar: Option<PreemptionBar>,
     },
+    Quota(QuotaShortage),
+    /// Its whole gang waits, which has this title and needs room for so many segments.
+    Gang {
+        title: String,
+        segments: usize,
+        within: Option<String>,
+        why: GangWait,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum GangWait {
+    OverLimit,
+    BeingPreempted,
+    RoomComing {
+        busy_nodes: BTreeSet<String>,
+    },
+    Preempting {
+        pods: usize,
+    },
+    /// An empty cluster would hold only so many segments.
+    TooLarge {
+        fitting: usize,
+    },
+    /// So many segments fit now, and `next` says why the next does not.
+    NoFit {
+        fitting: usize,
+        next: NoFit,
+        bar: Option<PreemptionBar>,
+        saved_cliques: usize,
+    },
 }
 
 impl<'a> Choice<'a> {
     pub(super) fn assign(&mut self, pods: &[(&PodRequest<'a>, &'a NodeInfo)]) {
-        self.assigned.extend(pods.iter().map(|(request, node)| Assigned {
-            node,
-            requirements: request.requirements.clone(),
-            pod: request.pod,
-            is_direct: request.is_direct,
-        }));
+        self.assigned.extend(pods.iter().map(Assigned::of));
+    }
+
+    /// The nodes that it has now, or once Pods there have ended.
+    pub fn nodes(&self) -> impl Iterator<Item = &'a NodeInfo> + Clone {
+        self.assigned.iter().map(|it| it.node).chain(self.awaited.iter().copied())
     }
 
     pub(super) fn wait(&mut self, requests: &[&PodRequest<'a>], wait: Wait) {

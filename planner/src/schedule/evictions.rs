@@ -17,11 +17,12 @@ pub(super) fn begin_eviction(victims: &[Victim], now: Timestamp) -> PendingVicti
     let pods = victims.iter().flat_map(|victim| &victim.pods);
     PendingVictims {
         pods: pods.map(|pod| (pod.meta.key.clone(), pod.meta.uid.clone())).collect(),
+        domains: victims.iter().flat_map(|victim| &victim.domains).map(|domain| domain.uid.clone()).collect(),
         decided: now,
     }
 }
 
-/// The Pods that are still to be evicted for a segment, each by itself.
+/// The Pods that are still to be evicted for a segment, by their domains.
 pub(super) fn continue_eviction<'a>(
     snapshot: &'a Snapshot,
     segment: &Segment,
@@ -36,7 +37,16 @@ pub(super) fn continue_eviction<'a>(
     if remaining.is_empty() || is_moot || timers.has_passed(pending.decided + EVICTION_LIMIT) {
         return Vec::new();
     }
+    let domains = pending.domains.iter().filter_map(|uid| snapshot.domain_by_uid(uid));
+    let mut victims =
+        Vec::from_iter(domains.map(|domain| Victim { domains: vec![domain], pods: Vec::new() }));
+    for pod in remaining {
+        match snapshot.domain_of(pod).and_then(|domain| victims.iter_mut().find(|it| it.has(&domain.uid))) {
+            Some(victim) => victim.pods.push(pod),
+            None => victims.push(Victim { domains: Vec::new(), pods: vec![pod] }),
+        }
+    }
     notes.pending_victims = Some(pending);
     timers.include_in_next_plan();
-    remaining.into_iter().map(|pod| Victim { domain: snapshot.domain_of(pod), pods: vec![pod] }).collect()
+    victims
 }

@@ -1,5 +1,7 @@
 //! Which nodes a segment holds, expects Pods on, and guards.
 
+use std::rc::Rc;
+
 use super::memory::Notes;
 use super::{Choice, Decision, Guard};
 use crate::capacity::{Capacity, IncomingPod, Reservation};
@@ -33,16 +35,18 @@ pub(super) fn note_unsettled(
     capacity: &mut Capacity,
     domain: &Domain,
     segment: &Segment,
+    has_gang_started: bool,
     keeps_shared_room: bool,
 ) {
-    let is_settled = segment.is_placed
+    let is_settled = has_gang_started
         || segment.placed.iter().any(|it| it.chooser != Chooser::Allocator && it.pod.is_live());
     let ledgers = || capacity.snapshot.ledgers_of(&segment.key);
     // On a shared node, a placed segment keeps others off only for the moment that its release takes.
     let is_passing = ledgers().all(|ledger| ledger.spec.shared.is_some()) && !keeps_shared_room;
-    match ledgers().next().is_some() && (!is_settled || is_passing) {
-        true => capacity.unsettled.insert(domain.uid.clone()),
-        false => capacity.unsettled.remove(&domain.uid),
+    let is_unsettled = ledgers().next().is_some() && (!is_settled || is_passing);
+    match Rc::make_mut(&mut capacity.unsettled) {
+        all if is_unsettled => all.insert(domain.uid.clone()),
+        all => all.remove(&domain.uid),
     };
 }
 
@@ -53,7 +57,13 @@ pub(super) fn hold_choice<'a>(
     decision: &mut Decision<'a>,
 ) -> bool {
     let Decision {
-        segment, choice: Choice { assigned, awaited, backfill, .. }, kept, expected, guarded, ..
+        segment,
+        choice: Choice { assigned, awaited, backfill, owed, .. },
+        kept,
+        expected,
+        guarded,
+        starts_with_others,
+        ..
     } = decision;
     let (uid, saved) = (&domain.uid, backfill.iter().flat_map(|(_, nodes)| nodes));
     let keeps_room = !expected.is_empty()
@@ -66,8 +76,14 @@ pub(super) fn hold_choice<'a>(
     for (node, reservation) in reservations {
         capacity.promise(node, reservation);
         guarded.extend(segment.placed_on(&node.name).next().is_none().then_some((node.id, Guard::Newcomer)));
-        kept.extend(node.is_held_by(uid).then_some(node.id));
+        // What is saved for a gang that has no place is not its to hold.
+        kept.extend(
+            (node.is_held_by(uid)
+                && !(*starts_with_others && matches!(reservation, Reservation::Backfill(_))))
+            .then_some(node.id),
+        );
     }
+    guarded.extend(owed.iter().map(|node| (node.id, Guard::Newcomer)));
     for it in assigned.iter() {
         // A shared node offers its device to other domains' Pods that the scheduler places.
         guarded.extend((it.pod.is_none() && it.node.is_shared()).then_some((it.node.id, Guard::Newcomer)));
@@ -80,11 +96,12 @@ pub(super) fn hold_choice<'a>(
 /// Says for each guarded node what it waits for.
 pub(super) fn sort_guards(
     snapshot: &Snapshot,
-    Decision { choice, guarded, .. }: &mut Decision,
+    Decision { choice, guarded, evictions, .. }: &mut Decision,
     notes: &Notes,
 ) {
     for (id, guard) in guarded {
-        if notes.last_nodes.values().any(|name| *name == snapshot.nodes[*id].name) {
+        // A victim's replacement may be pending before the victim has gone.
+        if !evictions.is_empty() || notes.last_nodes.values().any(|name| *name == snapshot.nodes[*id].name) {
             *guard = Guard::Replacement;
         } else if choice.assigned.iter().any(|it| it.node.id == *id && it.pod.is_some()) {
             *guard = Guard::Release;

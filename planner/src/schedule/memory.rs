@@ -1,13 +1,15 @@
 //! What the stage remembers. It is only timers and hints, so a new leader can start without it.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::Wait;
-use crate::model::{CliqueId, DomainUid, Key};
+use crate::model::{Bulk, CliqueId, DomainUid, Key};
 use crate::placement::AvoidedNode;
+use crate::snapshot::{NodeId, Snapshot};
 use crate::timers::{PerDomain, Timers};
 
 const AVOID_FOR: Duration = Duration::from_secs(10 * 60);
@@ -16,7 +18,7 @@ const AVOID_FOR: Duration = Duration::from_secs(10 * 60);
 pub(crate) struct Memory {
     pub domains: PerDomain<Notes, Timer>,
     /// See `Capacity::unsettled`.
-    pub(super) unsettled: HashSet<DomainUid>,
+    pub(super) unsettled: Rc<HashSet<DomainUid>>,
     /// The cliques in which the last plan promised room.
     pub(super) promised: BTreeSet<CliqueId>,
     /// Whether it counted on evictions.
@@ -25,6 +27,7 @@ pub(crate) struct Memory {
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Notes {
+    pub(super) past: Past,
     /// Where each Pod last was, by identity, so that its replacement goes back there.
     pub(super) last_nodes: BTreeMap<String, String>,
     /// The clique that is being saved up for it.
@@ -34,8 +37,32 @@ pub(crate) struct Notes {
     pub(super) overdue_channels: BTreeSet<(CliqueId, DomainUid)>,
     pub(super) pending_victims: Option<PendingVictims>,
     pub(super) no_fit: Option<Box<CachedNoFit>>,
+    /// For its whole gang, if it is the first that waits.
+    pub(super) gang_no_fit: Option<Box<CachedGangNoFit>>,
     /// Whether it keeps room on a shared node for Pods to come, which every plan must then count.
     pub(super) keeps_shared_room: bool,
+}
+
+/// What tells a segment that is restarting from one that is new, or done.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Past {
+    #[default]
+    New,
+    /// It had Pods of this priority on the nodes that it still holds.
+    Ran { priority: i32 },
+    /// Its last Pod has succeeded.
+    Finished,
+}
+
+/// As [`CachedNoFit`], for segments that start together.
+#[derive(Debug, PartialEq)]
+pub(super) struct CachedGangNoFit {
+    pub wait: Wait,
+    pub may_backfill: bool,
+    /// For each segment, the clique and the nodes that are saved for it.
+    pub saved: Vec<(CliqueId, Vec<String>)>,
+    /// What each clique offered: amounts, and counts of nodes and of Pods.
+    pub offers: BTreeMap<CliqueId, (Bulk, Vec<usize>)>,
 }
 
 /// Evictions that were decided. They are seen through, since a group that is half evicted helps no one.
@@ -43,6 +70,8 @@ pub(crate) struct Notes {
 pub(super) struct PendingVictims {
     /// The Pods and their uids.
     pub pods: Vec<(Key, String)>,
+    /// Those of their gangs, be they without Pods.
+    pub domains: Vec<DomainUid>,
     pub decided: Timestamp,
 }
 
@@ -62,8 +91,14 @@ pub(crate) enum Timer {
     New,
     /// It has had this many Pods.
     PodCount(usize),
-    /// It has had this many Pods, of which the newest is from this time.
+    /// Its gang has had this many Pods, of which the newest is from this time.
     NoNewPod(usize, Timestamp),
+    /// The same, and none of them has been starting.
+    Settled(usize, Timestamp),
+    /// Its gang has had this many Pods.
+    GangPodCount(usize),
+    /// Its gang has had no Pod on a node.
+    Restart,
     /// No Pod has this identity.
     Vacant(String),
     /// A pinned Pod has not been tried by its scheduler.
@@ -75,6 +110,13 @@ pub(crate) enum Timer {
 }
 
 impl Notes {
+    pub(super) fn avoided_nodes(&self, snapshot: &Snapshot) -> Vec<(NodeId, AvoidedNode)> {
+        self.avoided
+            .iter()
+            .filter_map(|(name, (why, _))| Some((snapshot.nodes.get(name)?.id, *why)))
+            .collect()
+    }
+
     pub(super) fn avoid(&mut self, node: &str, why: AvoidedNode, timers: &mut Timers<Timer>) {
         let until = timers.now() + AVOID_FOR;
         self.avoided.insert(node.to_owned(), (why, until));

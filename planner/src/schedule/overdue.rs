@@ -23,7 +23,7 @@ pub(super) fn forget_what_came_free(snapshot: &Snapshot, notes: &mut Notes) {
         snapshot
             .ledger(clique)
             .and_then(|it| it.spec.domain(uid))
-            .is_some_and(|entry| is_ending(snapshot, entry))
+            .is_some_and(|entry| is_ending(snapshot, entry, false))
     });
 }
 
@@ -47,7 +47,7 @@ pub(super) fn give_up_if_overdue(
     }
     if let Some(ledger) = node.shared.as_ref().filter(|_| !capacity.has_channel(node, &domain.uid, |_| false))
     {
-        for entry in ledger.spec.domains.iter().filter(|entry| is_ending(capacity.snapshot, entry)) {
+        for entry in ledger.spec.domains.iter().filter(|entry| is_ending(capacity.snapshot, entry, false)) {
             let pods =
                 entry.members.iter().flat_map(|member| pods_of_entry(capacity.snapshot, entry, &member.node));
             let (mut pods, uid) = (pods.map(Reservation::Pod).peekable(), DomainUid::new(&entry.uid));

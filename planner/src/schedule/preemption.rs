@@ -23,7 +23,7 @@ pub(super) fn cheapest_victims<'t, 'a>(
     for clique in search.cliques() {
         let fit_without =
             |victims: &[Victim<'a>]| search.within(clique, When::After(&gone(victims.iter().chain(pending))));
-        let mut victims = victims_below(snapshot, clique, priority, search.domain());
+        let mut victims = victims_below(search.base.trial.capacity, clique, priority, search.domain());
         victims.retain(|victim| !pending.iter().any(|other| other.is(victim)));
         let Some(mut found) = (!victims.is_empty()).then(|| fit_without(&victims)).flatten() else {
             continue;
@@ -54,7 +54,7 @@ pub(super) fn cheapest_victims<'t, 'a>(
 }
 
 /// The highest priority first, as kube-scheduler has it. Then GPUs, then Pods.
-fn cost<'v, 'a: 'v>(
+pub(super) fn cost<'v, 'a: 'v>(
     snapshot: &Snapshot,
     victims: impl IntoIterator<Item = &'v Victim<'a>>,
 ) -> (i32, i64, usize) {

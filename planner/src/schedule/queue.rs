@@ -1,25 +1,25 @@
-//! The two passes over the gangs: what they have, and then in queue order what they get.
+//! What the gangs so far have left for the next, and the turn of a segment that needs no other.
 
-use std::collections::{BTreeSet, HashMap};
-
-use jiff::Timestamp;
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashSet};
+use std::rc::Rc;
 
 use super::cache::{choose_cheaply, worth_a_look};
 use super::choose::{Standing, Turn};
 use super::evictions::{begin_eviction, continue_eviction};
-use super::holdings::{
-    emptying_nodes, has_room_at_stake, hold_choice, is_sharing, note_unsettled, sort_guards,
-};
-use super::memory::{CachedNoFit, Memory, Notes, Timer};
+use super::holdings::{emptying_nodes, has_room_at_stake, hold_choice, note_unsettled, sort_guards};
+use super::memory::{CachedNoFit, Notes, Past, Timer};
 use super::overdue::{forget_what_came_free, give_up_if_overdue};
+use super::patience::Progress;
 use super::recovery::keep_placed;
-use super::requests::{is_complete, requests, vacated_nodes};
+use super::requests::{requests, vacated_nodes};
 use super::victims::Victim;
 use super::{Choice, Decision, Guard, Wait};
-use crate::capacity::{Capacity, Reservation};
-use crate::gang::{Chooser, Gang, size_of};
-use crate::model::{CliqueId, Domain};
-use crate::snapshot::{ChangedCliques, Changes, NodeId};
+use crate::capacity::Capacity;
+use crate::gang::{Chooser, Gang, Size};
+use crate::model::{CliqueId, Domain, DomainUid};
+use crate::placement::{Network, PodRequest};
+use crate::snapshot::ChangedCliques;
 use crate::timers::Timers;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,131 +29,137 @@ pub(crate) enum Mode {
     Forecast,
 }
 
-pub(crate) struct Schedule<'a> {
-    /// In queue order.
-    pub decisions: Vec<Decision<'a>>,
-    pub promises: HashMap<NodeId, Reservation<'a>>,
-}
-
-/// What the gangs so far have left for the next.
-struct Queue<'a> {
-    capacity: Capacity<'a>,
+pub(super) struct Queue<'a> {
+    pub capacity: Capacity<'a>,
     /// Those of this plan and of evictions under way. Their room is as good as made.
-    pending_victims: Vec<Victim<'a>>,
-    /// One gang at a time may have a clique saved up.
+    pub pending_victims: Vec<Victim<'a>>,
+    /// The domains of those, also in the plan that finds their last Pod evicted.
+    pub preempted: HashSet<DomainUid>,
+    /// One gang at a time may have cliques saved up.
     is_backfill_taken: bool,
-    changed: &'a ChangedCliques,
+    pub changed: &'a ChangedCliques,
     /// The cliques in which the gangs of this plan or the last may have another claim on room than before.
-    claimed: BTreeSet<CliqueId>,
-    mode: Mode,
+    pub claimed: BTreeSet<CliqueId>,
+    /// Most plans have no use for it.
+    pub network: OnceCell<Network<'a>>,
+    pub mode: Mode,
 }
 
-/// One segment on its way through the stage.
-struct Entry<'a> {
-    gang: &'a Gang<'a>,
-    decision: Decision<'a>,
-    notes: Notes,
-    timers: Timers<Timer>,
+/// One gang on its way through the stage.
+pub(super) struct Turns<'a> {
+    pub gang: &'a Gang<'a>,
+    pub progress: Progress,
+    pub entries: Vec<Entry<'a>>,
+    /// Whether anything of its own has, since the last plan.
+    pub has_changed: bool,
 }
 
-pub(crate) fn schedule<'a>(
-    gangs: &'a [Gang<'a>],
-    mut capacity: Capacity<'a>,
-    changes: &'a Changes,
-    memory: Memory,
-    mode: Mode,
-    now: Timestamp,
-) -> (Schedule<'a>, Memory) {
-    let Memory { mut domains, unsettled, promised, had_victims } = memory;
-    let (snapshot, changed) =
-        (capacity.snapshot, if had_victims { &ChangedCliques::All } else { &changes.room });
-    capacity.unsettled = unsettled;
-    let mut queue = Queue {
-        capacity,
-        pending_victims: Vec::new(),
-        is_backfill_taken: false,
-        changed,
-        claimed: promised,
-        mode,
-    };
+/// One of its segments.
+pub(super) struct Entry<'a> {
+    pub decision: Decision<'a>,
+    pub notes: Notes,
+    pub timers: Timers<Timer>,
+}
 
-    let mut entries = Vec::new();
-    for (gang, segment) in gangs.iter().flat_map(|gang| gang.segments.iter().map(move |it| (gang, it))) {
-        let (mut notes, mut timers) = domains.take(&segment.key, now);
-        notes.no_fit.take_if(|_| timers.has_fired() || changes.domains.contains(&segment.key));
-        notes.avoided.retain(|_, (_, until)| !timers.has_passed(*until));
-        let mut entry = Entry { gang, decision: Decision::new(segment, gang.priority()), notes, timers };
-        queue.keep(&mut entry);
-        entries.push(entry);
+/// What a segment needs room for.
+pub(super) struct Needs<'a> {
+    pub size: Size,
+    pub requests: Vec<PodRequest<'a>>,
+    /// Whether all that makes it up has had time to show itself.
+    pub is_complete: bool,
+}
+
+impl Turns<'_> {
+    /// If it has no Pod on a node but has a right to its place, the priority at which it ran there.
+    pub fn restart_priority(&self) -> Option<i32> {
+        let priorities = self.entries.iter().filter_map(|entry| match entry.notes.past {
+            past @ Past::Ran { priority } => self.progress.may_keep_place(past).then_some(priority),
+            _ => None,
+        });
+        priorities.min().filter(|_| !self.progress.has_started)
     }
-    entries.sort_by_cached_key(|Entry { gang, decision, .. }| {
-        // A running gang's room on a shared node shows only once it has had its turn.
-        let only_keeps = decision.segment.is_placed && decision.segment.pending.is_empty();
-        (!(only_keeps && is_sharing(snapshot, decision)), gang.queue_position())
-    });
-
-    let mut decisions = Vec::new();
-    for mut entry in entries {
-        queue.take_turn(&mut entry);
-        let Entry { decision, notes, timers, .. } = entry;
-        if decision.segment.exists() || notes.pending_victims.is_some() {
-            domains.put(&decision.segment.key, notes, timers);
-        }
-        decisions.push(decision);
-    }
-    decisions.iter().for_each(|decision| queue.forget_earlier_domains(decision));
-
-    let (promised, unsettled) =
-        (queue.capacity.promised_cliques(), std::mem::take(&mut queue.capacity.unsettled));
-    let memory = Memory { domains, unsettled, promised, had_victims: !queue.pending_victims.is_empty() };
-    (Schedule { decisions, promises: queue.capacity.into_promises() }, memory)
 }
 
 impl<'a> Queue<'a> {
+    pub fn new(
+        capacity: Capacity<'a>,
+        changed: &'a ChangedCliques,
+        claimed: BTreeSet<CliqueId>,
+        mode: Mode,
+    ) -> Self {
+        let (pending_victims, preempted, is_backfill_taken, network) = Default::default();
+        Self { capacity, pending_victims, preempted, is_backfill_taken, changed, claimed, network, mode }
+    }
+
     /// Counts what a segment has: its placed Pods, and the evictions that were decided for it.
-    fn keep(&mut self, Entry { decision, notes, timers, .. }: &mut Entry<'a>) {
+    pub fn keep(&mut self, progress: Progress, Entry { decision, notes, timers, .. }: &mut Entry<'a>) {
         let (snapshot, segment) = (self.capacity.snapshot, decision.segment);
         if let Some(domain) = segment.domain {
             keep_placed(&mut self.capacity, domain, decision, notes, timers);
-            note_unsettled(&mut self.capacity, domain, segment, notes.keeps_shared_room);
+            note_unsettled(
+                &mut self.capacity,
+                domain,
+                segment,
+                progress.has_started,
+                notes.keeps_shared_room,
+            );
+            forget_what_came_free(snapshot, notes);
+            let running = segment.placed.iter().filter(|it| it.is_ours_and_live()).map(|it| it.pod.priority);
+            notes.past = match (running.min(), notes.past) {
+                (Some(priority), _) => Past::Ran { priority },
+                (None, Past::Finished) if segment.counted.is_empty() => Past::Finished,
+                (None, ran @ Past::Ran { .. }) if snapshot.nodes_held_by(domain).next().is_some() => ran,
+                _ => Past::New,
+            };
         }
         let listed = snapshot.ledgers_of(&segment.key).map(|ledger| &ledger.clique);
         let kept = decision.kept.iter().filter_map(|id| snapshot.nodes[*id].clique.as_ref());
         self.claimed.extend(listed.chain(kept).cloned());
+        self.preempted.extend(notes.pending_victims.iter().flat_map(|it| it.domains.clone()));
         let victims = continue_eviction(snapshot, segment, notes, timers);
         decision.evictions.extend(victims.iter().flat_map(|victim| &victim.pods));
         self.pending_victims.extend(victims);
     }
 
-    fn take_turn(&mut self, entry: &mut Entry<'a>) {
+    pub fn take_turn(&mut self, gang: &Gang, progress: Progress, entry: &mut Entry<'a>) {
         let (snapshot, segment) = (self.capacity.snapshot, entry.decision.segment);
         let cached = entry.notes.no_fit.take();
         entry.notes.keeps_shared_room = false;
         let Some(domain) = segment.domain else { return };
-        forget_what_came_free(snapshot, &mut entry.notes);
-        if !segment.pending.is_empty() || has_room_at_stake(snapshot, domain, &entry.decision) {
+        let keeps_place = !segment.is_placed
+            && progress.may_keep_place(entry.notes.past)
+            && snapshot.nodes_held_by(domain).next().is_some();
+        if !segment.pending.is_empty() || keeps_place || has_room_at_stake(snapshot, domain, &entry.decision)
+        {
             if !segment.is_placed && segment.has_pods_placed_by(Chooser::Scheduler) {
                 let pods = segment.pending.iter().map(|it| it.pod).collect();
                 entry.decision.choice.waits.push((pods, Wait::MixedPlacement));
             } else {
-                let choice = self.choose(entry, domain, cached.as_deref());
+                let choice = self.choose(gang, progress, entry, domain, cached.as_deref());
                 self.carry_out(entry, domain, choice);
             }
         }
-        sort_guards(snapshot, &mut entry.decision, &entry.notes);
-        if !segment.pending.is_empty() || entry.notes.keeps_shared_room {
-            entry.timers.include_in_next_plan();
+        self.end_turn(progress, entry);
+    }
+
+    pub fn end_turn(&self, progress: Progress, Entry { decision, notes, timers }: &mut Entry<'a>) {
+        sort_guards(self.capacity.snapshot, decision, notes);
+        // Until its Pods are back, only its turn keeps later gangs off a restarting one's nodes.
+        let is_restarting = !progress.has_started && decision.choice.nodes().next().is_some();
+        if !decision.segment.pending.is_empty() || notes.keeps_shared_room || is_restarting {
+            timers.include_in_next_plan();
         }
     }
 
-    fn choose(&self, entry: &mut Entry<'a>, domain: &'a Domain, cached: Option<&CachedNoFit>) -> Choice<'a> {
-        let Entry { gang, decision, notes, timers } = entry;
-        let (snapshot, settings, segment) =
-            (self.capacity.snapshot, self.capacity.settings, decision.segment);
-        let size = size_of(snapshot, &segment.counted);
-        let is_complete =
-            segment.is_placed || self.mode == Mode::Forecast || is_complete(segment, &size, timers);
-        let requests = requests(snapshot, settings, segment, &size, timers);
+    pub fn needs(&self, progress: Progress, Entry { decision, notes, timers }: &mut Entry<'a>) -> Needs<'a> {
+        let (snapshot, segment) = (self.capacity.snapshot, decision.segment);
+        let size = Size::of(snapshot, segment);
+        let is_complete = segment.is_placed
+            || segment.pending.is_empty()
+            || self.mode == Mode::Forecast
+            || progress.is_complete(segment, &size, timers);
+        let awaits_pods = progress.awaits_pods(segment, notes.past, self.capacity.settings, timers);
+        let requests = requests(snapshot, segment, &size, awaits_pods);
         // The end of a Pod wakes every pending Pod in the cluster, so its node must be guarded before that.
         if !requests.is_empty() {
             decision.guarded.extend(emptying_nodes(decision).into_iter().map(|id| (id, Guard::Newcomer)));
@@ -161,12 +167,33 @@ impl<'a> Queue<'a> {
             decision.expected.extend(ending.filter_map(|it| it.node).map(|node| node.id));
         }
         decision.is_size_known = size.is_known;
-        let since = gang.pending_since().filter(|_| !segment.is_placed);
-        let is_starving = since.is_some_and(|since| timers.has_passed(since + settings.backfill_patience));
+        Needs { size, requests, is_complete }
+    }
+
+    /// Whether a gang has been overtaken for long enough, and none before it has.
+    pub fn may_backfill(&self, gang: &Gang, timers: &mut Timers<Timer>) -> bool {
+        let patience = self.capacity.settings.backfill_patience;
+        gang.pending_since().is_some_and(|since| timers.has_passed(since + patience))
+            && !self.is_backfill_taken
+    }
+
+    fn choose(
+        &self,
+        gang: &Gang,
+        progress: Progress,
+        entry: &mut Entry<'a>,
+        domain: &'a Domain,
+        cached: Option<&CachedNoFit>,
+    ) -> Choice<'a> {
+        let Needs { size, requests, is_complete } = self.needs(progress, entry);
+        let Entry { decision, notes, timers } = entry;
+        let segment = decision.segment;
+        let is_new = !segment.is_placed && !segment.pending.is_empty();
         let standing = Standing {
             priority: decision.priority,
             is_complete,
-            may_backfill: is_starving && !self.is_backfill_taken,
+            is_restarting: is_new && progress.is_restarting(notes.past, timers),
+            may_backfill: is_new && self.may_backfill(gang, timers),
             needs_claims: self.mode == Mode::Live,
             vacated: vacated_nodes(segment, &size, notes, timers),
         };
@@ -187,7 +214,7 @@ impl<'a> Queue<'a> {
     }
 
     /// Makes a choice count against the gangs that follow.
-    fn carry_out(
+    pub fn carry_out(
         &mut self,
         Entry { decision, notes, timers, .. }: &mut Entry<'a>,
         domain: &'a Domain,
@@ -204,85 +231,19 @@ impl<'a> Queue<'a> {
         awaited.iter().for_each(|node| give_up_if_overdue(&self.capacity, domain, node, notes, timers));
         if !victims.is_empty() {
             notes.pending_victims = Some(begin_eviction(victims, timers.now()));
+            self.preempted.extend(victims.iter().flat_map(|it| &it.domains).map(|domain| domain.uid.clone()));
             decision.evictions.extend(victims.iter().flat_map(|victim| &victim.pods));
             self.pending_victims.extend(victims.iter().cloned());
         }
     }
 
     /// The nodes of an earlier domain of the same name are being asked to let go, which shows from now on.
-    fn forget_earlier_domains(&mut self, Decision { segment, .. }: &Decision) {
+    pub fn forget_earlier_domains(&mut self, Decision { segment, .. }: &Decision) {
         let entries = self.capacity.snapshot.ledgers_of(&segment.key).flat_map(|ledger| &ledger.spec.domains);
         let named =
             entries.filter(|it| (&it.namespace, &it.name) == (&segment.key.namespace, &segment.key.name));
         for entry in named.filter(|entry| segment.domain.is_none_or(|domain| domain.uid != entry.uid)) {
-            self.capacity.unsettled.remove(entry.uid.as_str());
+            Rc::make_mut(&mut self.capacity.unsettled).remove(entry.uid.as_str());
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::capacity::Drafts;
-    use crate::fixtures::Cluster;
-    use crate::model::Kind;
-    use crate::settings::Settings;
-
-    /// For each group in queue order, its name and what was decided, at a time since its Pods came.
-    fn decided(cluster: &Cluster, groups: &[&str], seconds: i64) -> Vec<String> {
-        let (settings, drafts, changes) = (Settings::default(), Drafts::default(), Changes::default());
-        let gangs = Vec::from_iter(groups.iter().map(|name| Gang { segments: vec![cluster.segment(name)] }));
-        let (capacity, now) = (
-            Capacity::new(&cluster.snapshot, &settings, &drafts, &[]),
-            Timestamp::from_second(seconds).unwrap(),
-        );
-        let (schedule, _) = schedule(&gangs, capacity, &changes, Memory::default(), Mode::Forecast, now);
-        let describe = |Decision { segment, choice, evictions, .. }: &Decision| {
-            let names = |verb: &str, names: Vec<&str>| {
-                (!names.is_empty()).then(|| format!("{verb} {}", names.join(" ")))
-            };
-            let parts = [
-                names("takes", choice.assigned.iter().map(|it| &*it.node.name).collect()),
-                names("evicts", evictions.iter().map(|pod| &*pod.meta.key.name).collect()),
-                names("awaits", choice.awaited.iter().map(|node| &*node.name).collect()),
-                names("saves", choice.backfill.iter().flat_map(|it| &it.1).map(|node| &*node.name).collect()),
-            ];
-            format!("{}: {}", segment.key.name, Vec::from_iter(parts.into_iter().flatten()).join(", "))
-        };
-        schedule.decisions.iter().map(describe).collect()
-    }
-
-    #[test]
-    fn the_higher_priority_goes_first_and_no_node_is_given_twice() {
-        let mut cluster = Cluster::new(&[3]);
-        cluster.group("low", 2, 4, json!({})).group("high", 2, 4, json!({"priority": 1})).group(
-            "small",
-            1,
-            4,
-            json!({}),
-        );
-        assert_eq!(
-            decided(&cluster, &["low", "high", "small"], 0),
-            ["high: takes a1 a2", "low: ", "small: takes a3"]
-        );
-    }
-
-    #[test]
-    fn a_gang_that_was_overtaken_for_long_has_free_nodes_saved() {
-        let mut cluster = Cluster::new(&[2]);
-        cluster.plain("a1", 4).group("large", 2, 4, json!({})).group("small", 1, 4, json!({}));
-        assert_eq!(decided(&cluster, &["large", "small"], 599), ["large: ", "small: takes a2"]);
-        assert_eq!(decided(&cluster, &["large", "small"], 600), ["large: saves a1 a2", "small: "]);
-    }
-
-    #[test]
-    fn it_preempts_no_more_than_it_needs_and_nobody_for_room_that_is_coming() {
-        let mut cluster = Cluster::new(&[2]);
-        cluster.plain("a1", 4).plain("a2", 1).group("g", 1, 4, json!({"priority": 1}));
-        assert_eq!(decided(&cluster, &["g"], 0), ["g: evicts on-a2, awaits a2"]);
-        cluster.put(Kind::Pod, "on-a1", json!({"metadata": {"deletionTimestamp": "1970-01-01T00:00:30Z"}}));
-        assert_eq!(decided(&cluster, &["g"], 0), ["g: awaits a1"]);
     }
 }

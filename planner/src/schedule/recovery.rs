@@ -117,7 +117,7 @@ fn when_refused<'a>(
     wait: &WaitReason,
     timers: &mut Timers<Timer>,
 ) -> Option<Recovery<'a>> {
-    use Reason::{AllChannels, Migrating, MixedPlacement, NoCdi, NoChannel};
+    use Reason::{AllChannels, Migrating, MixedPlacement, NoCdi, NoChannel, Renumbered};
     // A job on NVIDIA's daemons may run for weeks, and no plan needs to look at it.
     if !pod.is_live() || (wait.reason == Migrating && pod.started.is_some()) {
         return None;
@@ -129,7 +129,7 @@ fn when_refused<'a>(
     // A replacement would only come back to the same node, or in the same way.
     let would_recur = chooser == Chooser::Creator
         || pod.belongs_to_node()
-        || matches!(wait.reason, MixedPlacement | NoChannel | AllChannels | NoCdi | Migrating);
+        || matches!(wait.reason, MixedPlacement | NoChannel | AllChannels | NoCdi | Migrating | Renumbered);
     match capacity.snapshot.direct_claim(pod) {
         Some(claim) if chooser == Chooser::Allocator && pod.is_gated() => Some(Recovery::Unassign(claim)),
         _ if would_recur => Some(Recovery::Wait(wait.clone())),

@@ -3,27 +3,35 @@
 use std::collections::BTreeSet;
 
 use super::memory::Notes;
+use super::ranks::Trays;
 use super::{Choice, Wait};
 use crate::capacity::{Gone, When};
-use crate::model::CliqueId;
+use crate::gang::Segment;
 use crate::placement::{Packing, PodRequest, Search, nodes_in_order};
 use crate::snapshot::NodeInfo;
 
 /// Assigns what fits, and leaves in the search the pending Pods that do not.
 pub(super) fn refill<'t, 'a>(
     search: &mut Search<'t, 'a>,
-    clique: Option<&CliqueId>,
+    segment: &Segment,
+    size: usize,
     notes: &Notes,
     vacated: &BTreeSet<String>,
     choice: &mut Choice<'a>,
 ) {
-    let all =
-        clique.map(|clique| nodes_in_order(search.snapshot(), clique, search.domain())).unwrap_or_default();
+    let all = segment
+        .clique
+        .map(|clique| nodes_in_order(search.snapshot(), clique, search.domain()))
+        .unwrap_or_default();
     let own: Vec<_> = all.iter().copied().filter(|node| node.is_held_by(search.domain())).collect();
     // As at first placement, so that a small Pod that comes early does not take a large one's node.
     let mut whole = search.base.clone();
-    let mut seat =
-        |request| go_back(&mut whole, request, &own, notes) || whole.first_fit(request, &own, When::Now);
+    let trays = Trays::new(&segment.key, own.iter().copied(), size);
+    let mut seat = |request| {
+        go_back(&mut whole, request, &own, notes)
+            || trays.seat(&mut whole, request)
+            || whole.first_fit(request, &own, When::Now)
+    };
     let whole = search.requests.iter().all(|request| seat(request)).then_some(whole);
     if let Some(whole) = whole.or_else(|| pack(&search.base, &search.requests, &own)) {
         search.requests.clear();

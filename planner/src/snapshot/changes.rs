@@ -6,6 +6,8 @@ use crate::model::{CliqueId, DomainUid, Key};
 #[derive(Debug, Default)]
 pub struct Changes {
     pub(crate) domains: BTreeSet<Key>,
+    /// The domains in which a Pod has succeeded.
+    pub(crate) succeeded: BTreeSet<Key>,
     pub(crate) nodes: BTreeSet<String>,
     /// Those whose ledger may need tidying.
     pub(crate) cliques: BTreeSet<CliqueId>,

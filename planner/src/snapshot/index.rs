@@ -16,6 +16,8 @@ impl Snapshot {
             self.objects.entry(object.kind).or_default().get(&object.key).map(|(version, _)| *version);
         let is_new = |known| object.version > known || (object.version == known && object.body.is_none());
         if known.is_none_or(is_new) {
+            let finished = self.domain_of_pod.get(&object.key).filter(|_| object.has_succeeded);
+            self.changes.succeeded.extend(finished.cloned());
             self.replace(object.kind, object.key, object.body.map(|body| (object.version, body)));
         }
     }
@@ -59,7 +61,7 @@ impl Snapshot {
     /// Counts everything as changed.
     pub fn touch_all(&mut self) {
         let domains = self.annotated_pods.keys().chain(self.listings.keys()).chain(self.domain_keys.values());
-        self.changes.domains.extend(domains.cloned());
+        self.changes.domains.extend(domains.chain(self.gang_records.keys()).cloned());
         self.changes.room = ChangedCliques::All;
         self.changes.inherited.extend(self.leftovers.keys().cloned());
         self.changes.nodes.extend(self.nodes.all().map(|node| node.name.clone()));
@@ -98,12 +100,12 @@ impl Snapshot {
         if old.as_ref().zip(body.as_ref()).is_some_and(|((_, old), new)| old.says_the_same_as(new)) {
             return;
         }
-        old.iter().for_each(|(_, old)| self.index(&key, old, false));
-        body.iter().for_each(|new| self.index(&key, new, true));
+        old.iter().for_each(|(_, old)| self.index(kind, &key, old, false));
+        body.iter().for_each(|new| self.index(kind, &key, new, true));
     }
 
     /// Adds an object to the indexes or takes it out, and notes whom that concerns.
-    fn index(&mut self, key: &Key, body: &Body, is_added: bool) {
+    fn index(&mut self, kind: Kind, key: &Key, body: &Body, is_added: bool) {
         match body {
             Body::Node(object) => {
                 self.edit_node(&key.name, |node| node.object = is_added.then(|| object.clone()))
@@ -116,6 +118,12 @@ impl Snapshot {
                 false => drop(node.dra_gpus.remove(&key.name)),
             }),
             Body::Ledger(ledger) => self.index_ledger(ledger, is_added),
+            Body::Gang(record) => {
+                for domain in record.domains() {
+                    self.gang_records.set(domain.clone(), key.clone(), is_added);
+                    self.changes.domains.insert(domain);
+                }
+            }
             Body::Domain(domain) => {
                 match is_added {
                     true => self.domain_keys.insert(domain.uid.clone(), key.clone()),
@@ -139,7 +147,10 @@ impl Snapshot {
                     self.changes.room = ChangedCliques::All;
                 }
             }
-            Body::Owner(owner) => self.touch_domains_of(key, owner),
+            Body::Owner(owner) => {
+                self.index_parts(kind, key, owner, is_added);
+                self.touch_domains_of(key, owner);
+            }
             Body::Leftover(leftover) => {
                 self.leftovers.set(leftover.domain_uid.clone(), (leftover.kind, key.clone()), is_added);
                 self.changes.inherited.insert(leftover.domain_uid.clone());
@@ -153,12 +164,28 @@ impl Snapshot {
         }
     }
 
+    fn index_parts(&mut self, kind: Kind, key: &Key, owner: &Owner, is_added: bool) {
+        for (role, parts) in owner.roles.iter().map(|role| &role.parts).enumerate() {
+            for (number, part) in parts.iter().enumerate() {
+                self.parts.set(
+                    Key::new(&key.namespace, &part.domain),
+                    (kind, key.name.clone(), role, number),
+                    is_added,
+                );
+            }
+        }
+    }
+
     /// Those of its Pods, and those that its templates name, which it adds to even before it has Pods.
     fn touch_domains_of(&mut self, key: &Key, owner: &Owner) {
         let of_pods = self.owned.get(key).filter_map(|pod| self.domain_key_of(self.pod(pod)?)).cloned();
         let by_index =
             owner.roles.iter().filter_map(|role| domain_name(&role.intent, &Default::default()).ok());
-        let named = by_index.chain(owner.injected.clone()).map(|name| Key::new(&key.namespace, &name));
+        let of_parts = owner.roles.iter().flat_map(|role| &role.parts).map(|part| part.domain.clone());
+        let named = by_index
+            .chain(of_parts)
+            .chain(owner.injected.clone())
+            .map(|name| Key::new(&key.namespace, &name));
         let domains: Vec<_> = named.filter(|key| self.domain(key).is_some()).chain(of_pods).collect();
         self.changes.domains.extend(domains);
     }
@@ -197,6 +224,10 @@ impl Snapshot {
         for upgrade in &ledger.spec.upgrading {
             self.nodes.edit(&upgrade.node, |node| node.is_upgrading = is_added);
         }
+        match is_added && ledger.spec.domains.iter().any(|entry| entry.exclusive) {
+            true => self.exclusive_cliques.insert(clique.clone()),
+            false => self.exclusive_cliques.remove(clique),
+        };
         for entry in &ledger.spec.domains {
             let (domain, uid) = (Key::new(&entry.namespace, &entry.name), DomainUid::new(&entry.uid));
             for member in &entry.members {
@@ -255,6 +286,10 @@ impl Snapshot {
             pod.annotated.as_ref().filter(|it| it.is_renamed || it.intent.segment_size.is_some())
         {
             self.numbered.set(Key::new(&key.namespace, &it.position.workload.name), key.clone(), is_added);
+        }
+        if let Some(it) = pod.annotated.as_ref().filter(|it| !it.position.replica.is_empty()) {
+            let replica = (Key::new(&key.namespace, &it.position.workload.name), it.position.replica.clone());
+            self.replicas.set(replica, key.clone(), is_added);
         }
         for source in pod.claims() {
             if let ClaimSource::Template(template, None) = source {

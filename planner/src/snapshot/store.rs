@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use cliquet_api::parts::Part;
 use cliquet_api::workloads::{Position, WorkloadId};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::NodeSelector;
@@ -10,8 +11,8 @@ use k8s_openapi::api::core::v1::NodeSelector;
 use super::relation::Relation;
 use super::{Changes, NodeInfo, Nodes};
 use crate::model::{
-    Body, Budget, Claim, ClaimSource, CliqueId, Domain, DomainUid, Key, Kind, Ledger, Leftover, Owner, Pod,
-    Quota, Revision, Template, VolumeClaim, Wants,
+    Body, Budget, Claim, ClaimSource, CliqueId, Domain, DomainUid, GangRecord, Key, Kind, Ledger, Leftover,
+    Owner, OwnerRole, Pod, Quota, Revision, Template, VolumeClaim, Wants,
 };
 
 /// Picks one variant out of a `Body`.
@@ -37,6 +38,14 @@ pub struct Snapshot {
     pub(super) owned: Relation<Key, Key>,
     /// The Pods that may be in another domain than they would get now, by the name of their workload.
     pub(super) numbered: Relation<Key, Key>,
+    /// The annotated Pods, by the name of their workload and their replica, if they are in one.
+    pub(super) replicas: Relation<(Key, String), Key>,
+    /// By domain, the owners that are going to put Pods in it: kind, name, and the positions of the role and the part.
+    pub(super) parts: Relation<Key, (Kind, String, usize, usize)>,
+    /// The Gangs that list a domain.
+    pub(super) gang_records: Relation<Key, Key>,
+    /// Those whose ledger has a domain that wants no other gang there.
+    pub(crate) exclusive_cliques: BTreeSet<CliqueId>,
     /// The cliques whose ledgers list a domain.
     pub(super) listings: Relation<Key, CliqueId>,
     /// The Pods on nodes that have required anti-affinity.
@@ -118,6 +127,44 @@ impl Snapshot {
             self.objects.keys().rev().filter(|kind| matches!(kind, Kind::Workload(it) if it.has(id)));
         let key = Key::new(namespace, &id.name);
         kinds.find_map(|kind| self.get(*kind, &key)).and_then(only!(Owner)).map(Arc::as_ref)
+    }
+
+    /// What workloads are going to put in a domain.
+    pub(crate) fn parts_of<'a>(&'a self, domain: &Key) -> Vec<(&'a Owner, &'a OwnerRole, &'a Part)> {
+        let found = self.parts.get(domain).filter_map(|(kind, name, role, part)| {
+            let owner = self.get(*kind, &Key::new(&domain.namespace, name)).and_then(only!(Owner))?;
+            let current =
+                self.owner(&domain.namespace, &owner.id).filter(|it| std::ptr::eq(*it, &**owner))?;
+            let role = current.roles.get(*role)?;
+            Some((current, role, role.parts.get(*part)?))
+        });
+        found.collect()
+    }
+
+    /// The Pods with claims of the workloads of this name, or of one replica. It may give more.
+    pub(crate) fn pods_of_workload(&self, workload: Key, replica: &str) -> Vec<&Pod> {
+        match replica {
+            "" => self.owned.get(&workload).filter_map(|key| self.pod(key)).collect(),
+            _ => self.replicas.get(&(workload, replica.to_owned())).filter_map(|key| self.pod(key)).collect(),
+        }
+    }
+
+    pub(crate) fn gang_record(&self, name: &str) -> Option<&GangRecord> {
+        self.get(Kind::Gang, &Key::new("", name)).and_then(only!(Gang)).map(Arc::as_ref)
+    }
+
+    /// Those that list a domain.
+    pub(crate) fn gang_records_of<'a>(
+        &'a self,
+        domain: &Key,
+    ) -> impl Iterator<Item = &'a GangRecord> + use<'a> {
+        self.gang_records.get(domain).filter_map(|key| self.gang_record(&key.name))
+    }
+
+    /// The nodes that the stored ledgers give to a domain.
+    pub(crate) fn nodes_held_by<'a>(&'a self, domain: &'a Domain) -> impl Iterator<Item = &'a NodeInfo> {
+        let nodes = self.ledgers_of(&domain.meta.key).flat_map(|ledger| self.nodes.in_clique(&ledger.clique));
+        nodes.filter(|node| node.is_held_by(&domain.uid))
     }
 
     pub(crate) fn has_numbered_pods(&self) -> bool {

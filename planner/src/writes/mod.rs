@@ -2,6 +2,7 @@
 
 pub(crate) mod claims;
 pub(crate) mod domains;
+pub(crate) mod gangs;
 pub(crate) mod ledgers;
 pub(crate) mod nodes;
 mod patches;

@@ -17,10 +17,32 @@ fn annotate(pod: &Pod, key: &str, value: &str) -> PatchOperation {
     }
 }
 
+/// Where a Pod stands in its gang.
+pub(crate) struct Numbers {
+    pub segment: usize,
+    pub segments: usize,
+    pub rank: Option<usize>,
+}
+
 /// Pins and ungates in one step. On a Pod that is bound already, the annotation alone makes kubelet retry it.
-pub(crate) fn release(pod: &Pod, annotated: &Annotated, domain: &Domain, node: &NodeInfo) -> Write {
+pub(crate) fn release(
+    pod: &Pod,
+    annotated: &Annotated,
+    domain: &Domain,
+    node: &NodeInfo,
+    numbers: Numbers,
+) -> Write {
     let mut operations = vec![annotate(pod, annotation::NODE, &node.name)];
     if let Some(gate) = annotated.gate {
+        let Numbers { segment, segments, rank } = numbers;
+        let told = [
+            (annotation::SEGMENT, Some(segment)),
+            (annotation::SEGMENTS, Some(segments)),
+            (annotation::SEGMENT_RANK, rank),
+        ];
+        operations.extend(told.into_iter().filter_map(|(key, number)| {
+            Some(add(&["metadata", "annotations", key], json!(number?.to_string())))
+        }));
         // A node has one such taint, and on a shared one it may be that of any of its domains.
         let toleration = match node.is_shared() {
             true => of_any_reservation(),

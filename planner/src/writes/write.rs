@@ -67,6 +67,14 @@ pub enum Purpose {
     UpdateFinalizer,
     #[strum(to_string = "record the clique")]
     RecordClique,
+    #[strum(to_string = "record the gang's nodes")]
+    ReserveGang,
+    #[strum(to_string = "commit the gang")]
+    CommitGang,
+    #[strum(to_string = "abort the gang")]
+    AbortGang,
+    #[strum(to_string = "delete the gang")]
+    DeleteGang,
     #[strum(to_string = "update the status")]
     UpdateStatus,
     #[strum(to_string = "create the claim template")]

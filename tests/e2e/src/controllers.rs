@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use cliquet_api::workloads::Registry;
+use cliquet_api::workloads::templates::group_of;
 use cliquet_simulation::build::{Json, example, open_kind};
 use cliquet_simulation::controllers::{job_set_of, jobs_of, pods_of};
 use serde_json::{Value, json};
@@ -24,6 +25,12 @@ pub fn install_kinds(lab: &Lab) {
 
 /// Creates a workload of a controller that the lab does not run, and returns the Pods that are left to create.
 pub fn declare(lab: &Lab, workload: &Value) -> Vec<Value> {
+    // An owner that stays would keep its nodes for a restart.
+    let (kind, name) = (
+        format!("{}/{}", workload["kind"].text(), group_of(workload["apiVersion"].text())),
+        workload.name().to_owned(),
+    );
+    lab.defer(move |lab| lab.delete(&kind, &name));
     install_kinds(lab);
     let created = lab.create(workload);
     let with_real_owner = |mut pod: Value| {

@@ -52,6 +52,7 @@ fn measure(world: &mut World, cluster: &str, pods: usize, gpus: u32) {
     let (median, tail) = (millis(times[SAMPLES / 2]), millis(times[SAMPLES * 99 / 100]));
     println!("| {cluster} | {pods} x {gpus} GPUs | {outcome} | {median:.2} ms | {tail:.2} ms |");
     world.leader = leader;
+    world.delete_workload(&workload);
     pods_of(&workload).iter().for_each(|pod| world.delete(Kind::Pod, pod.name()));
     world.wait(Duration::from_secs(30));
 }

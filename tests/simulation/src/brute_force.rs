@@ -1,6 +1,6 @@
 //! Whether Pods fit on nodes, by trying every way. It reads the API objects, and shares no code with the planner.
 
-use cliquet_api::names::{GPU, RESERVED_TAINT};
+use cliquet_api::names::{GPU, RESERVED_TAINT, label};
 use cliquet_planner::model::Kind;
 use serde_json::Value;
 
@@ -20,6 +20,46 @@ pub fn fits<'a>(world: &Cluster, pods: &[&'a Value], nodes: &mut [Occupied<'a>])
         nodes[at].1.push(pod);
         let is_found = fits(world, rest, nodes);
         nodes[at].1.pop();
+        is_found
+    })
+}
+
+/// The nodes of one clique.
+pub struct Rack<'a> {
+    /// Those that may be used.
+    pub nodes: Vec<Occupied<'a>>,
+    /// Whether domains may share them.
+    pub is_shared: bool,
+    /// How many more domains it takes.
+    pub channels: usize,
+}
+
+/// The same for Pods in the order of their domains, each of which takes one rack. `last` is the Pod before, and its rack.
+pub fn gang_fits<'a>(
+    world: &Cluster,
+    pods: &[&'a Value],
+    racks: &mut [Rack<'a>],
+    last: Option<(&Value, usize)>,
+) -> bool {
+    let Some((pod, rest)) = pods.split_first() else { return true };
+    let domain = |pod: &Value| pod["metadata"]["labels"][label::DOMAIN].clone();
+    let only = last.filter(|(before, _)| domain(before) == domain(pod)).map(|(_, rack)| rack);
+    let allowed =
+        (0..racks.len()).filter(|rack| only.map_or(racks[*rack].channels > 0, |only| only == *rack));
+    let places =
+        Vec::from_iter(allowed.flat_map(|rack| (0..racks[rack].nodes.len()).map(move |at| (rack, at))));
+    places.into_iter().any(|(rack, at)| {
+        let node = &racks[rack].nodes[at];
+        let is_anothers =
+            |other: &&Value| other["spec"]["nodeName"].is_null() && domain(other) != domain(pod);
+        if !takes(world, node, pod) || (!racks[rack].is_shared && node.1.iter().any(is_anothers)) {
+            return false;
+        }
+        racks[rack].nodes[at].1.push(pod);
+        racks[rack].channels -= usize::from(only.is_none());
+        let is_found = gang_fits(world, rest, racks, Some((pod, rack)));
+        racks[rack].channels += usize::from(only.is_none());
+        racks[rack].nodes[at].1.pop();
         is_found
     })
 }

@@ -43,7 +43,8 @@ fn rows(source: &str, registry: &Registry) -> String {
 #[test]
 fn every_metric_is_listed() {
     let (mut allocator, mut plugin) = (Registry::default(), Registry::default());
-    cliquet_allocator::run::metrics::Metrics::register(&mut allocator).survey(&Snapshot::default());
+    cliquet_allocator::run::metrics::Metrics::register(&mut allocator)
+        .survey(&Snapshot::default(), &Default::default());
     cliquet_plugin::metrics::Metrics::register(&mut plugin, "its name");
     let webhook = cliquet_webhook::metrics::registry(Default::default());
     let all = [rows("webhook", &webhook), rows("allocator", &allocator), rows("plugin", &plugin)].concat();

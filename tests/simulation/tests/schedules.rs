@@ -22,7 +22,7 @@ fn failure(seed: u64, sabotage: Option<Sabotage>) -> Option<String> {
 }
 
 #[test]
-fn invariants_1_to_10_hold_in_every_schedule() {
+fn invariants_1_to_12_hold_in_every_schedule() {
     if let Some(seed) = number("SEED") {
         let mut schedule = Schedule::new(seed, None);
         schedule.is_traced = true;
@@ -57,11 +57,14 @@ fn a_seed_replays_exactly() {
 }
 
 #[test]
-fn the_checks_catch_three_known_bugs() {
+fn the_checks_catch_each_planted_fault() {
     for (sabotage, invariant) in [
         (Sabotage::SharedNodeList, "invariant 4"),
         (Sabotage::PrepareAfterUnprepare, "invariant 5"),
         (Sabotage::NoCompareAndSwap, "invariant 4"),
+        (Sabotage::SegmentsAlone, "invariant 3"),
+        (Sabotage::NoAbort, "invariant 11"),
+        (Sabotage::EvictBeforeReserving, "invariant 12"),
     ] {
         let seed =
             (0..500).find(|seed| failure(*seed, Some(sabotage)).is_some_and(|why| why.contains(invariant)));

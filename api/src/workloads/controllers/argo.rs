@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::intent::GangScope;
 use crate::workloads::controller::Controller;
 use crate::workloads::facts::{PodFacts, count, items, overlaid, role, text, within};
 use crate::workloads::{Position, Role};
@@ -17,6 +18,10 @@ impl Controller for Workflow {
         Some(Position { unit, replica, ordinal: Some(node.item), ..within(workflow) })
     }
 
+    fn gang(&self) -> GangScope {
+        GangScope::Replica
+    }
+
     fn roles(&self, workflow: &Value) -> Vec<Role> {
         // One that refers to a WorkflowTemplate has the whole in its status.
         let spec = workflow["status"].get("storedWorkflowTemplateSpec").unwrap_or(&workflow["spec"]);
@@ -28,10 +33,12 @@ impl Controller for Workflow {
         });
         let mut by_step = BTreeMap::<_, Vec<_>>::new();
         for (step, limit) in calls.chain([(&entry, 1)]) {
-            let Some(pod) = templates.get(text(&step["template"])).and_then(|it| pod_of(spec, it)) else {
-                continue;
-            };
-            let (unit, total) = (text(&step["name"]), loop_length(step));
+            let called = templates.get(text(&step["template"]));
+            let Some(pod) = called.and_then(|it| pod_of(spec, it)) else { continue };
+            // A condition or a semaphore leaves open how many run at once.
+            let is_open =
+                step["when"].is_string() || called.is_some_and(|it| it["synchronization"].is_object());
+            let (unit, total) = (text(&step["name"]), if is_open { 0 } else { loop_length(step) });
             let left = total - succeeded.get(unit).and_then(|done| done.checked_rem(total)).unwrap_or(0);
             let pods = left.min(limit).min(count(&spec["parallelism"], u32::MAX));
             let made = Role { unit: unit.to_owned(), pods, is_on_demand: true, ..role("", &pod, total) };
@@ -120,6 +127,23 @@ mod tests {
         ] {
             assert_eq!(Node::parse("w.f", name), Node { parent, step, item }, "{name}");
         }
+    }
+
+    #[test]
+    fn a_step_with_a_condition_or_a_semaphore_has_no_size() {
+        let pods = |when: Value, lock: Value| {
+            let step = json!({"name": "s", "template": "t", "withItems": [1, 2, 3], "when": when});
+            let templates = json!([{"name": "main", "steps": [[step]]}, {"name": "t", "container": {}, "synchronization": lock}]);
+            Workflow.roles(&json!({"spec": {"entrypoint": "main", "templates": templates}}))[0].pods
+        };
+        assert_eq!(
+            [
+                pods(Value::Null, Value::Null),
+                pods(json!("a == b"), Value::Null),
+                pods(Value::Null, json!({}))
+            ],
+            [3, 0, 0]
+        );
     }
 
     #[test]

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use crate::intent::GangScope;
 use crate::workloads::controller::Controller;
 use crate::workloads::facts::{PodFacts, count, items, role, text, within};
 use crate::workloads::{Position, Role};
@@ -26,6 +27,10 @@ impl Controller for PodCliqueSet {
             stated_size: pod.env_number("GROVE_PCSG_TEMPLATE_NUM_PODS"),
             ..numbered
         })
+    }
+
+    fn gang(&self) -> GangScope {
+        GangScope::Replica
     }
 
     fn roles(&self, set: &Value) -> Vec<Role> {

@@ -1,6 +1,9 @@
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::kubernetes::job_role;
+use crate::intent::GangScope;
 use crate::workloads::controller::Controller;
 use crate::workloads::facts::{COMPLETION_INDEX, PodFacts, count, exclusive, items, text, within};
 use crate::workloads::{Exclusive, Position, Role};
@@ -19,6 +22,10 @@ impl Controller for JobSet {
         })
     }
 
+    fn gang(&self) -> GangScope {
+        GangScope::Workload
+    }
+
     fn roles(&self, set: &Value) -> Vec<Role> {
         let succeeded = |name: &Value| {
             let status = items(&set["status"]["replicatedJobsStatus"]).find(|status| status["name"] == *name);
@@ -26,14 +33,23 @@ impl Controller for JobSet {
         };
         let all = || items(&set["spec"]["replicatedJobs"]);
         let unfinished = |job: &Value| count(&job["replicas"], 1).saturating_sub(succeeded(&job["name"]));
-        // A Job that starts only once another has completed never needs room beside it.
-        let is_later = |job: &Value| {
-            let mut awaited = items(&job["dependsOn"]).filter(|other| other["status"] == "Complete");
-            awaited.any(|other| all().any(|job| job["name"] == other["name"] && unfinished(job) > 0))
-        };
-        let jobs = all().filter(|job| !is_later(job)).map(|job| Role {
+        // A Job that starts only once another has completed never needs room beside it, nor does one that waits for that Job.
+        let mut later = BTreeSet::new();
+        let running =
+            BTreeSet::from_iter(all().filter(|job| unfinished(job) > 0).map(|job| text(&job["name"])));
+        for job in all() {
+            let holds_back = |other: &Value| {
+                later.contains(text(&other["name"]))
+                    || (other["status"] == "Complete" && running.contains(text(&other["name"])))
+            };
+            if items(&job["dependsOn"]).any(holds_back) {
+                later.insert(text(&job["name"]));
+            }
+        }
+        let jobs = all().filter(|job| !later.contains(text(&job["name"]))).map(|job| Role {
             unit: text(&job["name"]).to_owned(),
             replicas: unfinished(job),
+            has_finished_pods: succeeded(&job["name"]) > 0,
             exclusive: Vec::from_iter(exclusive_rule(set, job)),
             ..job_role(&job["template"])
         });

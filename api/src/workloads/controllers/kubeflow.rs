@@ -1,5 +1,6 @@
 use serde_json::Value;
 
+use crate::intent::GangScope;
 use crate::workloads::controller::Controller;
 use crate::workloads::facts::{PodFacts, count, role, within};
 use crate::workloads::{Position, Role};
@@ -10,6 +11,10 @@ pub struct MpiJob;
 impl Controller for MpiJob {
     fn position(&self, pod: &PodFacts) -> Option<Position> {
         position(pod, "mpi-operator", "training.kubeflow.org/job-role")
+    }
+
+    fn gang(&self) -> GangScope {
+        GangScope::Workload
     }
 
     fn roles(&self, job: &Value) -> Vec<Role> {
@@ -34,6 +39,10 @@ impl Controller for MpiJobV1 {
         position(pod, "mpijob-controller", "training.kubeflow.org/replica-type")
     }
 
+    fn gang(&self) -> GangScope {
+        GangScope::Workload
+    }
+
     fn roles(&self, job: &Value) -> Vec<Role> {
         ["Launcher", "Worker"].map(|name| unfinished(job, &job["spec"]["mpiReplicaSpecs"], name)).into()
     }
@@ -47,6 +56,10 @@ impl Controller for PyTorchJob {
         let follows_master = position.role == "worker" && pod.env("MASTER_ADDR").is_some();
         let rank = position.ordinal.map(|index| index.saturating_add(follows_master.into()));
         Some(Position { rank, stated_size: pod.env_number("PET_NNODES"), ..position })
+    }
+
+    fn gang(&self) -> GangScope {
+        GangScope::Workload
     }
 
     fn roles(&self, job: &Value) -> Vec<Role> {
@@ -66,5 +79,5 @@ fn position(pod: &PodFacts, operator: &str, role_key: &str) -> Option<Position> 
 fn unfinished(job: &Value, specs: &Value, name: &str) -> Role {
     let all = role(&name.to_lowercase(), &specs[name]["template"], count(&specs[name]["replicas"], 1));
     let succeeded = count(&job["status"]["replicaStatuses"][name]["succeeded"], 0);
-    Role { pods: all.pods.saturating_sub(succeeded), ..all }
+    Role { pods: all.pods.saturating_sub(succeeded), has_finished_pods: succeeded > 0, ..all }
 }

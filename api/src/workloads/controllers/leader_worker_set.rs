@@ -1,5 +1,6 @@
 use serde_json::Value;
 
+use crate::intent::GangScope;
 use crate::workloads::controller::Controller;
 use crate::workloads::facts::{POD_INDEX, PodFacts, count, exclusive, role, within};
 use crate::workloads::{Exclusive, Position, Role};
@@ -29,6 +30,10 @@ impl Controller for LeaderWorkerSet {
             extra_leaders: extra_leaders(stated_size.unwrap_or(0), pod.number(SUBGROUP_SIZE).unwrap_or(0)),
             ..within(set)
         })
+    }
+
+    fn gang(&self) -> GangScope {
+        GangScope::Replica
     }
 
     fn roles(&self, set: &Value) -> Vec<Role> {

@@ -1,5 +1,6 @@
 use serde_json::Value;
 
+use crate::intent::GangScope;
 use crate::workloads::controller::Controller;
 use crate::workloads::facts::{PodFacts, count, items, role, text, within};
 use crate::workloads::{Position, Role};
@@ -19,6 +20,10 @@ impl Controller for RayCluster {
             ordinal: pod.number(if is_multi_host { "ray.io/replica-host-index" } else { REPLICA_INDEX }),
             ..within(cluster)
         })
+    }
+
+    fn gang(&self) -> GangScope {
+        GangScope::Replica
     }
 
     fn roles(&self, cluster: &Value) -> Vec<Role> {

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use crate::intent::GangScope;
 use crate::workloads::controller::Controller;
 use crate::workloads::facts::{PodFacts, count, items, overlaid, role, text, within};
 use crate::workloads::{Position, Role};
@@ -28,6 +29,10 @@ impl Controller for RoleBasedGroup {
             ordinal: pod.number("rbg.workloads.x-k8s.io/component-id"),
             ..in_role
         })
+    }
+
+    fn gang(&self) -> GangScope {
+        GangScope::Replica
     }
 
     fn roles(&self, group: &Value) -> Vec<Role> {

@@ -1,5 +1,6 @@
 use serde_json::Value;
 
+use crate::intent::GangScope;
 use crate::workloads::controller::Controller;
 use crate::workloads::facts::{PodFacts, count, items, role, text, within};
 use crate::workloads::{Position, Role};
@@ -20,19 +21,32 @@ impl Controller for Job {
         })
     }
 
+    fn gang(&self) -> GangScope {
+        GangScope::Workload
+    }
+
     fn roles(&self, job: &Value) -> Vec<Role> {
         let is_active =
             matches!(text(&job["status"]["state"]["phase"]), "" | "Pending" | "Running" | "Restarting");
         let tasks = items(&job["spec"]["tasks"]).filter(|_| is_active).map(|task| {
             let (name, pods) = (text(&task["name"]), count(&task["replicas"], 0));
             let size = count(&task["partitionPolicy"]["partitionSize"], 0);
+            let succeeded = count(&job["status"]["taskStatusCount"][name]["phase"]["Succeeded"], 0);
             if size == 0 {
-                let succeeded = count(&job["status"]["taskStatusCount"][name]["phase"]["Succeeded"], 0);
-                return Role { pods: pods.saturating_sub(succeeded), ..role(name, &task["template"], pods) };
+                return Role {
+                    pods: pods.saturating_sub(succeeded),
+                    has_finished_pods: succeeded > 0,
+                    ..role(name, &task["template"], pods)
+                };
             }
             let mut partition = role(name, &task["template"], size);
             partition.numbering.runs_through_replicas = true;
-            Role { unit: name.to_owned(), replicas: pods / size, ..partition }
+            Role {
+                unit: name.to_owned(),
+                replicas: pods / size,
+                has_finished_pods: succeeded > 0,
+                ..partition
+            }
         });
         tasks.collect()
     }

@@ -7,6 +7,7 @@ mod diagnosis;
 mod domains;
 mod driver;
 mod faults;
+mod gangs;
 mod hand_written;
 mod healing;
 mod isolation;

@@ -27,7 +27,7 @@ fn preemption_waits_for_quota_and_tells_only_the_administrator_who_was_on_the_ot
     let template = urgent(&high, 1);
 
     high.create(&pod("lone", &template.clone().annotated(annotation::SIZE, 18)));
-    high.told("Pod", "lone", "nobody is preempted");
+    high.told("Pod", "lone", "for its 17 missing Pods");
     high.delete("Pod", "lone");
     let ordered = json!({"spec": {"podManagementPolicy": "OrderedReady"}});
     high.create(&stateful_set("urgent", 2, &template).with(ordered));

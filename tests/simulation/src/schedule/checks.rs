@@ -156,7 +156,7 @@ impl Schedule {
     }
 
     pub(super) fn check_nothing_is_left(&self) {
-        let kinds = [Kind::ComputeDomain, Kind::ResourceClaimTemplate, Kind::ResourceClaim];
+        let kinds = [Kind::ComputeDomain, Kind::ResourceClaimTemplate, Kind::ResourceClaim, Kind::Gang];
         let left = kinds
             .into_iter()
             .flat_map(|kind| self.world.all(kind))

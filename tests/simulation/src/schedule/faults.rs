@@ -130,7 +130,8 @@ impl Schedule {
 
     pub(super) fn hang(&mut self) {
         let (leader, node) = (self.rng.usize(..2), self.rng.usize(..self.nodes.len()));
-        let kinds = [Kind::Pod, Kind::ResourceClaim, Kind::ComputeDomain, Kind::Clique, Kind::FabricNode];
+        let kinds =
+            [Kind::Pod, Kind::ResourceClaim, Kind::ComputeDomain, Kind::Clique, Kind::FabricNode, Kind::Gang];
         let parts = [
             Part::Writes(leader),
             Part::Watch(leader, kinds[self.rng.usize(..kinds.len())]),

@@ -4,6 +4,7 @@
 
 mod checks;
 mod faults;
+mod gangs;
 mod kubelet;
 pub mod machine;
 mod node;
@@ -12,7 +13,7 @@ mod run;
 mod sandbox;
 mod users;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use cliquet_api::resources::CliqueSpec;
@@ -36,6 +37,12 @@ pub enum Sabotage {
     PrepareAfterUnprepare,
     /// The ledger is written whatever its version.
     NoCompareAndSwap,
+    /// Each segment of a gang queues alone.
+    SegmentsAlone,
+    /// A gang that has lost its place is never aborted.
+    NoAbort,
+    /// A leader takes a gang's reservation for stored as soon as it has planned it.
+    EvictBeforeReserving,
 }
 
 /// What may hang for a long while. Numbers are those of leaders and nodes.
@@ -65,6 +72,8 @@ pub struct Schedule {
     hung: BTreeMap<Part, usize>,
     /// Writes that were given up on, each with the part that holds it up.
     delayed: Vec<(Part, Write)>,
+    /// Each domain that a stored Gang has had a place for, with whether that was committed.
+    phases: BTreeSet<(String, bool)>,
     /// The highest priority that a group has had.
     top_priority: usize,
     serial: usize,

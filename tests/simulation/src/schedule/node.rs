@@ -19,6 +19,9 @@ use super::sandbox::{Call, Sandbox};
 use crate::build::{Json, clique_id, daemon_pod, object, rack_of, running_since};
 use crate::world::Cluster;
 
+/// Few, so that they run out.
+pub(super) const CHANNELS: u32 = 4;
+
 pub(super) struct Plugin {
     pub state: NodeState,
     pub calls: Vec<Call>,
@@ -120,7 +123,7 @@ impl Node {
         let reading =
             Some(Reading::new(health, (self.fabric == FabricState::Healthy).then(|| self.clique())));
         // So few that they are reused, and run out.
-        let driver = DriverFacts { channel_count: Some(4), ..DriverFacts::default() };
+        let driver = DriverFacts { channel_count: Some(CHANNELS), ..DriverFacts::default() };
         if self.plugin.as_ref().is_some_and(|plugin| plugin.state.reading != reading) {
             self.update(now, |state, _| (state.reading, state.driver) = (reading, driver));
         }

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use cliquet_api::names::{RESERVED_TAINT, annotation, label};
+use cliquet_api::names::{RESERVED_TAINT, annotation};
 use cliquet_planner::model::Kind;
 use serde_json::Value;
 
 use super::Schedule;
-use crate::brute_force::{Occupied, fits, takes};
+use super::gangs::{domain_of, gang_of};
+use super::node::CHANNELS;
+use crate::brute_force::{Occupied, Rack, fits, gang_fits, takes};
 use crate::build::{Json, clique_id, rack_of};
 
-fn domain_of(pod: &Value) -> &str {
-    pod["metadata"]["labels"][label::DOMAIN].text()
+/// The gang of a domain, or the domain.
+fn group_of(domain: &str) -> &str {
+    gang_of(domain).unwrap_or(domain)
 }
 
 fn priority(pod: &Value) -> usize {
@@ -53,6 +56,25 @@ impl Schedule {
         }
     }
 
+    /// The same for each gang that waits as a whole.
+    pub(super) fn check_gangs_that_fit_are_placed(&self) {
+        for (gang, mut pods) in self.waiting_gangs() {
+            pods.sort_by_key(|pod| domain_of(pod));
+            let why = self.leaders[0].0.why(pods[0].name());
+            let is_ideal = why.starts_with("TooLarge");
+            let rack = |rack| Rack {
+                nodes: if is_ideal { self.empty_nodes(rack) } else { self.open_nodes(rack, pods[0]) },
+                channels: if is_ideal { usize::MAX } else { self.channels_left(rack, pods[0]) },
+                is_shared: self.world.ledger(&clique_id(rack)).shared.is_some(),
+            };
+            let mut racks = Vec::from_iter((1..=super::RACKS.len()).map(rack));
+            assert!(
+                !gang_fits(&self.world, &pods, &mut racks, None),
+                "invariant 9: {gang} fits, and was told {why:?}"
+            );
+        }
+    }
+
     fn nodes_of(&self, rack: usize) -> impl Iterator<Item = &Value> {
         self.world.all(Kind::Node).filter(move |node| rack_of(node.name()) == rack)
     }
@@ -66,29 +88,52 @@ impl Schedule {
         self.nodes_of(rack).map(|node| (node, Vec::new())).collect()
     }
 
+    fn bound_pods(&self, group: &str) -> Vec<&Value> {
+        let bound = self.world.all(Kind::Pod).filter(|pod| pod["spec"]["nodeName"].is_string());
+        bound.filter(|pod| group_of(domain_of(pod)) == group).collect()
+    }
+
+    /// Whether a domain is another group's, and one that a waiting Pod's may preempt.
+    fn is_victim_of(&self, waiting: &Value, domain: &str) -> bool {
+        let pods = self.bound_pods(group_of(domain));
+        let may_go = |pod: &&Value| priority(pod) < priority(waiting) && !self.world.is_protected(pod);
+        !domain.is_empty()
+            && group_of(domain) != group_of(domain_of(waiting))
+            && !pods.is_empty()
+            && pods.iter().all(may_go)
+    }
+
+    fn channels_left(&self, rack: usize, waiting: &Value) -> usize {
+        let ledger = self.world.ledger(&clique_id(rack));
+        let others = ledger
+            .domains
+            .iter()
+            .filter(|it| it.name != domain_of(waiting) && !self.is_victim_of(waiting, &it.name));
+        ledger.shared.as_ref().map_or(usize::MAX, |_| (CHANNELS as usize - 1).saturating_sub(others.count()))
+    }
+
     /// The nodes of a rack that a waiting Pod's group may have, without the groups that it may preempt.
     fn open_nodes(&self, rack: usize, waiting: &Value) -> Vec<Occupied<'_>> {
-        let own = domain_of(waiting);
-        let pods_of = |domain: &str| {
-            let bound = self.world.all(Kind::Pod).filter(|pod| pod["spec"]["nodeName"].is_string());
-            Vec::from_iter(bound.filter(|pod| domain_of(pod) == domain))
-        };
-        if pods_of(own).iter().any(|pod| rack_of(pod["spec"]["nodeName"].text()) != rack) {
+        let own = group_of(domain_of(waiting));
+        let is_elsewhere =
+            self.bound_pods(own).iter().any(|pod| rack_of(pod["spec"]["nodeName"].text()) != rack);
+        if is_elsewhere || self.channels_left(rack, waiting) == 0 {
             return Vec::new();
         }
-        let is_victim = |domain: &str| {
-            let pods = pods_of(domain);
-            let may_go = |pod: &&Value| priority(pod) < priority(waiting) && !self.world.is_protected(pod);
-            !domain.is_empty() && domain != own && !pods.is_empty() && pods.iter().all(may_go)
-        };
+        let is_victim = |domain: &str| self.is_victim_of(waiting, domain);
         let ledger = self.world.ledger(&clique_id(rack));
-        let own_uid = self.world.get(Kind::ComputeDomain, own).map(|it| &it["metadata"]["uid"]);
+        let is_own = |uid: &Value| {
+            self.world
+                .all(Kind::ComputeDomain)
+                .any(|it| it["metadata"]["uid"] == *uid && group_of(it.name()) == own)
+        };
         let is_open = |node: &&Value| {
-            let mut others =
-                ledger.holders(node.name()).filter(|(it, _)| it.name != own && !is_victim(&it.name));
+            let mut others = ledger
+                .holders(node.name())
+                .filter(|(it, _)| group_of(&it.name) != own && !is_victim(&it.name));
             let mut taints = node["spec"]["taints"].items().iter().filter(|it| it["key"] == RESERVED_TAINT);
             others.all(|(_, member)| ledger.shared.is_some() && !member.expecting)
-                && taints.all(|taint| Some(&taint["value"]) == own_uid)
+                && taints.all(|taint| is_own(&taint["value"]))
         };
         let open = self.nodes_of(rack).filter(is_open);
         open.map(|node| self.occupied(node, |pod| !is_victim(domain_of(pod)))).collect()

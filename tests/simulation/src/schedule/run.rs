@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use cliquet_api::intent::GangScope;
 use cliquet_api::resources::Isolation;
 use cliquet_planner::Settings;
-use cliquet_planner::model::Kind;
-use cliquet_planner::writes::{Action, Write};
+use cliquet_planner::model::{Kind, Object};
+use cliquet_planner::writes::{Action, Purpose, Write};
 use fastrand::Rng;
 use jiff::Timestamp;
 use serde_json::json;
@@ -24,7 +25,9 @@ impl Schedule {
     /// An idle cluster. Odd seeds begin under channel isolation.
     pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let isolation = if seed.is_multiple_of(2) { Isolation::Domain } else { Isolation::Channel };
-        let mut world = Cluster::new(Settings { isolation, ..Settings::default() });
+        let gang =
+            if sabotage == Some(Sabotage::SegmentsAlone) { GangScope::Domain } else { GangScope::Workload };
+        let mut world = Cluster::new(Settings { isolation, gang: Some(gang), ..Settings::default() });
         let names = (1..).zip(RACKS).flat_map(|(rack, size)| (1..=size).map(move |it| node_name(rack, it)));
         let nodes: Vec<_> = names.map(|name| Node::new(&name)).collect();
         nodes.iter().for_each(|node| world.create(build::node(&node.name)));
@@ -42,6 +45,7 @@ impl Schedule {
             wanted,
             hung,
             delayed,
+            phases: BTreeSet::new(),
             top_priority: 0,
             serial: 0,
             revision: 1,
@@ -79,7 +83,9 @@ impl Schedule {
         self.stop_faults();
         self.wait(CALM);
         self.check_converged();
+        self.check_gangs_converged();
         self.check_groups_that_fit_are_placed();
+        self.check_gangs_that_fit_are_placed();
         self.check_silent();
         self.end_workloads();
         self.wait(Duration::from_secs(29));
@@ -105,12 +111,12 @@ impl Schedule {
             let count = if self.happens(pace) { usize::MAX } else { self.rng.usize(..3) };
             self.leaders[which].0.watch_some(&self.world, kind, count);
         }
-        let (leader, in_flight) = &mut self.leaders[which];
-        if in_flight.is_empty() || self.rng.u8(..4) == 0 {
-            let writes = leader.plan(self.world.now);
-            writes.iter().for_each(|write| leader.touch(write));
-            in_flight.extend(writes);
+        if self.leaders[which].1.is_empty() || self.rng.u8(..4) == 0 {
+            let writes = self.plan(which);
+            writes.iter().for_each(|write| self.leaders[which].0.touch(write));
+            self.leaders[which].1.extend(writes);
         }
+        let in_flight = &mut self.leaders[which].1;
         self.rng.shuffle(in_flight);
         for mut write in std::mem::take(in_flight) {
             if let (Some(Sabotage::NoCompareAndSwap), Kind::Clique, Action::Merge(patch)) =
@@ -130,6 +136,22 @@ impl Schedule {
         }
     }
 
+    fn plan(&mut self, which: usize) -> Vec<Write> {
+        let mut writes = self.leaders[which].0.plan(self.world.now);
+        writes.iter().for_each(|write| self.check_gang_write(write, which));
+        writes.retain(|write| match (self.sabotage, write.purpose, &write.action) {
+            (Some(Sabotage::NoAbort), Purpose::AbortGang, _) => false,
+            (Some(Sabotage::EvictBeforeReserving), Purpose::ReserveGang, Action::Create(record)) => {
+                let record = record.clone().with(json!({"metadata": {"resourceVersion": "1"}}));
+                let supposed = Object::read(Kind::Gang, &record, Default::default()).expect("it is a Gang");
+                self.leaders[which].0.snapshot.apply(supposed);
+                false
+            }
+            _ => true,
+        });
+        writes
+    }
+
     pub(super) fn deliver_delayed(&mut self) {
         let due: Vec<_> = self.delayed.extract_if(.., |(part, _)| !self.hung.contains_key(part)).collect();
         due.iter().for_each(|(_, write)| self.send(write, None));
@@ -138,6 +160,10 @@ impl Schedule {
     /// Without a leader, the reply is lost.
     pub(super) fn send(&mut self, write: &Write, leader: Option<usize>) {
         self.check_eviction(write);
+        let before = self
+            .world
+            .get(write.kind, &write.key.name)
+            .map(|it| it["metadata"]["resourceVersion"].text().to_owned());
         let has_changed = match leader {
             Some(which) => self.leaders[which].0.send(&mut self.world, write),
             None => self.world.execute(write),
@@ -148,6 +174,9 @@ impl Schedule {
                 write.purpose, write.key.name, write.action
             )
         });
+        if has_changed && write.kind == Kind::Gang {
+            self.check_stored_gang(&write.key.name, &before.unwrap_or_default());
+        }
         self.observe();
     }
 
@@ -253,7 +282,7 @@ impl Schedule {
             self.run_controllers(100);
             (0..self.nodes.len()).for_each(|node| self.run_node(node, 100));
             Kind::all(Default::default()).for_each(|kind| self.leaders[0].0.watch(&self.world, kind));
-            for write in self.leaders[0].0.plan(self.world.now) {
+            for write in self.plan(0) {
                 self.send(&write, Some(0));
             }
             self.observe();

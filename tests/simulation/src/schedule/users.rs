@@ -8,6 +8,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::Schedule;
+use super::gangs::owner_kind;
 use crate::build::*;
 use crate::controllers::pods_of;
 use crate::world::Cluster;
@@ -40,11 +41,21 @@ impl Schedule {
             _ => json!({}),
         };
         let template = indexed(&name[1..], gpus)
-            .annotated(annotation::SIZE, count)
             .annotated(annotation::WAIT_FOR_PEERS, self.rng.u8(..4) == 0)
             .with(json!({"spec": {"priority": priority}}))
             .with(constraint);
-        let mut pods = pods_of(&stateful_set(name, count, &template));
+        if self.rng.u8(..3) == 0 {
+            let (size, serial) = (self.rng.usize(1..=2), self.world.version());
+            let template = template.annotated(annotation::SEGMENT_SIZE, size);
+            let mut set = stateful_set(&format!("{name}x{serial}"), size + count, &template);
+            set["spec"]["template"]["metadata"]["labels"]["app"] = json!(name);
+            self.world.create(set.clone());
+            return pods_of(&set);
+        }
+        let set = stateful_set(name, count, &template.annotated(annotation::SIZE, count));
+        let mut pods = pods_of(&set);
+        // With its owner, a group keeps its place while it has no Pod.
+        self.rng.bool().then(|| self.world.create(set));
         if self.rng.u8(..4) == 0 {
             let last = &mut pods[count - 1]["spec"];
             last["nodeSelector"] = json!({"fast": "true"});
@@ -66,7 +77,7 @@ impl Schedule {
                 let pods = self.new_group(&name);
                 self.wanted.extend(pods.into_iter().map(|pod| (pod.name().to_owned(), pod)));
             }
-            6 | 9 | 10 => self.wanted.retain(|pod, _| !pod.starts_with(&name)),
+            6 | 9 | 10 => self.end_groups(&name),
             7 => self.join_hand_written_domain(),
             8 => drop(self.wanted.insert(
                 "plain".to_owned(),
@@ -74,6 +85,13 @@ impl Schedule {
             )),
             _ => {}
         }
+    }
+
+    fn end_groups(&mut self, prefix: &str) {
+        self.wanted.retain(|pod, _| !pod.starts_with(prefix));
+        let owners =
+            self.world.all(owner_kind()).map(|it| it.name().to_owned()).filter(|it| it.starts_with(prefix));
+        Vec::from_iter(owners).iter().for_each(|name| self.world.delete(owner_kind(), name));
     }
 
     /// As a scheduler with stale slices would, it takes any node.
@@ -150,7 +168,7 @@ impl Schedule {
     }
 
     pub(super) fn end_workloads(&mut self) {
-        self.wanted.clear();
+        self.end_groups("");
         self.user_pods().iter().for_each(|name| self.delete_pod(name));
     }
 }

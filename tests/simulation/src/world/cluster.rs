@@ -52,6 +52,7 @@ pub fn key(kind: Kind, name: &str) -> Key {
         Kind::Node
             | Kind::FabricNode
             | Kind::Clique
+            | Kind::Gang
             | Kind::ResourceSlice
             | Kind::PersistentVolume
             | Kind::StorageClass

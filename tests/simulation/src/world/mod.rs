@@ -74,6 +74,12 @@ impl World {
         pods.into_iter().for_each(|pod| self.create(pod));
     }
 
+    /// Deletes a workload, and leaves its Pods.
+    pub fn delete_workload(&mut self, workload: &Value) {
+        let kind = Kind::Workload(self.settings.workloads.kind_of(workload).expect("it is a workload"));
+        self.delete(kind, workload.name());
+    }
+
     /// Runs the allocator and the environment until neither has anything to do at this time.
     pub fn settle(&mut self) {
         let mut leader = std::mem::take(&mut self.leader);

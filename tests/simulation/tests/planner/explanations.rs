@@ -45,7 +45,7 @@ fn each_reason_to_wait_is_named() {
     let large = json!([{"name": "main", "resources": {"limits": {"nvidia.com/gpu": "8"}}}]);
     for (spec, why) in [
         (json!({"nodeSelector": {"pool": "none"}}), "has 0 (2 outside its node selector or affinity)"),
-        (json!({"containers": large}), "has 0 (2 short of nvidia.com/gpu)"),
+        (json!({"containers": large}), "more nvidia.com/gpu than any node has"),
         (json!({"volumes": volume}), "its PersistentVolumeClaim weights does not exist"),
         (
             json!({"resourceClaims": [{"name": "nic", "resourceClaimTemplateName": "rails"}]}),

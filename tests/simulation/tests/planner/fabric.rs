@@ -170,3 +170,25 @@ fn a_node_that_hands_out_channels_leaves_the_shared_imex_domain_until_it_stops()
         assert_eq!(world.ledger(&clique_id(1)).imex_of(node).is_some(), is_member);
     }
 }
+
+#[test]
+fn a_pod_that_its_scheduler_places_does_not_start_in_a_segment_of_another_numbering() {
+    let set = stateful_set("s", 4, &by_scheduler().annotated(annotation::SEGMENT_SIZE, 2))
+        .with(json!({"spec": {"ordinals": {"start": 1}}}));
+    let (mut world, pods) = (World::new(&[3]), pods_of(&set));
+    // With no owner to read they are split from 0, into {1} {2, 3} {4}.
+    let admitted = |world: &mut World, pod: &Value| {
+        world.create(pod.clone());
+        let domain =
+            world.get(Kind::Pod, pod.name()).unwrap()["metadata"]["labels"][label::DOMAIN].text().to_owned();
+        world.remove(Kind::Pod, pod.name());
+        domain
+    };
+    let domain = admitted(&mut world, &pods[1]);
+    bind(&mut world, pods[1].clone(), &domain, "rack1-node1");
+    world.create(set);
+    let domain = admitted(&mut world, &pods[2]);
+    bind(&mut world, pods[2].clone(), &domain, "rack1-node2");
+    assert!(world.leader.why("s-3").starts_with("Renumbered"), "{}", world.leader.why("s-3"));
+    assert_eq!(world.running("s").len(), 1);
+}

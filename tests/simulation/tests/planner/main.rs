@@ -5,11 +5,13 @@ mod evictions;
 mod exclusive;
 mod explanations;
 mod fabric;
+mod gangs;
 mod gpu_claims;
 mod invariants;
 mod isolation;
 mod kueue;
 mod neighbours;
+mod network;
 mod numbering;
 mod nvidia;
 mod packing;
@@ -68,8 +70,21 @@ fn start(world: &mut World, workload: Value) {
     world.wait(SECOND);
 }
 
-/// Deletes a workload's Pods, and leaves its object.
+/// A Job of whole nodes, in segments of this size.
+fn gang(name: &str, pods: usize, segment: usize) -> Value {
+    job(name, pods, &indexed(0, 4).annotated(annotation::SEGMENT_SIZE, segment))
+}
+
+/// Deletes workloads and their Pods.
 fn end(world: &mut World, prefix: &str) {
+    for kind in world.settings.workloads.sized().map(Kind::Workload) {
+        let names = world.all(kind).map(|it| it.name().to_owned()).filter(|it| it.starts_with(prefix));
+        Vec::from_iter(names).iter().for_each(|name| world.delete(kind, name));
+    }
+    delete_pods(world, prefix);
+}
+
+fn delete_pods(world: &mut World, prefix: &str) {
     let pods: Vec<_> =
         world.all(Kind::Pod).map(|pod| pod.name().to_owned()).filter(|it| it.starts_with(prefix)).collect();
     pods.iter().for_each(|pod| world.delete(Kind::Pod, pod));

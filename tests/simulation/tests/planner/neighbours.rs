@@ -102,3 +102,42 @@ fn what_the_real_controllers_made_gets_the_same_domains_again_and_runs_whole() {
         );
     }
 }
+
+#[test]
+fn a_pod_that_cannot_be_given_the_toleration_delays_the_taint_and_no_more() {
+    let mut world = World::new(&[2]);
+    occupy(&mut world, "rack1-node2", 0);
+    world.create(pod("first", &indexed(0, 4).annotated(annotation::SIZE, 2)));
+    world.settle();
+    world.refused = Some(Kind::Pod);
+    world.wait(SECOND);
+    assert!(world.tainted().is_empty());
+    world.wait(2 * SECOND);
+    assert_eq!(world.tainted(), ["rack1-node2"]);
+}
+
+#[test]
+fn a_group_that_goes_by_the_clique_label_is_not_too_large_for_a_rack_with_a_sick_node() {
+    let by_affinity = pod_affinity("podAffinity", label::CLIQUE, json!({"matchLabels": {"app": "g"}}));
+    for rule in [by_affinity, json!({"spec": {"nodeSelector": {label::CLIQUE: clique_id(1)}}})] {
+        let mut world = World::new(&[2]);
+        world.nodes.remove("rack1-node1");
+        world.patch(Kind::FabricNode, "rack1-node1", json!({"status": {"fabric": {"state": "Unhealthy"}}}));
+        world.settle();
+        start(&mut world, with_template(group("g", 2), rule));
+        assert!(
+            world.leader.why("g-0").contains("1 with an unhealthy fabric"),
+            "{}",
+            world.leader.why("g-0")
+        );
+    }
+}
+
+#[test]
+fn no_node_is_tainted_for_a_pod_that_kueue_has_let_go_without_choosing_its_node() {
+    // As it does with the Pods of a LeaderWorkerSet that is being deleted.
+    let (mut world, template) = (World::new(&[2]), indexed(0, 4).annotated(annotation::SIZE, 2));
+    world.create(pod("last", &template.annotated("kueue.x-k8s.io/podset-required-topology", label::CLIQUE)));
+    world.wait(10 * SECOND);
+    assert_eq!((world.running("").len(), world.tainted().len()), (1, 0));
+}

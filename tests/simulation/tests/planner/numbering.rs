@@ -166,7 +166,7 @@ fn a_replacement_waits_while_its_siblings_run_under_another_numbering() {
     assert!(world.leader.why("s-3").starts_with("Renumbered: "), "{}", world.leader.why("s-3"));
     assert!(world.running("s").len() == 3 && evicted(&world).is_empty());
 
-    end(&mut world, "s");
+    delete_pods(&mut world, "s");
     pods_of(&set).into_iter().for_each(|pod| world.create(pod));
     world.wait(5 * SECOND);
     assert_eq!((world.running("s").len(), world.groups().len()), (4, 2));

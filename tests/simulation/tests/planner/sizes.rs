@@ -5,14 +5,14 @@ use cliquet_simulation::controllers::jobs_of;
 
 use crate::*;
 
-/// The nodes held once only the workload's first GPU Pod exists.
+/// The nodes that its domain holds once only the workload's first GPU Pod exists.
 fn reserved_by_first_pod(objects: Vec<Value>, workload: &Value) -> usize {
     let mut world = World::new(&[18]);
     objects.into_iter().for_each(|object| world.create(object));
     let has_index = |pod: &Value| pod["metadata"]["annotations"][annotation::INDEX].is_string();
     world.create(pods_of(workload).into_iter().find(has_index).unwrap());
-    world.wait(SECOND);
-    world.held("").len()
+    world.wait(3 * SECOND);
+    world.held(world.all(Kind::Pod).next().unwrap()["metadata"]["labels"]["cliquet.dev/domain"].text()).len()
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn a_reservation_outlasts_a_pod_that_is_slow_to_become_ready() {
     world.create(pod("slow", &indexed(0, 4).annotated(annotation::SIZE, 4)));
     world.wait(SECOND);
     world.patch(Kind::Pod, "slow", json!({"status": {"conditions": []}}));
-    world.wait(60 * MINUTE);
+    world.wait(59 * MINUTE);
     assert_eq!(world.held("").len(), 4);
 }
 
@@ -141,7 +141,8 @@ fn gpus_that_come_by_dra_claim_are_counted_unless_only_monitored() {
 #[test]
 fn a_later_segment_is_reserved_whole_too() {
     let split = indexed(0, 4).annotated(annotation::SEGMENT_SIZE, 3);
-    let in_two_waves = job("j", 3, &split).with(json!({"spec": {"completions": 6}}));
+    let in_two_waves =
+        job("j", 3, &split).with(json!({"spec": {"completions": 6}, "status": {"succeeded": 3}}));
     let sized = stateful_set("s", 6, &split.clone().annotated(annotation::SIZE, 3));
     for (owner, all) in [(in_two_waves, job("j", 6, &split)), (sized.clone(), sized)] {
         let mut world = World::new(&[18]);

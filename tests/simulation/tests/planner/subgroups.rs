@@ -38,7 +38,7 @@ fn a_replacement_waits_while_its_siblings_run_in_other_segments_than_their_subgr
     for pod in &pods {
         world.create(pod.clone().with(json!({"metadata": {"annotations": {SUBGROUP_SIZE: null}}})));
     }
-    world.wait(SECOND);
+    world.wait(3 * SECOND);
     world.create(set);
     for pod in &pods {
         world.patch(Kind::Pod, pod.name(), json!({"metadata": {"annotations": {SUBGROUP_SIZE: "2"}}}));
@@ -59,7 +59,7 @@ fn a_replacement_waits_while_its_siblings_run_in_other_segments_than_their_subgr
     let why = world.leader.why(pods[3].name());
     assert!(why.starts_with("Renumbered: ") && world.running("s").len() == 4, "{why}");
 
-    end(&mut world, "s");
+    delete_pods(&mut world, "s");
     pods.into_iter().for_each(|pod| world.create(pod));
     world.wait(5 * SECOND);
     assert_eq!((world.running("s").len(), domains(&world)), (5, 2));

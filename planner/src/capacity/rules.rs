@@ -1,0 +1,22 @@
+//! What holds for all segments of the gang whose turn it is.
+
+use std::collections::HashSet;
+
+use crate::model::DomainUid;
+
+#[derive(Clone, Default)]
+pub(crate) struct GangRules<'a> {
+    /// Its domains, if it has several. What one is given counts against the others in every state of the cluster.
+    pub domains: HashSet<&'a DomainUid>,
+    /// The key and value of the label that all its nodes have.
+    pub area: Option<(&'a str, &'a str)>,
+    pub is_exclusive: bool,
+    /// Whether some of it runs. Nodes that are only being saved up are then open to the rest, or each could wait for the other.
+    pub has_started: bool,
+}
+
+impl GangRules<'_> {
+    pub fn has(&self, domain: &DomainUid) -> bool {
+        !self.domains.is_empty() && self.domains.contains(domain)
+    }
+}

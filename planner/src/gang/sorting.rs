@@ -1,0 +1,217 @@
+//! Finds a domain's Pods, and sorts them: blocked, pending, or tied to a node.
+
+use cliquet_api::names::{DIRECT_DEVICE, annotation};
+use cliquet_api::reason::Reason;
+
+use super::access::node_access;
+use super::numbering::Strays;
+use super::{AnnotatedPod, Chooser, ClaimRepair, NodeAccess, PlacedPod, Segment};
+use crate::model::{Annotated, Claim, ClaimSource, Domain, Key, Pod};
+use crate::snapshot::Snapshot;
+use crate::wait::WaitReason;
+
+pub(super) fn segment<'a>(snapshot: &'a Snapshot, key: Key, strays: &mut Strays<'a>) -> Segment<'a> {
+    let annotated: Vec<_> = snapshot.annotated_pods(&key).collect();
+    let unstarted = || annotated.iter().copied().filter(|pod| pod.is_pending && pod.is_live());
+    let domain = snapshot.domain(&key);
+    let mut segment = Segment { needs_domain: unstarted().next().is_some(), ..Segment::empty(key, domain) };
+    let Some(domain) = domain else {
+        if segment.key.name.is_empty() {
+            let message =
+                format!("the annotation {} was removed or broken after admission", annotation::INDEX);
+            segment.blocked.extend(unstarted().map(|pod| (pod, WaitReason::new(Reason::NoDomain, &message))));
+        }
+        return segment;
+    };
+    if domain.is_ours {
+        annotated.iter().for_each(|pod| sort_annotated(snapshot, &mut segment, domain, pod, strays));
+    } else {
+        let is_user = |pod: &Pod| snapshot.users(domain).any(|(_, user)| user.meta.uid == pod.meta.uid);
+        segment.blocked.extend(unstarted().filter(|pod| !is_user(pod)).map(|pod| (pod, name_taken(domain))));
+    }
+    add_pods_of_schedulers(snapshot, &mut segment, domain);
+    find_clique(&mut segment, domain);
+    let access = segment.placed.iter().map(|placed| {
+        let annotated = placed.pod.annotated.as_deref().filter(|_| placed.chooser == Chooser::Scheduler);
+        let wait = annotated.and_then(|annotated| strays.wait_of(snapshot, placed.pod, annotated));
+        wait.map_or_else(|| node_access(snapshot, &segment, domain, placed), NodeAccess::Refused)
+    });
+    segment.access = access.collect();
+    segment
+}
+
+fn name_taken(domain: &Domain) -> WaitReason {
+    let message = format!(
+        "the hand-written ComputeDomain {} has the name of this Pod's domain; remove it or use another index",
+        domain.meta.key
+    );
+    WaitReason::new(Reason::NameTaken, message)
+}
+
+fn sort_annotated<'a>(
+    snapshot: &'a Snapshot,
+    segment: &mut Segment<'a>,
+    domain: &Domain,
+    pod: &'a Pod,
+    strays: &mut Strays<'a>,
+) {
+    let Some(annotated) = pod.annotated.as_deref() else { return };
+    let is_direct = annotated.is_direct();
+    if !is_direct && annotated.gate.is_none() && annotated.released_to.is_none() {
+        return;
+    }
+    // Until ours is its last gate, a Pod gets nothing of its own.
+    let claim = match annotated.has_other_gates {
+        true => Err(None),
+        false => {
+            usable_claim(snapshot, domain, pod, annotated, &mut segment.claim_repairs).and_then(|claim| {
+                missing_input(snapshot, pod)
+                    .or_else(|| strays.wait_of(snapshot, pod, annotated))
+                    .map_or(Ok(claim), |wait| Err(Some(wait)))
+            })
+        }
+    };
+    let sorted = AnnotatedPod { pod, annotated, claim: claim.as_ref().copied().unwrap_or_default() };
+    if pod.is_live() && annotated.fixed_to.is_none() {
+        segment.counted.push(sorted);
+    }
+    if let Err(wait) = claim {
+        return segment.blocked.extend(wait.filter(|_| pod.is_live()).map(|wait| (pod, wait)));
+    }
+    let allocated =
+        sorted.claim.and_then(|claim| claim.channel.as_ref()).map(|channel| channel.node.as_str());
+    let chooser = if annotated.fixed_to.is_some() { Chooser::Creator } else { Chooser::Allocator };
+    match annotated.fixed_to.as_deref().or(pod.bound_to.as_deref()).or(pod.pinned_to()).or(allocated) {
+        Some(node_name) => segment.placed.push(PlacedPod {
+            pod,
+            node_name,
+            node: snapshot.nodes.get(node_name),
+            chooser,
+            is_direct,
+        }),
+        None if pod.is_live() => segment.pending.push(sorted),
+        None => {}
+    }
+}
+
+/// A Pod's direct claim once it exists, or what to tell the Pod if it is unusable.
+fn usable_claim<'a>(
+    snapshot: &'a Snapshot,
+    domain: &Domain,
+    pod: &'a Pod,
+    annotated: &'a Annotated,
+    repairs: &mut Vec<ClaimRepair<'a>>,
+) -> Result<Option<&'a Claim>, Option<WaitReason>> {
+    let ClaimSource::Named(name) = &annotated.claim else { return Ok(None) };
+    let Some(claim) = snapshot.direct_claim(pod) else {
+        repairs.extend(pod.is_live().then_some(ClaimRepair::Create { pod, name }));
+        return Ok(None);
+    };
+    let problem = if !claim.is_owned_by(&pod.meta) {
+        "belongs to something else"
+    } else if claim.domain() != Some(&domain.uid) || (claim.meta.is_deleting && !claim.is_allocated) {
+        repairs.extend(pod.is_gated().then_some(ClaimRepair::Discard(claim)));
+        "is being deleted, or is for an earlier ComputeDomain of this name"
+    } else {
+        return Ok(Some(claim));
+    };
+    Err(pod
+        .is_pending
+        .then(|| WaitReason::new(Reason::ClaimUnusable, format!("its ResourceClaim {name} {problem}"))))
+}
+
+/// A pin is final, so all that bears on a gated Pod's node must be known first.
+fn missing_input(snapshot: &Snapshot, pod: &Pod) -> Option<WaitReason> {
+    if !pod.is_gated() {
+        return None;
+    }
+    let namespace = &pod.meta.key.namespace;
+    let of_claims = pod.requirements.claims.iter().find_map(|(entry, source)| {
+        let (ClaimSource::Named(name) | ClaimSource::Template(name, _) | ClaimSource::Like(name)) = source;
+        let Some(wants) = snapshot.wants(namespace, source) else {
+            let message = format!("its claim {entry} needs {name}, which does not exist");
+            return Some(WaitReason::new(Reason::MissingClaim, message));
+        };
+        wants.has_channel.then(|| {
+            let message =
+                format!("its claim {entry} ({name}) asks for an IMEX channel too; remove it or the index");
+            WaitReason::new(Reason::SecondChannel, message)
+        })
+    });
+    of_claims.or_else(|| {
+        let name =
+            pod.requirements.volumes.iter().find(|name| snapshot.volume_claim(namespace, name).is_none())?;
+        Some(WaitReason::new(
+            Reason::MissingVolume,
+            format!("its PersistentVolumeClaim {name} does not exist"),
+        ))
+    })
+}
+
+fn add_pods_of_schedulers<'a>(snapshot: &'a Snapshot, segment: &mut Segment<'a>, domain: &'a Domain) {
+    for (claim, pod) in snapshot.users(domain) {
+        let is_listed = segment.placed.iter().any(|placed| placed.pod.meta.uid == pod.meta.uid);
+        let Some(channel) = claim.channel.as_ref().filter(|_| !is_listed && !claim.consumers.is_empty())
+        else {
+            continue;
+        };
+        let (node, is_direct) = (snapshot.nodes.get(&channel.node), channel.device == DIRECT_DEVICE);
+        segment.placed.push(PlacedPod {
+            pod,
+            node_name: &channel.node,
+            node,
+            chooser: Chooser::Scheduler,
+            is_direct,
+        });
+    }
+}
+
+fn find_clique<'a>(segment: &mut Segment<'a>, domain: &'a Domain) {
+    let (chosen, nodes) = (domain.chosen_clique(), segment.own_nodes());
+    // The ledger still knows the clique of a node whose plugin is silent.
+    let holders = nodes.clone().flat_map(|node| &node.holders);
+    let held: Vec<_> =
+        holders.filter(|it| it.uid == domain.uid && !it.is_leaving).map(|it| &it.clique).collect();
+    // A Pod that runs is not given up for a choice that has come to nothing.
+    let mut started = segment.placed.iter().filter(|it| it.is_ours_and_live() && it.pod.started.is_some());
+    let running = started.find_map(|it| it.node?.clique.as_ref());
+    let any = nodes.clone().find_map(|node| node.clique.as_ref());
+    let clique =
+        chosen.filter(|it| held.contains(it)).or(held.first().copied()).or(running).or(chosen).or(any);
+    let is_placed =
+        !held.is_empty() || clique.is_some_and(|clique| nodes.clone().any(|node| node.is_in(clique)));
+    drop(nodes);
+    (segment.clique, segment.is_placed) = (clique, is_placed);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{Cluster, key};
+    use crate::model::Kind;
+
+    #[test]
+    fn pods_are_sorted_into_placed_pending_and_blocked() {
+        let mut cluster = Cluster::new(&[2]);
+        cluster
+            .group("g", 4, 4, json!({}))
+            .ledger("g", &["a1"])
+            .claim("g", "g-0", Some("a1"))
+            .claim("g", "g-1", None);
+        let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}]);
+        cluster.put(Kind::Pod, "g-3", json!({"spec": {"volumes": volumes}}));
+        let segment = segment(&cluster.snapshot, key("g"), &mut Strays::default());
+        assert_eq!(Vec::from_iter(segment.placed.iter().map(|it| it.node_name)), ["a1"]);
+        assert_eq!(Vec::from_iter(segment.pending.iter().map(|it| it.claim.is_some())), [true, false]);
+        assert_eq!(
+            Vec::from_iter(segment.blocked.iter().map(|(_, wait)| wait.reason)),
+            [Reason::MissingVolume]
+        );
+        assert_eq!(
+            (segment.counted.len(), segment.is_placed, segment.clique.map(|it| &**it)),
+            (4, true, Some("a"))
+        );
+    }
+}

@@ -1,0 +1,174 @@
+//! The two passes over the gangs: what they have, and then in queue order what they get.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use super::gang_turn::take_turns;
+use super::holdings::is_sharing;
+use super::memory::{Memory, Past};
+use super::patience::Progress;
+use super::queue::{Entry, Mode, Queue, Turns};
+use super::quota::name_who_gives_way;
+use super::{Decision, GangDecision, Wait};
+use crate::capacity::{Capacity, Reservation};
+use crate::gang::Gang;
+use crate::snapshot::{ChangedCliques, Changes, NodeId};
+
+#[derive(Default)]
+pub(crate) struct Schedule<'a> {
+    /// In queue order.
+    pub gangs: Vec<GangDecision<'a>>,
+    /// For their segments, in the same order.
+    pub decisions: Vec<Decision<'a>>,
+    pub promises: HashMap<NodeId, Reservation<'a>>,
+}
+
+pub(crate) fn schedule<'a>(
+    gangs: &'a [Gang<'a>],
+    mut capacity: Capacity<'a>,
+    changes: &'a Changes,
+    memory: Memory,
+    mode: Mode,
+    now: Timestamp,
+) -> (Schedule<'a>, Memory) {
+    let Memory { mut domains, unsettled, promised, had_victims } = memory;
+    let (snapshot, changed) =
+        (capacity.snapshot, if had_victims { &ChangedCliques::All } else { &changes.room });
+    capacity.unsettled = unsettled;
+    let mut queue = Queue::new(capacity, changed, promised, mode);
+
+    let mut all = Vec::new();
+    for gang in gangs {
+        let mut turns = Turns { gang, progress: Progress::of(gang), entries: Vec::new(), has_changed: false };
+        let (count, priority) = (gang.segment_count(), gang.priority().unwrap_or(i32::MIN));
+        for (number, segment) in gang.segments.iter().enumerate() {
+            let (mut notes, mut timers) = domains.take(&segment.key, now);
+            let has_changed = timers.has_fired() || changes.domains.contains(&segment.key);
+            turns.has_changed |= has_changed;
+            notes.no_fit.take_if(|_| has_changed);
+            notes.avoided.retain(|_, (_, until)| !timers.has_passed(*until));
+            if segment.counted.is_empty() && changes.succeeded.contains(&segment.key) {
+                notes.past = Past::Finished;
+            }
+            let (number, is_exclusive) = ((number, count), gang.is_exclusive);
+            let decision = Decision { number, is_exclusive, ..Decision::new(segment, priority) };
+            let mut entry = Entry { decision, notes, timers };
+            queue.keep(turns.progress, &mut entry);
+            turns.entries.push(entry);
+        }
+        all.push(turns);
+    }
+    all.sort_by_cached_key(|turns| {
+        // A running gang's room on a shared node shows only once it has had its turn.
+        let only_keeps = turns.progress.has_started && turns.gang.pending().next().is_none();
+        let is_sharing = turns.entries.iter().any(|entry| is_sharing(snapshot, &entry.decision));
+        (!(only_keeps && is_sharing), turns.gang.queue_position(turns.restart_priority()))
+    });
+
+    let mut schedule = Schedule::default();
+    for mut turns in all {
+        let (verdict, first) = (take_turns(&mut queue, &mut turns), schedule.decisions.len());
+        let may_guard = !turns.gang.has_kueue_topology();
+        for Entry { mut decision, notes, timers } in turns.entries {
+            decision.guarded.retain(|_, _| may_guard);
+            if decision.segment.exists() || notes.pending_victims.is_some() {
+                domains.put(&decision.segment.key, notes, timers);
+            }
+            schedule.decisions.push(decision);
+        }
+        schedule.gangs.push(GangDecision {
+            gang: turns.gang,
+            decisions: first..schedule.decisions.len(),
+            verdict,
+        });
+    }
+    schedule.decisions.iter().for_each(|decision| queue.forget_earlier_domains(decision));
+    note_quota_deadlocks(&mut schedule);
+
+    let (promised, unsettled) =
+        (queue.capacity.promised_cliques(), std::mem::take(&mut queue.capacity.unsettled));
+    let memory = Memory { domains, unsettled, promised, had_victims: !queue.pending_victims.is_empty() };
+    (Schedule { promises: queue.capacity.into_promises(), ..schedule }, memory)
+}
+
+fn note_quota_deadlocks(Schedule { gangs, decisions, .. }: &mut Schedule) {
+    let of_each = gangs.iter().flat_map(|it| it.decisions.clone().map(move |_| it.gang));
+    let waits = of_each
+        .zip(decisions)
+        .flat_map(|(gang, it)| it.choice.waits.iter_mut().map(move |(_, wait)| (gang, wait)));
+    let shortages = waits.filter_map(|(gang, wait)| match wait {
+        Wait::Quota(shortage) => Some((&*gang.segments[0].key.namespace, gang.title(), shortage)),
+        _ => None,
+    });
+    name_who_gives_way(shortages.collect());
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::capacity::Drafts;
+    use crate::fixtures::Cluster;
+    use crate::model::Kind;
+    use crate::settings::Settings;
+
+    /// For each group in queue order, its name and what was decided, at a time since its Pods came.
+    fn decided(cluster: &Cluster, groups: &[&str], seconds: i64) -> Vec<String> {
+        let (settings, drafts, changes) = (Settings::default(), Drafts::default(), Changes::default());
+        let gangs = Vec::from_iter(
+            groups.iter().map(|name| Gang { segments: vec![cluster.segment(name)], ..Gang::default() }),
+        );
+        let (capacity, now) = (
+            Capacity::new(&cluster.snapshot, &settings, &drafts, &[]),
+            Timestamp::from_second(seconds).unwrap(),
+        );
+        let (schedule, _) = schedule(&gangs, capacity, &changes, Memory::default(), Mode::Forecast, now);
+        let describe = |Decision { segment, choice, evictions, .. }: &Decision| {
+            let names = |verb: &str, names: Vec<&str>| {
+                (!names.is_empty()).then(|| format!("{verb} {}", names.join(" ")))
+            };
+            let parts = [
+                names("takes", choice.assigned.iter().map(|it| &*it.node.name).collect()),
+                names("evicts", evictions.iter().map(|pod| &*pod.meta.key.name).collect()),
+                names("awaits", choice.awaited.iter().map(|node| &*node.name).collect()),
+                names("saves", choice.backfill.iter().flat_map(|it| &it.1).map(|node| &*node.name).collect()),
+            ];
+            format!("{}: {}", segment.key.name, Vec::from_iter(parts.into_iter().flatten()).join(", "))
+        };
+        schedule.decisions.iter().map(describe).collect()
+    }
+
+    #[test]
+    fn the_higher_priority_goes_first_and_no_node_is_given_twice() {
+        let mut cluster = Cluster::new(&[3]);
+        cluster.group("low", 2, 4, json!({})).group("high", 2, 4, json!({"priority": 1})).group(
+            "small",
+            1,
+            4,
+            json!({}),
+        );
+        assert_eq!(
+            decided(&cluster, &["low", "high", "small"], 0),
+            ["high: takes a1 a2", "low: ", "small: takes a3"]
+        );
+    }
+
+    #[test]
+    fn a_gang_that_was_overtaken_for_long_has_free_nodes_saved() {
+        let mut cluster = Cluster::new(&[2]);
+        cluster.plain("a1", 4).group("large", 2, 4, json!({})).group("small", 1, 4, json!({}));
+        assert_eq!(decided(&cluster, &["large", "small"], 599), ["large: ", "small: takes a2"]);
+        assert_eq!(decided(&cluster, &["large", "small"], 600), ["large: saves a1 a2", "small: "]);
+    }
+
+    #[test]
+    fn it_preempts_no_more_than_it_needs_and_nobody_for_room_that_is_coming() {
+        let mut cluster = Cluster::new(&[2]);
+        cluster.plain("a1", 4).plain("a2", 1).group("g", 1, 4, json!({"priority": 1}));
+        assert_eq!(decided(&cluster, &["g"], 0), ["g: evicts on-a2, awaits a2"]);
+        cluster.put(Kind::Pod, "on-a1", json!({"metadata": {"deletionTimestamp": "1970-01-01T00:00:30Z"}}));
+        assert_eq!(decided(&cluster, &["g"], 0), ["g: awaits a1"]);
+    }
+}
