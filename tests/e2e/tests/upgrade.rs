@@ -25,6 +25,8 @@ const EXAMPLES: [(&str, usize); 11] = [
     ("stateful-set", 6),
     ("train-job", 4),
 ];
+/// The last release does not know these kinds, and the changelog says to restart them.
+const NEWER: [&str; 4] = ["node-set", "role-based-group", "volcano-job", "workflow"];
 const IDLE: &str = "rack1-node6";
 
 /// Takes all but one node of the first rack, under domain isolation.
@@ -52,7 +54,7 @@ fn start_in_second_rack(lab: &Lab) -> Vec<Lab> {
         lab.wait("it shares IMEX", || lab.fabric(&node)["imex"]["connected"].items().len() == 5);
     }
     lab.patch("Node", IDLE, json!({"spec": {"unschedulable": true}}));
-    assert_eq!(std::fs::read_dir("../../examples/workloads").unwrap().count(), EXAMPLES.len());
+    assert_eq!(std::fs::read_dir("../../examples/workloads").unwrap().count(), EXAMPLES.len() + NEWER.len());
     let start = |(name, pods)| {
         let lab = Lab::enter();
         start_example(&lab, name);
