@@ -169,7 +169,11 @@ impl<'a> Capacity<'a> {
                 let siblings = tenants.filter(|other| *other != uid && self.gang.has(other));
                 let new = siblings.filter(|other| !entries.iter().any(|entry| **other == entry.uid)).count();
                 let lacking = (entries.len() + new + 2).saturating_sub(node.channel_count() as usize);
-                lacking == 0 || entries.iter().filter(|entry| is_gone(entry)).count() >= lacking.min(new + 1)
+                // A sibling that has yet to start looks as if it would leave, and needs its channel.
+                let freed = entries
+                    .iter()
+                    .filter(|it| is_gone(it) && !self.gang.domains.iter().any(|own| **own == it.uid));
+                lacking == 0 || freed.count() >= lacking.min(new + 1)
             }
         }
     }
