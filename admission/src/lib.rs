@@ -9,5 +9,7 @@ mod patch;
 mod placement;
 mod policy;
 pub mod template;
+mod update;
 
 pub use policy::Policy;
+pub use update::check_update;

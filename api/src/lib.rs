@@ -11,6 +11,7 @@ pub mod parts;
 pub mod quantity;
 pub mod reason;
 pub mod resources;
+pub mod rollout;
 pub mod skim;
 pub mod words;
 pub mod workloads;

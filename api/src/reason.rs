@@ -39,6 +39,9 @@ pub enum Reason {
         message = "Its controller may make the next only once these are ready. Look at their probes and logs."
     )]
     TooFewPods,
+    /// Another segment of its gang lacks Pods.
+    #[strum(message = "Run kubectl cliquet explain on the ComputeDomain that the message names.")]
+    PartialGang,
     /// The Pod has finished.
     #[strum(message = "It holds no channel any more. Its logs say how it ended.")]
     Ended,
@@ -82,6 +85,19 @@ pub enum Reason {
         message = "Raise the quota, or wait for jobs of the namespace to end. Gated Pods count against it too, so suspend the workload that the message names, if any."
     )]
     QuotaShort,
+    /// The namespace's domains would have more nodes to themselves than its GPU quota comes to.
+    #[strum(
+        message = "Raise the quota, or wait for jobs of the namespace to end. Small Pods share nodes if they have one index, or with the Helm value isolation: channel."
+    )]
+    NodeQuota,
+    /// An update of its workload waits for room that the workload's own Pods hold.
+    #[strum(message = "Do what the message says. Waiting helps only if other jobs make room.")]
+    RolloutBlocked,
+    /// It is of a CronJob's run, and other Pods of its domain go first.
+    #[strum(
+        message = "Nothing. With cliquet.dev/domain-scope: workload, each run has a domain and a place in the queue of its own."
+    )]
+    EarlierRun,
     /// The group may fit, but its Pods can be arranged in too many ways to try them all.
     #[strum(
         message = "Give its Pods fewer different sizes and rules, or choose nodes for some with a nodeSelector. It is tried again whenever room changes."
@@ -109,6 +125,15 @@ pub enum Reason {
     /// A claim or template that the Pod names does not exist.
     #[strum(message = "Create the ResourceClaim or template that the message names.")]
     MissingClaim,
+    /// One of its claims names a DeviceClass that does not exist.
+    #[strum(message = "Install the DRA driver that brings that class, or correct the claim.")]
+    MissingDeviceClass,
+    /// Its PodGroup does not exist, or has fewer Pods than its minCount.
+    #[strum(message = "Create the PodGroup, and have the workload create that many Pods at once.")]
+    PodGroupShort,
+    /// Its group runs under a ComputeDomain that was deleted.
+    #[strum(message = "Delete all Pods of the group together. Their replacements get the new domain.")]
+    DomainDeleted,
     /// A volume claim that the Pod names does not exist.
     #[strum(message = "Create the PersistentVolumeClaim that the message names.")]
     MissingVolume,
@@ -238,6 +263,9 @@ pub enum Reason {
     /// The group was placed without a known size.
     #[strum(message = "State the size with cliquet.dev/domain-size, to make the placement all-or-nothing.")]
     SizeUnknown,
+    /// A Pod that tolerates the taint has taken a node that was reserved for the group.
+    #[strum(message = "Give such Pods narrower tolerations, or this group a higher priority.")]
+    ReservationTaken,
     /// It asked to wait for its peers, and that could never end.
     #[strum(message = "State the size, and have the workload create all its Pods at once.")]
     NotWaitingForPeers,
@@ -279,6 +307,9 @@ impl Reason {
                 | NoChannel
                 | TooLarge
                 | QuotaShort
+                | NodeQuota
+                | RolloutBlocked
+                | EarlierRun
                 | SearchLimit
                 | KueuesChoice
                 | RoomComing
@@ -290,6 +321,9 @@ impl Reason {
     /// Whether it is a warning that holds nothing up.
     pub fn is_aside(self) -> bool {
         use Reason::*;
-        matches!(self, SizeUnknown | NotWaitingForPeers | ImexRestarted | Preempted | Replaced)
+        matches!(
+            self,
+            SizeUnknown | ReservationTaken | NotWaitingForPeers | ImexRestarted | Preempted | Replaced
+        )
     }
 }

@@ -60,6 +60,7 @@ const POD_SPEC: Keep = Only(&[
     ("resources", All),
     ("schedulerName", All),
     ("schedulingGates", All),
+    ("schedulingGroup", All),
     ("tolerations", All),
     ("topologySpreadConstraints", All),
     ("volumes", Only(&[("persistentVolumeClaim", All)])),

@@ -38,6 +38,8 @@ gangs:
   exclusive: false
   # The node labels of the network above the rack, widest first. Empty takes the known ones that the nodes have.
   networkLevels: []
+  # With a class, such as best-effort-atomic-scale-up.autoscaling.x-k8s.io, a gang that does not fit asks for nodes by a ProvisioningRequest.
+  provisioningClass: ""
 
 webhook:
   # Annotated Pods are refused while none answers.

@@ -5,6 +5,8 @@ use cliquet_api::intent::GangScope;
 use cliquet_api::resources::Isolation;
 use cliquet_api::workloads::Registry;
 
+use crate::model::Kind;
+
 /// How the planner is set up.
 #[derive(Clone, Debug, clap::Parser)]
 pub struct Settings {
@@ -41,9 +43,20 @@ pub struct Settings {
     /// The node labels of the network above the rack, widest first [default: the known ones that the nodes have]
     #[arg(long, value_name = "LABELS", value_delimiter = ',', value_parser = label_key)]
     pub network_levels: Vec<String>,
+    /// The class of the ProvisioningRequests by which gangs that do not fit ask for nodes [default: they do not ask]
+    #[arg(long, value_name = "CLASS")]
+    pub provisioning_class: Option<String>,
     /// Further kinds of workload, as the chart's value workloadKinds
     #[arg(long = "workload-kinds", value_name = "JSON", default_value = "[]")]
     pub workloads: Registry,
+}
+
+impl Settings {
+    /// Those that plans rest on.
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> + use<> {
+        let asks_for_nodes = self.provisioning_class.is_some();
+        Kind::all(self.workloads).filter(move |kind| asks_for_nodes || !Kind::FOR_PROVISIONING.contains(kind))
+    }
 }
 
 impl Default for Settings {

@@ -5,7 +5,9 @@ use std::time::SystemTime;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use cliquet_admission::Policy;
+use cliquet_admission::check::{Findings, check};
+use cliquet_admission::mutate::{Mutation, mutate, prefer};
+use cliquet_admission::{Policy, check_update};
 use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
 use cliquet_api::workloads::controller_of;
 use cliquet_api::workloads::templates::controller;
@@ -18,8 +20,6 @@ use tracing::info;
 use crate::hook::Hook;
 use crate::metrics::{Outcome, admissions};
 use crate::owners::Owners;
-use cliquet_admission::check::{Findings, check};
-use cliquet_admission::mutate::{Mutation, mutate, prefer};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 
@@ -197,6 +197,7 @@ async fn read_owner(
 fn judge(request: &Request<OfAny>, Settings { policy, .. }: &Settings) -> Response {
     let Findings { errors, mut warnings } = check(&request.object.0, policy);
     let earlier = if errors.is_empty() { Vec::new() } else { check(&request.old_object.0, policy).errors };
+    warnings.extend(check_update(&request.old_object.0, &request.object.0, policy));
     let is_copy = controller(&request.object.0).is_some();
     let (old, new): (Vec<_>, Vec<_>) = errors
         .into_iter()

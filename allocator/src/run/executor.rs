@@ -77,7 +77,11 @@ impl Executor {
                     refusal: None,
                 }
             }
-            Err(error) if error.is_conflict() || error.is_not_found() => {
+            // An autoscaler's kind that is not found is not installed.
+            Err(error)
+                if error.is_conflict()
+                    || (error.is_not_found() && write.purpose != Purpose::RequestNodes) =>
+            {
                 debug!(purpose, object, domain, pod, claim, %error, "lost a race");
                 Answer::default()
             }

@@ -22,7 +22,6 @@ use self::events::Reporter;
 use self::executor::Executor;
 use self::metrics::Metrics;
 use self::watches::Watches;
-use cliquet_planner::model::Kind;
 use cliquet_planner::snapshot::Snapshot;
 use cliquet_planner::{Memory, Settings};
 
@@ -37,8 +36,8 @@ const SURVEY_EVERY: Duration = Duration::from_secs(1);
 pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32, metrics: &Metrics) {
     let (mut snapshot, mut memory) = (Snapshot::default(), Memory::default());
     let workloads = settings.workloads;
-    let mut watches = Watches::start(&client, Kind::all(workloads), workloads);
-    let (mut unread, began): (BTreeSet<_>, _) = (Kind::all(workloads).collect(), Instant::now());
+    let mut watches = Watches::start(&client, settings.kinds(), workloads);
+    let (mut unread, began): (BTreeSet<_>, _) = (settings.kinds().collect(), Instant::now());
     while !unread.is_empty() {
         let is_optional = unread.iter().all(|kind| kind.is_optional());
         tokio::select! {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 
 use anyhow::{Context, Result};
-use cliquet_api::names::{GPU_DRIVER, NVIDIA_DAEMON_CLASS, label};
+use cliquet_api::names::{DRIVER, label};
 use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
 use cliquet_api::workloads::Registry;
 use cliquet_service::cluster::{self, CallError, events};
@@ -124,11 +124,11 @@ async fn list<O: Outline + Clone + Debug>(
 fn source<O>(client: Client, kind: Kind) -> (Api<Watched<O>>, Config) {
     let config = match kind {
         Kind::Pod => Config::default().fields("status.phase!=Succeeded,status.phase!=Failed"),
-        Kind::ResourceSlice => Config::default().fields(&format!("spec.driver={GPU_DRIVER}")),
+        Kind::ResourceSlice => Config::default().fields(&format!("spec.driver!={DRIVER}")),
         Kind::ControllerRevision => {
             Config::default().labels("app.kubernetes.io/name=cliquet,app.kubernetes.io/component=daemon")
         }
-        Kind::DeviceClass => Config::default().fields(&format!("metadata.name={NVIDIA_DAEMON_CLASS}")),
+        Kind::ProvisioningRequest | Kind::PodTemplate => Config::default().labels(label::DOMAIN),
         Kind::DaemonSet => Config::default().labels(label::DOMAIN_UID),
         _ => Config::default(),
     };

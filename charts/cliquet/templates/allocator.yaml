@@ -36,7 +36,12 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [patch]}
   # Kubernetes 1.36 and later ask for `binding` as well.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
+  {{- if (.Values.gangs).provisioningClass }}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
+  - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch, create]}
+  {{- end }}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains/status], verbs: [patch]}
   - {apiGroups: [cliquet.dev], resources: [cliques, gangs], verbs: [list, watch, create, patch, delete]}
@@ -80,6 +85,9 @@ spec:
             {{- end }}
             {{- with .networkLevels }}
             - --network-levels={{ join "," . }}
+            {{- end }}
+            {{- with .provisioningClass }}
+            - --provisioning-class={{ . }}
             {{- end }}
             - --exclusive={{ .exclusive | default false }}
             {{- end }}

@@ -57,6 +57,8 @@ pub struct Loss {
     pub patch: Vec<Value>,
     /// Whether the patch has to go into its manifest, because it would do nothing for Pods that exist.
     pub must_be_recreated: bool,
+    /// The number of replicas of one that would roll. Its first new Pod would wait for room for all.
+    pub replicas: Option<u64>,
     /// The kind and name of an owner that may undo the patch.
     pub managed_by: Option<String>,
 }
@@ -192,6 +194,9 @@ fn loss(workload: &Value, kind: &WorkloadKind, pod: &Pod, entry: &str, index: im
             .flat_map(|template| annotate(workload, template, index, &holders, templates.len() == 1))
             .collect(),
         must_be_recreated: ["Pod", "Job", "JobSet"].contains(&kind.name),
+        replicas: workload["spec"]["replicas"]
+            .as_u64()
+            .filter(|_| workload["spec"]["strategy"]["type"] != "Recreate"),
         managed_by: controller(workload).map(name_of),
     }
 }

@@ -58,9 +58,22 @@ fn cure(loss: &Loss, flags: &[String]) -> String {
     } else if loss.must_be_recreated {
         return format!("Create it anew, with this JSON patch applied to its manifest: {patch}");
     }
-    let arguments = ["-n", &loss.namespace, "patch", &loss.resource, &loss.name, "--type=json", "-p", &patch];
-    let words = ["kubectl"].into_iter().chain(flags.iter().map(String::as_str)).chain(arguments);
-    words.map(for_shell).collect::<Vec<_>>().join(" ")
+    let kubectl = |arguments: &[&str]| {
+        let words =
+            ["kubectl"].into_iter().chain(flags.iter().map(String::as_str)).chain(["-n", &loss.namespace]);
+        words.chain(arguments.iter().copied()).map(for_shell).collect::<Vec<_>>().join(" ")
+    };
+    let apply = kubectl(&["patch", &loss.resource, &loss.name, "--type=json", "-p", &patch]);
+    let Some(replicas) = loss.replicas else { return apply };
+    let of_pods = |command: &[&str]| {
+        kubectl(&[command, &Vec::from_iter(loss.pods.iter().map(String::as_str))].concat())
+    };
+    // Scaling a StatefulSet down may delete its volumes, and a Deployment's old ReplicaSet would replace deleted Pods.
+    if loss.kind != "Deployment" {
+        return format!("{apply} && {}", of_pods(&["delete", "--ignore-not-found", "pod"]));
+    }
+    let scale = |count: u64| kubectl(&["scale", &loss.resource, &loss.name, &format!("--replicas={count}")]);
+    [scale(0), of_pods(&["wait", "--for=delete", "--timeout=1h", "pod"]), apply, scale(replicas)].join(" && ")
 }
 
 fn for_shell(word: &str) -> String {

@@ -2,7 +2,7 @@
 
 use cliquet_api::containers::channel_containers;
 use cliquet_api::intent::Intent;
-use cliquet_api::names::annotation::{INDEX, NODE};
+use cliquet_api::names::annotation::{INDEX, NODE, SEGMENT, SEGMENTS};
 use cliquet_api::names::{GATE, MANAGER, POD_CLAIM};
 use cliquet_api::reason::Reason;
 use cliquet_api::resources::{ComputeDomain, Readiness};
@@ -133,14 +133,17 @@ impl Walk<'_> {
         self.pod.creation_timestamp().map(|time| time.0)
     }
 
+    /// Ours counts even if someone has taken it off, since the Pod's claim then holds it.
     fn gates(&self) -> Vec<&str> {
-        self.pod
-            .spec
-            .iter()
-            .flat_map(|spec| &spec.scheduling_gates)
-            .flatten()
-            .map(|gate| gate.name.as_str())
-            .collect()
+        let specs = || self.pod.spec.iter();
+        let mut gates = Vec::from_iter(
+            specs().flat_map(|it| &it.scheduling_gates).flatten().map(|gate| gate.name.as_str()),
+        );
+        let mut claims = specs().flat_map(|it| &it.resource_claims).flatten();
+        let is_direct = claims.any(|it| it.name == POD_CLAIM && it.resource_claim_name.is_some());
+        let is_held = is_direct && self.node().is_none() && !self.pod.annotations().contains_key(NODE);
+        gates.extend((is_held && gates.is_empty()).then_some(GATE));
+        gates
     }
 
     fn node(&self) -> Option<&str> {
@@ -283,7 +286,13 @@ impl Walk<'_> {
                     .into_iter()
                     .find(|it| it.name == *node)
                     .map(|it| format!(" in clique {}", it.clique_id));
-                Step::done(self.released(), format!("on node {node}{}", clique.unwrap_or_default()))
+                let [segment, segments] = [SEGMENT, SEGMENTS].map(|key| self.pod.annotations().get(key));
+                let gang = segment.zip(segments.filter(|count| *count != "1"));
+                let gang = gang.map(|(number, count)| format!(", as segment {number} of a gang of {count}"));
+                Step::done(
+                    self.released(),
+                    format!("on node {node}{}{}", clique.unwrap_or_default(), gang.unwrap_or_default()),
+                )
             }
             _ => Step::done(self.created(), "left to its scheduler or its author"),
         }
@@ -355,6 +364,12 @@ impl Walk<'_> {
     fn of_domain(&self, kind: &str) -> Step {
         if !self.facts.knows_domains {
             return Step::new(State::Unknown, "its ComputeDomain cannot be read");
+        }
+        if self.domain.is_none() && self.is_prepared() {
+            return Step::blocked(
+                Reason::DomainDeleted,
+                "its ComputeDomain was deleted, and no new Pod can join it",
+            );
         }
         let Some(status) = self.domain.and_then(|domain| domain.status.as_ref()) else {
             return Step::new(State::UnderWay, "its ComputeDomain has no status yet");

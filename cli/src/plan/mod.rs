@@ -84,8 +84,9 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let deployments =
         own::<Deployment>(&client).await.context("cannot read the flags of Cliquet's Deployments")?;
     let policy = policy(&deployments);
-    let unused = [Kind::ControllerRevision, Kind::DaemonSet, Kind::ResourceQuota, Kind::ComputeDomainClique];
-    let kinds = Kind::all(policy.workloads).filter(|kind| !unused.contains(kind));
+    let unused = [Kind::ControllerRevision, Kind::DaemonSet, Kind::ComputeDomainClique];
+    let kinds = Kind::all(policy.workloads)
+        .filter(|kind| !unused.contains(kind) && !Kind::FOR_PROVISIONING.contains(kind));
     let (cluster, priorities) = tokio::join!(
         snapshot(&client, kinds, policy.workloads),
         list_some(&classes, Default::default(), |_| true)
@@ -141,6 +142,9 @@ impl Report {
                 None => groups.add(object, admission, &cluster),
             }
             .with_context(|| format!("{origin}: {}", describe(object)))?;
+        }
+        for (namespace, claim) in groups.volume_claims {
+            suppose(&mut cluster, Kind::PersistentVolumeClaim, &namespace, claim, now, 0)?;
         }
         let mut placements = Vec::new();
         let mut all: Vec<_> = groups.all.into_iter().collect();

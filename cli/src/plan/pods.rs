@@ -16,7 +16,7 @@ use cliquet_api::workloads::{Exclusive, Position, Registry};
 use cliquet_inject::MAX_BYTES;
 use cliquet_planner::model::Key;
 use cliquet_planner::snapshot::Snapshot;
-use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaimVolumeSource, Pod, PodTemplateSpec, Volume};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::ResourceExt;
 use serde::Deserialize;
@@ -47,6 +47,8 @@ pub struct Group {
 #[derive(Default)]
 pub struct Groups {
     pub all: BTreeMap<Key, Group>,
+    /// Those that StatefulSets would make, each with its namespace.
+    pub volume_claims: Vec<(String, Value)>,
     pub warnings: Vec<String>,
     count: usize,
 }
@@ -91,6 +93,9 @@ impl Groups {
                 } else {
                     let name = format!("{}-planned-{}", key.name, group.new.len());
                     let mut pod = pod.clone();
+                    let claims =
+                        add_volumes(&mut pod, object, first.ordinal.unwrap_or(0).saturating_add(number));
+                    self.volume_claims.extend(claims.into_iter().map(|claim| (namespace.to_owned(), claim)));
                     exclusive.iter().for_each(|rule| make_exclusive(&mut pod, rule, &position));
                     group.new.push(admit(pod, &name, &position, &key, admission, &mut self.warnings)?);
                 }
@@ -98,6 +103,21 @@ impl Groups {
         }
         Ok(())
     }
+}
+
+/// Gives a StatefulSet's Pod its volumes, and returns their claims.
+fn add_volumes(pod: &mut Pod, workload: &Value, ordinal: u32) -> Vec<Value> {
+    let name_of = |it: &Value| it["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+    let templates = workload["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten();
+    let claims = templates.map(|template| {
+        let claim_name = format!("{}-{}-{ordinal}", name_of(template), name_of(workload));
+        let claim = json!({"metadata": {"name": claim_name}, "spec": template["spec"]});
+        let source = PersistentVolumeClaimVolumeSource { claim_name, read_only: None };
+        let volume = Volume { persistent_volume_claim: Some(source), ..Volume::default() };
+        pod.spec.get_or_insert_default().volumes.get_or_insert_default().push(volume);
+        claim
+    });
+    claims.collect()
 }
 
 fn batches(object: &Value, workloads: Registry) -> Result<Vec<Batch>> {
@@ -207,18 +227,15 @@ fn admit(
     let scope =
         asked.or(admission.policy.gang).unwrap_or(admission.policy.workloads.gang_of(&position.workload));
     let Position { workload, unit, replica, .. } = position;
-    let gang = match scope {
-        GangScope::Workload => format!("{} {}", workload.kind, workload.name),
-        GangScope::Replica => format!(
-            "{} {}, replica {}",
-            workload.kind,
-            workload.name,
-            [unit, replica].map(String::as_str).join(" ").trim()
+    let (kind, gang) = match scope {
+        GangScope::Workload => (&*workload.kind, workload.name.clone()),
+        GangScope::Replica => (
+            &*workload.kind,
+            format!("{}, replica {}", workload.name, [unit, replica].map(String::as_str).join(" ").trim()),
         ),
-        GangScope::Domain => format!("ComputeDomain {}", domain.name),
+        GangScope::Domain => ("ComputeDomain", domain.name.clone()),
     };
-    let owner =
-        json!({"apiVersion": "v1", "kind": "planned", "name": gang, "uid": "plan", "controller": true});
+    let owner = json!({"apiVersion": "plan.cliquet.dev/v1", "kind": kind, "name": gang, "uid": "plan", "controller": true});
     let labels = json!({"apps.kubernetes.io/pod-index": position.rank.map(|it| it.to_string())});
     let mut raw = json!(pod);
     json_patch::merge(

@@ -19,7 +19,7 @@ use self::picture::picture;
 use crate::cluster::{Target, own, settings};
 use crate::output::{Output, Screen, print, try_print};
 
-pub const KINDS: [Kind; 7] = [
+pub const KINDS: [Kind; 8] = [
     Kind::Node,
     Kind::FabricNode,
     Kind::Clique,
@@ -27,6 +27,7 @@ pub const KINDS: [Kind; 7] = [
     Kind::Pod,
     Kind::ResourceClaim,
     Kind::ResourceSlice,
+    Kind::DeviceClass,
 ];
 const FRAME: Duration = Duration::from_millis(500);
 const CLEAR: &str = "\x1b[H\x1b[J";

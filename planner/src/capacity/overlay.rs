@@ -114,9 +114,7 @@ impl<'a> Capacity<'a> {
             || !self.snapshot.exclusive_cliques.is_empty();
         let Some(clique) = node.clique.as_ref().filter(|_| is_rare && !to.is_placed) else { return false };
         let clashes = |uid: &str, is_exclusive: bool| {
-            (is_exclusive || self.gang.is_exclusive)
-                && uid != &**to.domain
-                && !self.gang.domains.iter().any(|own| &***own == uid)
+            (is_exclusive || self.gang.is_exclusive) && uid != &**to.domain && !self.gang.has(uid)
         };
         let stays = |entry: &LedgerDomain| {
             entry.active().next().is_some()
@@ -170,9 +168,7 @@ impl<'a> Capacity<'a> {
                 let new = siblings.filter(|other| !entries.iter().any(|entry| **other == entry.uid)).count();
                 let lacking = (entries.len() + new + 2).saturating_sub(node.channel_count() as usize);
                 // A sibling that has yet to start looks as if it would leave, and needs its channel.
-                let freed = entries
-                    .iter()
-                    .filter(|it| is_gone(it) && !self.gang.domains.iter().any(|own| **own == it.uid));
+                let freed = entries.iter().filter(|it| is_gone(it) && !self.gang.has(&it.uid));
                 lacking == 0 || freed.count() >= lacking.min(new + 1)
             }
         }

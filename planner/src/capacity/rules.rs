@@ -2,12 +2,10 @@
 
 use std::collections::HashSet;
 
-use crate::model::DomainUid;
-
 #[derive(Clone, Default)]
 pub(crate) struct GangRules<'a> {
     /// Its domains, if it has several. What one is given counts against the others in every state of the cluster.
-    pub domains: HashSet<&'a DomainUid>,
+    pub domains: HashSet<&'a str>,
     /// The key and value of the label that all its nodes have.
     pub area: Option<(&'a str, &'a str)>,
     pub is_exclusive: bool,
@@ -16,7 +14,7 @@ pub(crate) struct GangRules<'a> {
 }
 
 impl GangRules<'_> {
-    pub fn has(&self, domain: &DomainUid) -> bool {
+    pub fn has(&self, domain: &str) -> bool {
         !self.domains.is_empty() && self.domains.contains(domain)
     }
 }

@@ -94,7 +94,7 @@ impl<'a> Ledgers<'a> {
         // A node whose plugin is silent stays while a Pod is on it.
         let is_kept = |node: &NodeInfo| {
             nodes.contains(&node.id)
-                || (node.clique.is_none() && segment.placed_on(&node.name).any(|pod| !pod.is_gated()))
+                || (node.clique.is_none() && segment.placed_on(&node.name).any(|pod| !pod.awaits_release()))
         };
         for ledger in self.snapshot.ledgers_of(&segment.key) {
             let entries = self.drafts.edit(ledger).domains.iter_mut();
@@ -151,7 +151,8 @@ fn may_leave(outcome: &mut Outcome, domain: &Domain, old: &Ledger) -> bool {
     if entry.active().any(|member| segment.placed_on(&member.node).next().is_none()) {
         return false;
     }
-    let unfenced = segment.counted.iter().filter(|it| it.pod.is_gated() && !it.pod.has_move_fence_of(domain));
+    let unfenced =
+        segment.counted.iter().filter(|it| it.pod.awaits_release() && !it.pod.has_move_fence_of(domain));
     let fences: Vec<_> = unfenced.map(|it| writes::pods::set_move_fence(it.pod, &fence)).collect();
     let is_confirmed = fences.is_empty();
     outcome.writes.retain(|write| !fences.contains(write));

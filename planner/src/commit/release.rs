@@ -25,8 +25,10 @@ pub(super) fn send_to<'a>(
 ) {
     let AnnotatedPod { pod, annotated, claim } = pod;
     let is_barred = !node.is_shared() && node.tainted_for().is_some_and(|uid| uid != &*domain.uid);
+    // With no gate, an allocation would let the scheduler bind it before it is known as ours.
+    let is_ungated = annotated.gate.is_none() && annotated.awaits_release();
     match claim {
-        Some(claim) if !claim.is_allocated => {
+        Some(claim) if !claim.is_allocated && !is_ungated => {
             outcome.writes.push(claims::allocate(claim, domain, pod, &node.name))
         }
         // A release that was long on its way can arrive after the claim has moved. The pin is final.
@@ -34,10 +36,10 @@ pub(super) fn send_to<'a>(
             outcome.writes.push(claims::deallocate(claim))
         }
         None if annotated.is_direct() => {}
-        _ if !pod.is_gated() && annotated.released_to.is_some() => {}
-        _ if pod.is_gated() && is_barred => outcome.awaits_taint = true,
+        _ if !pod.awaits_release() && annotated.released_to.is_some() => {}
+        _ if pod.awaits_release() && is_barred => outcome.awaits_taint = true,
         // Its segment stays after all, and the fence must not vouch for a later move.
-        _ if pod.is_gated() && pod.has_move_fence_of(domain) => {
+        _ if pod.awaits_release() && pod.has_move_fence_of(domain) => {
             outcome.writes.push(pods::lift_move_fence(pod))
         }
         _ => {

@@ -119,7 +119,7 @@ fn place_pending<'a>(
     let first = match clearance {
         Clearance::Hold => None,
         Clearance::Enter(_) => assigned.first(),
-        Clearance::Release => assigned.iter().find(|it| it.pod.is_some()),
+        Clearance::Release => assigned.iter().find(|it| it.pod.is_some() || !choice.taken.is_empty()),
     };
     let Some(clique) = first.and_then(|it| it.node.clique.as_ref()) else { return };
     let nodes: Vec<_> = assigned.iter().map(|it| (it.node, it.is_direct)).collect();

@@ -26,7 +26,7 @@ pub(super) fn node_access<'a>(
         _ => return refuse(Reason::NoFabric, "is in no clique, or does not run cliquet-plugin"),
     };
     let (pod, is_ours) = (placed.pod, placed.chooser == Chooser::Allocator);
-    if let Some(problem) = node.problem.filter(|_| is_ours && pod.is_gated()) {
+    if let Some(problem) = node.problem.filter(|_| is_ours && pod.awaits_release()) {
         refuse(Reason::NodeLost, &format!("is one of those {problem}"))
     } else if node.is_held_by(&domain.uid) {
         NodeAccess::Held(node)
@@ -85,7 +85,7 @@ fn join_unless_in_second_clique<'a>(
             other.get_or_insert(&ledger.clique);
         }
     }
-    let counts = count_by_clique(segment, domain, |_| true);
+    let counts = count_by_clique(segment, |placed| placed.relies_on_clique_label(domain));
     let chosen = domain.chosen_clique().filter(|it| counts.contains_key(it));
     let fullest = counts.iter().max_by_key(|(_, count)| **count).map(|(clique, _)| *clique);
     match other.or(chosen).or(fullest).filter(|home| *home != clique) {
@@ -99,7 +99,9 @@ fn join_unless_in_second_clique<'a>(
 
 /// For a segment that runs in several cliques all the same.
 pub(crate) fn running_apart(segment: &Segment, domain: &Domain) -> Option<WaitReason> {
-    let cliques = count_by_clique(segment, domain, |placed| placed.pod.started.is_some());
+    let cliques = count_by_clique(segment, |PlacedPod { pod, .. }| {
+        domain.is_ours && pod.started.is_some() && !pod.belongs_to_node()
+    });
     (cliques.len() > 1).then(|| {
         let message =
             format!("its Pods run in the cliques {}, with no NVLink between them", listed(cliques.keys()));
@@ -109,13 +111,9 @@ pub(crate) fn running_apart(segment: &Segment, domain: &Domain) -> Option<WaitRe
 
 fn count_by_clique<'a>(
     segment: &Segment<'a>,
-    domain: &Domain,
     counts: impl Fn(&PlacedPod) -> bool,
 ) -> BTreeMap<&'a CliqueId, usize> {
-    let live = segment
-        .placed
-        .iter()
-        .filter(|it| it.relies_on_clique_label(domain) && it.pod.is_live() && counts(it));
+    let live = segment.placed.iter().filter(|it| it.pod.is_live() && counts(it));
     let mut by_clique = BTreeMap::new();
     for clique in live.filter_map(|placed| placed.node?.clique.as_ref()) {
         *by_clique.entry(clique).or_default() += 1;

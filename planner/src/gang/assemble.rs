@@ -1,16 +1,17 @@
 //! Puts segments together into gangs.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
+use cliquet_api::domain::first_rank_of;
 use cliquet_api::intent::{GangScope, Intent, MAX_GROUP_SIZE, MAX_SEGMENTS, Scope};
 
 use super::membership::{domains_with, is_due, scope_of};
-use super::numbering::Strays;
 use super::ranks::segment_order;
-use super::sorting::segment;
+use super::shortfall::has_finished_siblings;
+use super::sorting::{Siblings, segment};
+use super::volumes::with_volumes;
 use super::{AnnotatedPod, AnnouncedPods, Gang, Segment};
-use crate::model::{GangRecord, Key, OwnerRole, Pod, PodRequirements};
+use crate::model::{GangRecord, Key, Pod};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 
@@ -20,7 +21,7 @@ pub(crate) fn assemble<'a>(
     settings: &'a Settings,
     domains: impl IntoIterator<Item = Key>,
 ) -> Vec<Gang<'a>> {
-    let (mut strays, mut seen, mut gangs) = (Strays::default(), HashSet::new(), Vec::new());
+    let (mut siblings, mut seen, mut gangs) = (Siblings::default(), HashSet::new(), Vec::new());
     for key in domains {
         if !seen.contains(&key) {
             let keys =
@@ -28,7 +29,7 @@ pub(crate) fn assemble<'a>(
             gangs.push(gang(
                 snapshot,
                 settings,
-                keys.map(|key| segment(snapshot, key, &mut strays)).collect(),
+                keys.map(|key| segment(snapshot, key, &mut siblings)).collect(),
             ));
         }
     }
@@ -40,7 +41,9 @@ fn gang<'a>(snapshot: &'a Snapshot, settings: &'a Settings, mut segments: Vec<Se
         segments.iter().flat_map(|it| snapshot.gang_records_of(&it.key)).collect();
     records.sort_by_key(|record| &record.meta.key);
     records.dedup_by_key(|record| record.meta.version);
-    segments.sort_by_cached_key(|it| segment_order(snapshot, records.first().copied(), it));
+    if segments.len() > 1 {
+        segments.sort_by_cached_key(|it| segment_order(snapshot, records.first().copied(), it));
+    }
     announce(snapshot, &mut segments);
 
     let pods = || segments.iter().flat_map(|it| &it.counted).filter(|it| it.annotated.is_ours_to_place());
@@ -74,7 +77,7 @@ fn gang<'a>(snapshot: &'a Snapshot, settings: &'a Settings, mut segments: Vec<Se
 
 /// Gives each segment that has no Pod those that its owners are going to make.
 fn announce(snapshot: &Snapshot, segments: &mut [Segment]) {
-    let model = segments.iter().flat_map(|it| &it.counted).next().map(|it| it.pod);
+    let model = segments.iter().flat_map(|it| &it.counted).next().map(|it| &*it.pod.requirements);
     let is_podless = |it: &Segment| !snapshot.annotated_pods(&it.key).any(Pod::is_live);
     let is_waiting = segments.iter().any(|it| !it.pending.is_empty()) && segments.len() <= MAX_SEGMENTS;
     for segment in segments.iter_mut().filter(|it| is_podless(it) && it.domain.is_none_or(|it| it.is_ours)) {
@@ -83,35 +86,19 @@ fn announce(snapshot: &Snapshot, segments: &mut [Segment]) {
         let due = parts.filter(|(owner, role, _)| is_due(role) && (model.is_some() || !owner.is_queued));
         let mut room = MAX_GROUP_SIZE as usize;
         for (owner, role, part) in due {
-            // What admission most often adds to a template is tolerations.
-            let mut requirements = PodRequirements::clone(&role.requirements);
-            let added = model.iter().flat_map(|pod| &pod.requirements.tolerations);
-            requirements
-                .tolerations
-                .extend(added.filter(|it| !role.requirements.tolerations.contains(it)).cloned());
-            let count = room.min(part.pods as usize);
+            let (likely, count) = (role.requirements.tolerating_as(model), room.min(part.pods as usize));
             room -= count;
-            segment.announced.extend((count > 0).then(|| AnnouncedPods {
-                requirements: Arc::new(requirements),
+            let first_rank = part.segment.map_or(0, |segment| first_rank_of(segment, &role.intent, 0));
+            let ordinals = role.numbering.first_ordinal.saturating_add(first_rank)..u32::MAX;
+            let pods = with_volumes((owner, role), likely, ordinals, count).into_iter();
+            segment.announced.extend(pods.map(|(requirements, count)| AnnouncedPods {
+                requirements,
                 count,
                 is_staged: owner.is_staged,
             }));
         }
         segment.needs_domain |= is_waiting && !segment.announced.is_empty();
     }
-}
-
-fn role_of<'a>(snapshot: &'a Snapshot, it: &AnnotatedPod) -> Option<&'a OwnerRole> {
-    let position = &it.annotated.position;
-    let owner = snapshot.owner(&it.pod.meta.key.namespace, &position.workload)?;
-    owner.roles.iter().find(|role| role.unit == position.unit && role.name == position.role)
-}
-
-/// A JobSet does not know of Pods that have finished, and its Job does.
-fn has_finished_siblings(snapshot: &Snapshot, it: &AnnotatedPod) -> bool {
-    let controller = it.pod.controller.iter().filter_map(|id| snapshot.owner(&it.pod.meta.key.namespace, id));
-    let nested = controller.flat_map(|owner| &owner.roles).filter(|role| role.is_nested);
-    nested.chain(role_of(snapshot, it)).any(|role| role.has_finished_pods)
 }
 
 fn may_have_unannounced_siblings(snapshot: &Snapshot, settings: &Settings, it: &AnnotatedPod) -> bool {
@@ -123,7 +110,12 @@ fn may_have_unannounced_siblings(snapshot: &Snapshot, settings: &Settings, it: &
         GangScope::Replica => segment_size.is_some(),
         GangScope::Domain => false,
     };
-    has_several && role_of(snapshot, it).is_none_or(|role| role.is_on_demand)
+    let (namespace, position) = (&it.pod.meta.key.namespace, &it.annotated.position);
+    has_several
+        && snapshot
+            .owner(namespace, &position.workload)
+            .and_then(|it| it.role_at(position))
+            .is_none_or(|role| role.is_on_demand)
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use cliquet_api::intent::{GangScope, Intent, Placement};
 use cliquet_api::parts::Part;
 use cliquet_api::workloads::WorkloadId;
 
+use super::binding_group;
 use crate::model::{Key, Owner, OwnerRole, Pod};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
@@ -26,11 +27,12 @@ pub(super) fn is_due(role: &OwnerRole) -> bool {
     !role.has_finished_pods && role.intent.placement != Some(Placement::Scheduler)
 }
 
-/// A domain and all that start with it. A domain that two crews are in makes them one gang.
+/// A domain and all that start with it. A domain that two crews are in makes them one gang, as does a PodGroup.
 pub(crate) fn domains_with(snapshot: &Snapshot, settings: &Settings, first: &Key) -> BTreeSet<Key> {
     let mut domains = BTreeSet::from([first.clone()]);
     let mut unread = Vec::from_iter((!first.name.is_empty()).then(|| first.clone()));
     let (mut crews, mut records, mut owners) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
+    let mut groups = BTreeSet::new();
     while let Some(domain) = unread.pop() {
         let of_pods = snapshot.annotated_pods(&domain).filter_map(|pod| Crew::of_pod(settings, pod));
         let of_parts = snapshot.parts_of(&domain).into_iter().filter_map(|it| Crew::of_part(settings, it));
@@ -44,6 +46,14 @@ pub(crate) fn domains_with(snapshot: &Snapshot, settings: &Settings, first: &Key
                     .chain(announced.remove(&crew).unwrap_or_default()),
             );
         }
+        let named = snapshot.annotated_pods(&domain).filter_map(|pod| binding_group(snapshot, pod));
+        let members = named
+            .filter(|group| groups.insert(group.clone()))
+            .flat_map(|group| snapshot.pods_of_group(&group));
+        let ours = members.filter(|pod| pod.annotated.as_ref().is_some_and(|it| it.is_ours_to_place()));
+        names.extend(
+            ours.filter_map(|pod| Some(&snapshot.domain_key_of(pod)?.name)).filter(|name| !name.is_empty()),
+        );
         let mut found = Vec::from_iter(names.into_iter().map(|name| Key::new(namespace, name)));
         let stored = snapshot.gang_records_of(&domain).filter(|record| records.insert(&record.meta.key));
         found.extend(stored.flat_map(|record| record.domains()));

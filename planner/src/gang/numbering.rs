@@ -23,9 +23,7 @@ impl<'a> Strays<'a> {
         annotated: &'a Annotated,
     ) -> Option<WaitReason> {
         let (namespace, workload) = (&pod.meta.key.namespace, &annotated.position.workload);
-        let is_schedulers = !annotated.is_direct() && annotated.released_to.is_none();
-        let is_to_start = pod.is_gated() || (is_schedulers && pod.is_pending && pod.started.is_none());
-        if !is_to_start || !snapshot.has_numbered_pods() {
+        if !pod.is_to_start() || !snapshot.has_numbered_pods() {
             return None;
         }
         let strays =
@@ -55,7 +53,7 @@ fn proper_domain(
     owner: &Owner,
     Annotated { intent, position, domain, is_renamed, .. }: &Annotated,
 ) -> Option<String> {
-    let role = owner.roles.iter().find(|it| it.unit == position.unit && it.name == position.role)?;
+    let role = owner.role_at(position)?;
     // A leader that is ranked after its workers goes by the size of its own revision.
     let own = position.rank.filter(|rank| position.stated_size == Some(*rank));
     let rank = own.or(position.ordinal.and_then(|ordinal| role.numbering.rank_of(ordinal))).or(position.rank);

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use cliquet_api::workloads::WorkloadId;
 use jiff::Timestamp;
 
 use super::{AnnotatedPod, Chooser, ClaimRepair, NodeAccess, PlacedPod};
@@ -25,6 +26,10 @@ pub(crate) struct Segment<'a> {
     pub counted: Vec<AnnotatedPod<'a>>,
     /// While it has no such Pod: those that its owners are going to make.
     pub announced: Vec<AnnouncedPods>,
+    /// The runs of a CronJob that wait behind, or beside, other Pods of the domain.
+    pub waiting_runs: Vec<&'a WorkloadId>,
+    /// Whether its pending Pods are such a run, and so need room for all at once although it has its clique.
+    pub starts_run: bool,
     pub claim_repairs: Vec<ClaimRepair<'a>>,
     /// Its clique, if it has one or had one chosen.
     pub clique: Option<&'a CliqueId>,
@@ -54,6 +59,8 @@ impl<'a> Segment<'a> {
             blocked,
             counted,
             announced: Vec::new(),
+            waiting_runs: Vec::new(),
+            starts_run: false,
             claim_repairs,
             clique,
             is_placed,

@@ -7,7 +7,9 @@ use cliquet_api::domain::{first_rank_of, segment};
 use cliquet_api::intent::{Intent, MAX_GROUP_SIZE, Scope};
 use cliquet_api::workloads::WorkloadId;
 
-use super::{AnnotatedPod, Segment};
+use super::pod_groups::share_of_domain;
+use super::volumes::with_volumes;
+use super::{AnnotatedPod, Segment, binding_group};
 use crate::model::{ClaimSource, Owner, OwnerRole, PodRequirements};
 use crate::snapshot::Snapshot;
 
@@ -44,8 +46,10 @@ impl Size {
         self.missing.iter().map(|(_, count)| count).sum()
     }
 
-    fn resize_missing(&mut self, mut left: usize, further: Arc<PodRequirements>) {
-        self.missing.push((further, usize::MAX));
+    fn resize_missing(&mut self, mut left: usize, further: impl FnOnce() -> PodRequirements) {
+        if left > self.missing_count() {
+            self.missing.push((further().into(), usize::MAX));
+        }
         self.missing.retain_mut(|(_, count)| {
             *count = left.min(*count);
             left -= *count;
@@ -62,13 +66,14 @@ enum Source<'a> {
     /// The Pods of one unit and replica themselves.
     Stated(&'a WorkloadId, &'a str, &'a str),
     Controller(&'a WorkloadId),
+    PodGroup,
 }
 
 struct Share<'a> {
     expected: u32,
     is_one_replica: bool,
     is_staged: bool,
-    role: Option<&'a OwnerRole>,
+    role: Option<(&'a Owner, &'a OwnerRole)>,
     seen: Vec<AnnotatedPod<'a>>,
 }
 
@@ -102,6 +107,10 @@ impl<'a> Extent<'a> {
         self.count(role.numbering.first_rank.unwrap_or(0), role.numbering.ordinals).min(role.pods)
     }
 
+    fn first_rank(self) -> u32 {
+        self.segment.map_or(0, |segment| first_rank_of(segment, self.intent, self.extra_leaders))
+    }
+
     /// How many of these ranks are in the domain.
     fn count(self, first: u32, pods: u32) -> u32 {
         let Some(segment) = self.segment else { return pods };
@@ -128,17 +137,21 @@ pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> 
                 .map(|it| &it.annotated.position)
                 .any(|it| it.workload == owner.id && it.unit == role.unit)
         };
-        let is_due =
-            |(_, share): &(_, Share)| share.role.is_none_or(|role| !role.is_on_demand || has_begun(role));
+        let is_due = |(_, share): &(_, Share)| {
+            share.role.is_none_or(|(_, role)| !(role.is_on_demand || owner.is_run) || has_begun(role))
+        };
         shares.extend(roles(owner, extent, &first.annotated.position.unit).filter(is_due));
         size.is_from_helm |= owner.is_from_helm && shares.len() > before;
     }
+    let group = binding_group(snapshot, first.pod).map(|group| share_of_domain(snapshot, &group, first.pod));
+    let of_group =
+        |it: &AnnotatedPod| Some((Source::PodGroup, group.filter(|_| it.pod.group == first.pod.group)?));
     for it in pods {
         let own = &it.annotated.position;
         let by_role = Source::Role(&own.workload, &own.unit, &own.role);
         let share = match shares.contains_key(&by_role) {
             true => shares.get_mut(&by_role),
-            false => fallback(snapshot, *it).map(|(source, expected)| {
+            false => fallback(snapshot, *it).or_else(|| of_group(it)).map(|(source, expected)| {
                 shares.entry(source).or_insert(Share {
                     expected,
                     is_one_replica: true,
@@ -151,10 +164,11 @@ pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> 
         match share {
             Some(share) => {
                 // A JobSet does not know how many of a Job's Pods have succeeded, and the Job does.
-                let job = controller_role(snapshot, *it).filter(|job| job.is_nested && share.is_one_replica);
-                let is_job = it.pod.controller.as_ref().is_some_and(|controller| controller.kind == "Job");
-                share.expected =
-                    job.filter(|_| is_job).map_or(share.expected, |job| share.expected.min(job.pods));
+                let is_nested = |job: &WorkloadId| job.kind == "Job" && *job != own.workload;
+                if share.is_one_replica && it.pod.controller.as_ref().is_some_and(is_nested) {
+                    let job = controller_role(snapshot, *it).filter(|job| job.is_nested);
+                    share.expected = job.map_or(share.expected, |job| share.expected.min(job.pods));
+                }
                 share.seen.push(*it);
             }
             None => size.is_known = false,
@@ -162,24 +176,31 @@ pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> 
     }
 
     // A Pod that exists has been through admission, and so shows more than its template.
-    // What admission most often adds to a template is tolerations.
     let sibling = |it: &AnnotatedPod| likely_sibling(snapshot, *it, pods);
     for share in shares.values().filter(|share| share.expected as usize > share.seen.len()) {
         let newest = share.seen.iter().max_by_key(|it| it.pod.created);
         let room = (MAX_GROUP_SIZE as usize).saturating_sub(size.missing_count());
         let count = (share.expected as usize - share.seen.len()).min(room);
-        let requirements = newest.map(sibling).or_else(|| {
-            let mut requirements = PodRequirements::clone(&share.role?.requirements);
+        let likely = newest.map(sibling).or_else(|| {
+            let ((_, role), leader) = (share.role?, &*first.pod.requirements);
+            let mut likely = role.requirements.tolerating_as(Some(leader));
             // Its controller will send it after the leader.
-            if share.role?.is_exclusive {
-                let leader = &first.pod.requirements;
-                (requirements.labels, requirements.affinity) =
-                    (leader.labels.clone(), leader.affinity.clone());
+            if role.is_exclusive {
+                (likely.labels, likely.affinity) = (leader.labels.clone(), leader.affinity.clone());
             }
-            requirements.tolerations.extend_from_slice(&first.pod.requirements.tolerations);
-            Some(Arc::new(requirements))
+            Some(likely)
         });
-        size.missing.extend(requirements.filter(|_| count > 0).map(|requirements| (requirements, count)));
+        let Some(likely) = likely.filter(|_| count > 0) else { continue };
+        match share.role {
+            Some(role) => {
+                let is_free = |ordinal: &u32| {
+                    share.seen.iter().all(|it| it.annotated.position.ordinal != Some(*ordinal))
+                };
+                let first = role.1.numbering.first_ordinal.saturating_add(extent.first_rank());
+                size.missing.extend(with_volumes(role, likely, (first..u32::MAX).filter(is_free), count));
+            }
+            None => size.missing.push((likely.into(), count)),
+        }
     }
     size.expected = shares.values().map(|share| share.expected as usize).sum();
     let released = |share: &Share| share.seen.iter().filter(|it| !it.annotated.has_other_gates).count();
@@ -191,14 +212,15 @@ pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> 
     let staged = shares.iter().filter(|(source, share)| share.is_staged && has_begun(source));
     size.promised = staged.map(|(_, share)| (share.expected as usize).saturating_sub(released(share))).sum();
     if let Some(declared) = pods.iter().filter_map(|it| it.annotated.intent.size).max() {
-        let largest = pods
-            .iter()
-            .max_by_key(|it| snapshot.demand_of(&it.pod.requirements, |_| true).bulk())
-            .unwrap_or(first);
         // With segments, a size above theirs can only be that of the whole workload.
         let is_whole = extent.intent.segment_size.is_some_and(|segment| declared > segment);
         let count = if is_whole { extent.count(0, declared) } else { declared };
-        size.resize_missing((count as usize).saturating_sub(pods.len()), sibling(largest));
+        let largest = || {
+            pods.iter()
+                .max_by_key(|it| snapshot.demand_of(&it.pod.requirements, |_| true).bulk())
+                .unwrap_or(first)
+        };
+        size.resize_missing((count as usize).saturating_sub(pods.len()), || sibling(largest()));
         (size.expected, size.is_known, size.may_grow) = (count as usize, true, false);
     }
     size
@@ -209,7 +231,7 @@ pub(crate) fn likely_sibling(
     snapshot: &Snapshot,
     model: AnnotatedPod,
     pods: &[AnnotatedPod],
-) -> Arc<PodRequirements> {
+) -> PodRequirements {
     let mut likely = model.pod.requirements.sibling(model.pod.pinned_to());
     let others = pods.iter().filter(|it| it.pod.meta.uid != model.pod.meta.uid);
     let ids = model.pod.controller.iter().chain([&model.annotated.position.workload]);
@@ -230,7 +252,7 @@ pub(crate) fn likely_sibling(
             *source = ClaimSource::Like(like);
         }
     }
-    Arc::new(likely)
+    likely
 }
 
 fn roles<'a>(
@@ -248,7 +270,7 @@ fn roles<'a>(
                 expected,
                 is_one_replica: replicas == 1,
                 is_staged: owner.is_staged,
-                role: Some(role),
+                role: Some((owner, role)),
                 seen: Vec::new(),
             },
         )

@@ -2,15 +2,25 @@
 
 use cliquet_api::names::{DIRECT_DEVICE, annotation};
 use cliquet_api::reason::Reason;
+use cliquet_api::words::listed;
 
 use super::access::node_access;
 use super::numbering::Strays;
+use super::pod_groups::PodGroups;
+use super::runs::take_runs_in_turn;
 use super::{AnnotatedPod, Chooser, ClaimRepair, NodeAccess, PlacedPod, Segment};
 use crate::model::{Annotated, Claim, ClaimSource, Domain, Key, Pod};
 use crate::snapshot::Snapshot;
 use crate::wait::WaitReason;
 
-pub(super) fn segment<'a>(snapshot: &'a Snapshot, key: Key, strays: &mut Strays<'a>) -> Segment<'a> {
+/// What a Pod may wait for among the other Pods of its workload. It is worked out once for all.
+#[derive(Default)]
+pub(super) struct Siblings<'a> {
+    strays: Strays<'a>,
+    pod_groups: PodGroups,
+}
+
+pub(super) fn segment<'a>(snapshot: &'a Snapshot, key: Key, siblings: &mut Siblings<'a>) -> Segment<'a> {
     let annotated: Vec<_> = snapshot.annotated_pods(&key).collect();
     let unstarted = || annotated.iter().copied().filter(|pod| pod.is_pending && pod.is_live());
     let domain = snapshot.domain(&key);
@@ -23,21 +33,46 @@ pub(super) fn segment<'a>(snapshot: &'a Snapshot, key: Key, strays: &mut Strays<
         }
         return segment;
     };
+    let left_behind = unstarted().next().and_then(|_| left_in_deleted_domain(snapshot, domain, &annotated));
+    let mut wait_of = |pod: &'a Pod, annotated| {
+        (left_behind.clone().filter(|_| pod.is_to_start()))
+            .or_else(|| siblings.strays.wait_of(snapshot, pod, annotated))
+            .or_else(|| siblings.pod_groups.wait_of(snapshot, pod))
+    };
     if domain.is_ours {
-        annotated.iter().for_each(|pod| sort_annotated(snapshot, &mut segment, domain, pod, strays));
+        annotated.iter().for_each(|pod| sort_annotated(snapshot, &mut segment, domain, pod, &mut wait_of));
     } else {
         let is_user = |pod: &Pod| snapshot.users(domain).any(|(_, user)| user.meta.uid == pod.meta.uid);
         segment.blocked.extend(unstarted().filter(|pod| !is_user(pod)).map(|pod| (pod, name_taken(domain))));
     }
     add_pods_of_schedulers(snapshot, &mut segment, domain);
     find_clique(&mut segment, domain);
+    if !segment.pending.is_empty() {
+        take_runs_in_turn(snapshot, &mut segment);
+    }
     let access = segment.placed.iter().map(|placed| {
         let annotated = placed.pod.annotated.as_deref().filter(|_| placed.chooser == Chooser::Scheduler);
-        let wait = annotated.and_then(|annotated| strays.wait_of(snapshot, placed.pod, annotated));
+        let wait = annotated.and_then(|annotated| wait_of(placed.pod, annotated));
         wait.map_or_else(|| node_access(snapshot, &segment, domain, placed), NodeAccess::Refused)
     });
     segment.access = access.collect();
     segment
+}
+
+/// Their IMEX runs under the uid that has gone, and a new Pod's would never meet it.
+fn left_in_deleted_domain(snapshot: &Snapshot, domain: &Domain, pods: &[&Pod]) -> Option<WaitReason> {
+    let claim_of =
+        |pod: &Pod| snapshot.claim(&pod.meta.key.namespace, pod.annotated.as_ref()?.claim.claim()?);
+    let is_left = |pod: &&&Pod| {
+        let claim = claim_of(pod).filter(|it| it.is_owned_by(&pod.meta));
+        pod.is_live()
+            && pod.started.is_some()
+            && claim.and_then(Claim::domain).is_some_and(|uid| uid != &*domain.uid)
+    };
+    let names = Vec::from_iter(pods.iter().filter(is_left).map(|pod| &pod.meta.key.name));
+    let message =
+        || format!("the ComputeDomain was deleted under {}, and no new Pod can join those", listed(&names));
+    (!names.is_empty()).then(|| WaitReason::new(Reason::DomainDeleted, message()))
 }
 
 fn name_taken(domain: &Domain) -> WaitReason {
@@ -53,7 +88,7 @@ fn sort_annotated<'a>(
     segment: &mut Segment<'a>,
     domain: &Domain,
     pod: &'a Pod,
-    strays: &mut Strays<'a>,
+    wait_of: &mut impl FnMut(&'a Pod, &'a Annotated) -> Option<WaitReason>,
 ) {
     let Some(annotated) = pod.annotated.as_deref() else { return };
     let is_direct = annotated.is_direct();
@@ -66,7 +101,7 @@ fn sort_annotated<'a>(
         false => {
             usable_claim(snapshot, domain, pod, annotated, &mut segment.claim_repairs).and_then(|claim| {
                 missing_input(snapshot, pod)
-                    .or_else(|| strays.wait_of(snapshot, pod, annotated))
+                    .or_else(|| wait_of(pod, annotated))
                     .map_or(Ok(claim), |wait| Err(Some(wait)))
             })
         }
@@ -110,7 +145,7 @@ fn usable_claim<'a>(
     let problem = if !claim.is_owned_by(&pod.meta) {
         "belongs to something else"
     } else if claim.domain() != Some(&domain.uid) || (claim.meta.is_deleting && !claim.is_allocated) {
-        repairs.extend(pod.is_gated().then_some(ClaimRepair::Discard(claim)));
+        repairs.extend(pod.awaits_release().then_some(ClaimRepair::Discard(claim)));
         "is being deleted, or is for an earlier ComputeDomain of this name"
     } else {
         return Ok(Some(claim));
@@ -122,7 +157,7 @@ fn usable_claim<'a>(
 
 /// A pin is final, so all that bears on a gated Pod's node must be known first.
 fn missing_input(snapshot: &Snapshot, pod: &Pod) -> Option<WaitReason> {
-    if !pod.is_gated() {
+    if !pod.awaits_release() {
         return None;
     }
     let namespace = &pod.meta.key.namespace;
@@ -132,6 +167,17 @@ fn missing_input(snapshot: &Snapshot, pod: &Pod) -> Option<WaitReason> {
             let message = format!("its claim {entry} needs {name}, which does not exist");
             return Some(WaitReason::new(Reason::MissingClaim, message));
         };
+        let is_allocated =
+            source.claim().and_then(|it| snapshot.claim(namespace, it)).is_some_and(|it| it.is_allocated);
+        if let Some(class) = wants
+            .devices
+            .iter()
+            .find_map(|it| snapshot.nodes.catalogue.missing_class(it))
+            .filter(|_| !is_allocated)
+        {
+            let message = format!("its claim {entry} needs the DeviceClass {class}, which does not exist");
+            return Some(WaitReason::new(Reason::MissingDeviceClass, message));
+        }
         wants.has_channel.then(|| {
             let message =
                 format!("its claim {entry} ({name}) asks for an IMEX channel too; remove it or the index");
@@ -202,7 +248,7 @@ mod tests {
             .claim("g", "g-1", None);
         let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}]);
         cluster.put(Kind::Pod, "g-3", json!({"spec": {"volumes": volumes}}));
-        let segment = segment(&cluster.snapshot, key("g"), &mut Strays::default());
+        let segment = segment(&cluster.snapshot, key("g"), &mut Siblings::default());
         assert_eq!(Vec::from_iter(segment.placed.iter().map(|it| it.node_name)), ["a1"]);
         assert_eq!(Vec::from_iter(segment.pending.iter().map(|it| it.claim.is_some())), [true, false]);
         assert_eq!(

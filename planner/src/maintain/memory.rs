@@ -15,6 +15,8 @@ pub(crate) type Taints = BTreeMap<String, (DomainUid, bool)>;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Timer {
+    /// Its gang fits nowhere, and has not asked for nodes.
+    NoRoom,
     /// The domain has no Pod.
     Unused,
     /// Nor has it a template any more.

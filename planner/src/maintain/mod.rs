@@ -7,6 +7,7 @@ mod ledgers;
 mod memory;
 mod nodes;
 mod nvidia;
+mod provisioning;
 mod upkeep;
 
 pub(crate) use memory::Memory;

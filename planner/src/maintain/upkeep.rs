@@ -10,6 +10,7 @@ use super::ledgers::tidy_ledger;
 use super::memory::Memory;
 use super::nodes::{NodeUpkeep, keep_nodes, wanted_taints};
 use super::nvidia::remove_leftovers;
+use super::provisioning::{keep_request, request_news};
 use crate::capacity::Drafts;
 use crate::model::{CliqueId, Key};
 use crate::schedule::Schedule;
@@ -70,6 +71,8 @@ pub(crate) struct DomainUpkeep<'a> {
     pub writes: Vec<Write>,
     /// Why it cannot have its template.
     pub problem: Option<WaitReason>,
+    /// How far its gang has come in asking for nodes.
+    pub request_news: Option<String>,
 }
 
 pub(crate) fn maintain<'a>(
@@ -81,15 +84,21 @@ pub(crate) fn maintain<'a>(
     now: Timestamp,
 ) -> (Upkeep<'a>, Memory) {
     let mut domains = Vec::new();
-    for decision in &schedule.decisions {
+    let gangs = schedule.gangs.iter().map(|it| &schedule.decisions[it.decisions.clone()]);
+    for (gang, decision) in gangs.flat_map(|gang| gang.iter().map(move |decision| (gang, decision))) {
         let segment = decision.segment;
         let (_, mut timers) = memory.domains.take(&segment.key, now);
         let mut writes = Vec::new();
         let problem = keep_domain(snapshot, settings.workloads, segment, &mut writes, &mut timers).err();
         writes.extend(segment.placed.iter().filter_map(wake_unblocked));
+        let class = settings.provisioning_class.as_deref();
+        writes.extend(
+            class.into_iter().flat_map(|class| keep_request(snapshot, class, gang, decision, &mut timers)),
+        );
+        let request_news = class.and_then(|_| request_news(snapshot, gang));
         let taints = wanted_taints(snapshot, decision, &mut timers);
         memory.domains.put(&segment.key, taints, timers);
-        domains.push(DomainUpkeep { key: &segment.key, writes, problem });
+        domains.push(DomainUpkeep { key: &segment.key, writes, problem, request_news });
     }
     let names = changes.nodes.iter().chain(&memory.tainted);
     let mut nodes = keep_nodes(snapshot, names, memory.domains.notes(), &schedule.promises, now);

@@ -162,6 +162,22 @@ impl Demand {
         }
     }
 
+    pub fn set(&mut self, name: &str, amount: i64) {
+        *self.entry(name) = amount;
+    }
+
+    /// As a container's requests.
+    pub fn quantities(&self) -> BTreeMap<&str, String> {
+        let all = COMMON
+            .into_iter()
+            .zip(self.common)
+            .chain(self.other.iter().map(|(name, it)| (name.as_str(), *it)));
+        let asked = all.filter(|(name, amount)| *name != "pods" && *amount > 0);
+        asked
+            .map(|(name, amount)| (name, format!("{amount}{}", if name == "cpu" { "m" } else { "" })))
+            .collect()
+    }
+
     pub fn add_claimed_gpus(&mut self, gpus: i64) {
         self.claimed_gpus = self.claimed_gpus.saturating_add(gpus);
     }

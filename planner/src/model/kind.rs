@@ -30,8 +30,15 @@ pub enum Kind {
     ResourceQuota,
     /// Only those of the daemon's DaemonSet.
     ControllerRevision,
-    /// Only the one that shows that NVIDIA's ComputeDomain half is on.
     DeviceClass,
+    /// In one of the versions that clusters serve.
+    DeviceTaintRule(&'static str),
+    /// Kubernetes' own, likewise.
+    PodGroup(&'static str),
+    /// Only ours.
+    ProvisioningRequest,
+    /// Only those of our ProvisioningRequests.
+    PodTemplate,
     /// Only those of NVIDIA's daemons.
     DaemonSet,
     ComputeDomainClique,
@@ -40,6 +47,9 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Those that only an allocator that asks for nodes may read.
+    pub const FOR_PROVISIONING: [Self; 2] = [Self::ProvisioningRequest, Self::PodTemplate];
+
     /// Every kind.
     pub fn all(workloads: Registry) -> impl Iterator<Item = Self> {
         let ours = [
@@ -51,7 +61,8 @@ impl Kind {
             Self::Pod,
             Self::ControllerRevision,
         ];
-        let devices = [Self::ResourceClaim, Self::ResourceClaimTemplate, Self::ResourceSlice];
+        let devices =
+            [Self::ResourceClaim, Self::ResourceClaimTemplate, Self::ResourceSlice, Self::DeviceClass];
         let constraints = [
             Self::PersistentVolumeClaim,
             Self::PersistentVolume,
@@ -59,21 +70,31 @@ impl Kind {
             Self::PodDisruptionBudget,
             Self::ResourceQuota,
         ];
-        let nvidias = [Self::DeviceClass, Self::DaemonSet, Self::ComputeDomainClique];
+        let nvidias = [Self::DaemonSet, Self::ComputeDomainClique];
         ours.into_iter()
             .chain(devices)
             .chain(constraints)
             .chain(nvidias)
+            .chain(["v1alpha3", "v1beta2", "v1"].map(Self::DeviceTaintRule))
+            .chain(["v1alpha2", "v1alpha3", "v1beta1"].map(Self::PodGroup))
+            .chain(Self::FOR_PROVISIONING)
             .chain(workloads.sized().map(Self::Workload))
     }
 
     /// Whether a cluster may well lack it, as another project's or as newer than the installed chart.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::Workload(_) | Self::ComputeDomainClique | Self::Gang)
+        use Kind::*;
+        matches!(
+            self,
+            Workload(_) | ComputeDomainClique | Gang | DeviceTaintRule(_) | PodGroup(_) | ProvisioningRequest
+        )
     }
 
     /// Where the API serves it.
     pub fn resource(self) -> ApiResource {
+        let named = |group, version, kind, plural| {
+            ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+        };
         match self {
             Self::Node => ApiResource::erase::<core::Node>(&()),
             Self::FabricNode => ApiResource::erase::<FabricNode>(&()),
@@ -92,14 +113,18 @@ impl Kind {
             Self::ControllerRevision => ApiResource::erase::<ControllerRevision>(&()),
             Self::DeviceClass => ApiResource::erase::<dra::DeviceClass>(&()),
             Self::DaemonSet => ApiResource::erase::<DaemonSet>(&()),
+            Self::PodTemplate => ApiResource::erase::<core::PodTemplate>(&()),
+            Self::DeviceTaintRule(version) => {
+                named("resource.k8s.io", version, "DeviceTaintRule", "devicetaintrules")
+            }
+            Self::PodGroup(version) => named("scheduling.k8s.io", version, "PodGroup", "podgroups"),
+            Self::ProvisioningRequest => {
+                named("autoscaling.x-k8s.io", "v1", "ProvisioningRequest", "provisioningrequests")
+            }
             Self::ComputeDomainClique => {
-                let kind = GroupVersionKind::gvk("resource.nvidia.com", "v1beta1", "ComputeDomainClique");
-                ApiResource::from_gvk_with_plural(&kind, "computedomaincliques")
+                named("resource.nvidia.com", "v1beta1", "ComputeDomainClique", "computedomaincliques")
             }
-            Self::Workload(entry) => {
-                let kind = GroupVersionKind::gvk(entry.group, entry.version, entry.name);
-                ApiResource::from_gvk_with_plural(&kind, entry.plural)
-            }
+            Self::Workload(entry) => named(entry.group, entry.version, entry.name, entry.plural),
         }
     }
 }

@@ -1,11 +1,8 @@
-//! A Node, and the GPUs that its slices offer.
-
 use std::collections::BTreeMap;
 
-use cliquet_api::names::{GPU_DRIVER, KEEP_NODE, RESERVED_TAINT, annotation, label};
+use cliquet_api::names::{KEEP_NODE, RESERVED_TAINT, annotation, label};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::api::resource::v1::ResourceSlice;
 
 use super::{Demand, Meta};
 
@@ -56,11 +53,4 @@ impl Node {
     pub fn barring_taints(&self) -> impl Iterator<Item = &core::Taint> {
         self.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule" && taint.key != RESERVED_TAINT)
     }
-}
-
-pub(super) fn slice_gpus(slice: ResourceSlice) -> Option<(String, i64)> {
-    let devices = slice.spec.devices.iter().flatten();
-    let kinds = devices.filter_map(|device| device.attributes.as_ref()?.get("type")?.string.as_deref());
-    let count = kinds.filter(|kind| *kind == "gpu").count().try_into().ok()?;
-    (slice.spec.driver == GPU_DRIVER).then_some((slice.spec.node_name?, count))
 }

@@ -9,11 +9,11 @@ use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::node::slice_gpus;
-use super::volumes::NO_PROVISIONER;
+use super::provisioning::domain_of;
+use super::volumes::{DEFAULT_CLASS, NO_PROVISIONER};
 use super::{
-    Budget, Claim, CliqueId, Domain, GangRecord, Key, Kind, Ledger, Leftover, Meta, Node, Owner, Pod, Quota,
-    Revision, Template, Volume, VolumeClaim,
+    Budget, Claim, CliqueId, DeviceClass, Domain, GangRecord, Key, Kind, Ledger, Leftover, Meta, Node, Owner,
+    Pod, ProvisioningRequest, Quota, Revision, Slice, TaintRule, Template, Volume, VolumeClaim,
 };
 
 #[derive(Clone, Debug)]
@@ -26,11 +26,19 @@ pub(crate) enum Body {
     Pod(Arc<Pod>),
     Claim(Arc<Claim>),
     Template(Arc<Template>),
-    /// A node's name, and the GPUs that it offers through DRA.
-    Gpus(String, i64),
+    Slice(Arc<Slice>),
+    DeviceClass(Arc<DeviceClass>),
+    TaintRule(Arc<TaintRule>),
+    /// How many of its Pods the scheduler binds together. It is 0 if each goes alone.
+    PodGroup(usize),
+    ProvisioningRequest(Arc<ProvisioningRequest>),
+    /// The domain that it is for.
+    PodTemplate(Arc<Key>),
     VolumeClaim(Arc<VolumeClaim>),
     Volume(Arc<Volume>),
-    StaticClass,
+    StaticClass {
+        is_default: bool,
+    },
     Budget(Arc<Budget>),
     Quota(Arc<Quota>),
     Owner(Arc<Owner>),
@@ -49,6 +57,7 @@ impl Body {
             (Self::Budget(own), Self::Budget(other)) => own == other,
             (Self::VolumeClaim(own), Self::VolumeClaim(other)) => own == other,
             (Self::Volume(own), Self::Volume(other)) => own == other,
+            (Self::PodGroup(own), Self::PodGroup(other)) => own == other,
             _ => false,
         }
     }
@@ -86,10 +95,24 @@ impl Object {
             Kind::ComputeDomain => Some(Body::Domain(Domain::read(meta, typed(value)?).into())),
             Kind::Pod => {
                 let granted = typed::<Option<_>>(&value["status"])?.unwrap_or_default();
-                Pod::read(meta, &typed(value)?, &granted, workloads).map(|pod| Body::Pod(pod.into()))
+                // The field is newer than our types.
+                let group = value["spec"]["schedulingGroup"]["podGroupName"].as_str().map(Box::from);
+                Pod::read(meta, &typed(value)?, &granted, workloads)
+                    .map(|pod| Body::Pod(Pod { group, ..pod }.into()))
             }
             Kind::ResourceClaim => Some(Body::Claim(Claim::read(meta, typed(value)?).into())),
-            Kind::DeviceClass => (key.name == NVIDIA_DAEMON_CLASS).then_some(Body::NvidiaDriver),
+            Kind::DeviceClass if key.name == NVIDIA_DAEMON_CLASS => Some(Body::NvidiaDriver),
+            Kind::DeviceClass => Some(Body::DeviceClass(DeviceClass::read(&value["spec"]).into())),
+            Kind::DeviceTaintRule(_) => {
+                TaintRule::read(&value["spec"]).map(|rule| Body::TaintRule(rule.into()))
+            }
+            Kind::PodGroup(_) => Some(Body::PodGroup(
+                typed::<Option<_>>(&value["spec"]["schedulingPolicy"]["gang"]["minCount"])?.unwrap_or(0),
+            )),
+            Kind::ProvisioningRequest => {
+                ProvisioningRequest::read(meta, value).map(|it| Body::ProvisioningRequest(it.into()))
+            }
+            Kind::PodTemplate => domain_of(&meta, value).map(|domain| Body::PodTemplate(domain.into())),
             Kind::ResourceClaimTemplate
                 if value["metadata"]["labels"][label::TEMPLATE_TARGET] == "Daemon" =>
             {
@@ -99,10 +122,12 @@ impl Object {
                 Leftover::read(kind, meta, metadata()?).map(|it| Body::Leftover(it.into()))
             }
             Kind::ResourceClaimTemplate => Some(Body::Template(Template::read(meta, &typed(value)?).into())),
-            Kind::ResourceSlice => slice_gpus(typed(value)?).map(|(node, count)| Body::Gpus(node, count)),
+            Kind::ResourceSlice => Slice::read(typed(value)?).map(|slice| Body::Slice(slice.into())),
             Kind::PersistentVolumeClaim => Some(Body::VolumeClaim(VolumeClaim::read(typed(value)?).into())),
             Kind::PersistentVolume => Volume::read(typed(value)?).map(|volume| Body::Volume(volume.into())),
-            Kind::StorageClass => (value["provisioner"] == NO_PROVISIONER).then_some(Body::StaticClass),
+            Kind::StorageClass => (value["provisioner"] == NO_PROVISIONER).then(|| Body::StaticClass {
+                is_default: value["metadata"]["annotations"][DEFAULT_CLASS] == "true",
+            }),
             Kind::PodDisruptionBudget => {
                 Budget::read(typed(value)?).map(|budget| Body::Budget(budget.into()))
             }

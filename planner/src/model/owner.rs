@@ -4,7 +4,8 @@ use cliquet_api::intent::{GangScope, Intent};
 use cliquet_api::kueue;
 use cliquet_api::names::label;
 use cliquet_api::parts::{MAX_PARTS, Part, parts};
-use cliquet_api::workloads::{Numbering, Registry, WorkloadId, WorkloadKind};
+use cliquet_api::rollout::needs_surge;
+use cliquet_api::workloads::{Numbering, Position, Registry, WorkloadId, WorkloadKind};
 use k8s_openapi::api::core::v1 as core;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
@@ -24,6 +25,10 @@ pub(crate) struct Owner {
     pub gang: GangScope,
     /// Whether a rule of its `podFailurePolicy` may fail it for a Pod that kubelet has ended, tracked or not.
     pub fails_with_pods: bool,
+    /// Whether it is one run of a CronJob.
+    pub is_run: bool,
+    /// Whether a rolling update ends no Pod before a further one is ready.
+    pub needs_surge: bool,
     pub roles: Vec<OwnerRole>,
     /// A StatefulSet's templates for them.
     pub volume_claims: Vec<VolumeClaim>,
@@ -51,6 +56,10 @@ pub(crate) struct OwnerRole {
 }
 
 impl Owner {
+    pub fn role_at(&self, position: &Position) -> Option<&OwnerRole> {
+        self.roles.iter().find(|role| role.unit == position.unit && role.name == position.role)
+    }
+
     pub(super) fn read(
         kind: &WorkloadKind,
         metadata: &ObjectMeta,
@@ -106,6 +115,8 @@ impl Owner {
             is_staged: kind.is_staged(object),
             is_queued: metadata.labels.iter().any(|labels| labels.contains_key(kueue::QUEUE)),
             gang: kind.gang(),
+            is_run: metadata.owner_references.iter().flatten().any(|owner| owner.kind == "CronJob"),
+            needs_surge: needs_surge(kind, object),
             roles: roles.collect(),
         };
         (!owner.roles.is_empty()

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1 as core;
 
 use super::demand::Granted;
 use super::requirements::claim_sources;
-use super::{ClaimSource, Domain, Meta, PodRequirements};
+use super::{ClaimSource, Domain, Key, Meta, PodRequirements};
 
 /// A Pod that has not finished.
 #[derive(Debug)]
@@ -21,6 +21,8 @@ pub(crate) struct Pod {
     pub priority: i32,
     pub may_preempt: bool,
     pub controller: Option<WorkloadId>,
+    /// The PodGroup that it names.
+    pub group: Option<Box<str>>,
     pub bound_to: Option<String>,
     /// The node on which the scheduler is making room for it.
     pub nominated_to: Option<String>,
@@ -47,7 +49,7 @@ pub(crate) struct Pod {
     /// Whether it tolerates our taint, whatever domain that is for.
     pub tolerates_reservations: bool,
     /// The one annotation that holds a wake-up or a move fence, whichever came last.
-    woken_for: Option<String>,
+    pub(super) woken_for: Option<String>,
     pub tracking: Tracking,
     /// Kept only for our daemon.
     pub address: Option<String>,
@@ -121,6 +123,7 @@ impl Pod {
             priority: spec.priority.unwrap_or_default(),
             may_preempt: spec.preemption_policy.as_deref() != Some("Never"),
             controller,
+            group: None,
             tracking: Tracking::read(pod),
             bound_to: spec.node_name.clone().filter(|node| !node.is_empty()),
             nominated_to: status
@@ -160,8 +163,15 @@ impl Pod {
         self.annotated.as_ref().filter(|annotated| annotated.gate.is_none())?.released_to.as_deref()
     }
 
-    pub fn is_gated(&self) -> bool {
-        self.annotated.as_ref().is_some_and(|annotated| annotated.gate.is_some())
+    pub fn awaits_release(&self) -> bool {
+        self.annotated.as_deref().is_some_and(Annotated::awaits_release)
+    }
+
+    /// Whether we can still keep it from starting: by its release, or where a scheduler places it, by its channel.
+    pub fn is_to_start(&self) -> bool {
+        let is_schedulers =
+            self.annotated.as_ref().is_some_and(|it| !it.is_direct() && it.released_to.is_none());
+        self.awaits_release() || (is_schedulers && self.is_pending && self.started.is_none())
     }
 
     /// DaemonSet and static Pods come straight back to their node, so evicting them frees nothing.
@@ -185,6 +195,10 @@ impl Pod {
     /// Whether it was marked as waiting, so that its domain may leave the clique that is chosen now.
     pub fn has_move_fence_of(&self, domain: &Domain) -> bool {
         self.woken_for.is_some() && self.woken_for == domain.move_fence()
+    }
+
+    pub fn group_key(&self) -> Option<Key> {
+        self.group.as_ref().map(|name| Key::new(&self.meta.key.namespace, name))
     }
 
     pub fn is_live(&self) -> bool {
@@ -236,9 +250,14 @@ fn annotation_of(pod: &core::Pod, key: &str) -> Option<String> {
 }
 
 impl Annotated {
+    /// Whether it has our gate. If someone takes that off, a direct claim still holds it, since only we can allocate one.
+    pub fn awaits_release(&self) -> bool {
+        self.gate.is_some() || (self.is_direct() && self.released_to.is_none() && self.fixed_to.is_none())
+    }
+
     /// Whether the allocator chooses its node, or has.
     pub fn is_ours_to_place(&self) -> bool {
-        (self.gate.is_some() || self.released_to.is_some()) && self.fixed_to.is_none()
+        (self.awaits_release() || self.released_to.is_some()) && self.fixed_to.is_none()
     }
 
     /// Whether the allocator makes its claim. Otherwise that comes from the domain's template.
@@ -270,7 +289,7 @@ impl Annotated {
         };
         let affinity = spec.affinity.as_ref();
         Some(Self {
-            fixed_to: fixed_node(spec, requirements, &position).filter(|_| claim.is_named()),
+            fixed_to: fixed_node(pod, requirements, &position).filter(|_| claim.is_named()),
             identity: position.ordinal.map(|ordinal| {
                 format!(
                     "{}/{}/{}/{}/{ordinal}",
@@ -292,13 +311,15 @@ impl Annotated {
     }
 }
 
-/// The node of a DaemonSet's Pod, or of one that is bound without a pin of ours, and so came with a `nodeName`.
-fn fixed_node(spec: &core::PodSpec, requirements: &PodRequirements, position: &Position) -> Option<String> {
+/// The node of a DaemonSet's Pod, or of one that is bound without a release of ours, and so came with a `nodeName`.
+fn fixed_node(pod: &core::Pod, requirements: &PodRequirements, position: &Position) -> Option<String> {
     let terms = requirements.node_affinity.iter().flat_map(|affinity| &affinity.node_selector_terms);
     let mut named =
         terms.flat_map(|term| &term.match_fields).flatten().flat_map(|field| &field.values).flatten();
     if position.workload.kind == "DaemonSet" {
         return named.next().cloned();
     }
-    spec.node_name.clone().filter(|node| !node.is_empty() && !named.any(|pinned| pinned == node))
+    let bound_to =
+        pod.spec.as_ref()?.node_name.clone().filter(|_| annotation_of(pod, annotation::SEGMENT).is_none());
+    bound_to.filter(|node| !node.is_empty() && !named.any(|pinned| pinned == node))
 }

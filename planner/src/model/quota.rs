@@ -2,11 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use cliquet_api::names::{GPU, GPU_DRIVER};
 use cliquet_api::quantity::amount;
 use k8s_openapi::api::core::v1::{ResourceQuota, ScopedResourceSelectorRequirement};
 
 use super::PodRequirements;
 use super::requirements::Billing;
+
+/// What a quota calls the devices of a class.
+pub(crate) fn devices_of(class: &str) -> String {
+    format!("{class}.deviceclass.resource.k8s.io/devices")
+}
 
 /// Pods that are alike, and have yet to be admitted.
 pub(crate) struct Applicant<'a> {
@@ -55,6 +61,8 @@ pub(crate) struct Quota {
     pub name: String,
     scopes: Vec<ScopedResourceSelectorRequirement>,
     left: BTreeMap<String, i64>,
+    /// All the GPUs that it allows as a resource and by claim, if it limits those for every Pod.
+    pub gpus: [Option<i64>; 2],
 }
 
 impl Quota {
@@ -66,17 +74,16 @@ impl Quota {
             .flatten()
             .map(|scope_name| ScopedResourceSelectorRequirement { scope_name, ..Default::default() });
         let selected = spec.scope_selector.and_then(|it| it.match_expressions).unwrap_or_default();
-        let left = status.hard?.into_iter().filter_map(|(name, hard)| {
+        let (hard, scopes) = (status.hard?, Vec::from_iter(plain.chain(selected)));
+        let gpus = [format!("requests.{GPU}"), devices_of(GPU_DRIVER)]
+            .map(|name| amount(GPU, hard.get(&name).filter(|_| scopes.is_empty())?));
+        let left = hard.into_iter().filter_map(|(name, hard)| {
             let unit = name.trim_start_matches("requests.").trim_start_matches("limits.");
             let used = status.used.as_ref().and_then(|used| amount(unit, used.get(&name)?));
             let left = amount(unit, &hard)?.saturating_sub(used.unwrap_or(0));
             Some((name, left))
         });
-        Some(Self {
-            name: quota.metadata.name?,
-            scopes: plain.chain(selected).collect(),
-            left: left.collect(),
-        })
+        Some(Self { name: quota.metadata.name?, scopes, gpus, left: left.collect() })
     }
 
     /// The first resource of which it has too little left for all these Pods.

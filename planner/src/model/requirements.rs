@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{
 
 use super::demand::Granted;
 use super::labels::{Labels, Selector};
-use super::{Demand, Node, node_matches};
+use super::{Demand, Node, VolumeClaim, node_matches};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct PodRequirements {
@@ -28,6 +28,8 @@ pub(crate) struct PodRequirements {
     pub tolerations: Vec<Toleration>,
     /// The names of its PersistentVolumeClaims.
     pub volumes: Vec<String>,
+    /// Of a Pod to come: those that its StatefulSet makes for it, unless they exist.
+    pub volumes_to_come: Vec<VolumeClaim>,
     pub billing: Option<Box<Billing>>,
 }
 
@@ -117,6 +119,7 @@ impl PodRequirements {
                 .and_then(|it| it.required_during_scheduling_ignored_during_execution),
             tolerations: spec.tolerations.clone().unwrap_or_default(),
             volumes: volumes.map(|volume| volume.claim_name.clone()).collect(),
+            volumes_to_come: Vec::new(),
         }
     }
 
@@ -137,6 +140,12 @@ impl PodRequirements {
             }
         }
         requirements
+    }
+
+    /// With the tolerations of a Pod that exists, which are what admission most often adds to a template.
+    pub fn tolerating_as(&self, model: Option<&Self>) -> Self {
+        let added = model.iter().flat_map(|it| &it.tolerations).filter(|it| !self.tolerations.contains(it));
+        Self { tolerations: self.tolerations.iter().chain(added).cloned().collect(), ..self.clone() }
     }
 
     /// Less what matters only in choosing its own node, for the many Pods that are not ours to place.

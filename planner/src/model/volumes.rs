@@ -7,8 +7,10 @@ use super::Key;
 
 /// The provisioner of a class whose volumes are made by hand, as local ones are.
 pub(super) const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
+/// On the class that a claim gets if it names none.
+pub(super) const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct VolumeClaim {
     pub name: String,
     /// The volume that it is bound to.
@@ -54,8 +56,8 @@ impl Volume {
     }
 
     /// Whether it could be bound to a claim, by class and size.
-    pub fn could_serve(&self, namespace: &str, claim: &VolumeClaim) -> bool {
+    pub fn could_serve(&self, namespace: &str, claim: &VolumeClaim, class: &str) -> bool {
         let is_open = self.claim.as_ref().is_none_or(|it| it.namespace == namespace && it.name == claim.name);
-        is_open && self.class == claim.class && self.bytes >= claim.bytes
+        is_open && self.class == class && self.bytes >= claim.bytes
     }
 }

@@ -30,7 +30,7 @@ pub(super) fn batches<'t, 'a>(snapshot: &'a Snapshot, requests: &[&'t PodRequest
         // Labels, claims and volumes differ from Pod to Pod, and matter only by their effects.
         let effects = (
             request.neighbours(snapshot).0.repelled_from(),
-            (&request.demand, &request.reach, request.is_direct),
+            (&request.demand, &request.reach, request.device_requests(), request.is_direct),
             Vec::from_iter(terms.iter().map(|term| term.selects(own))),
             Vec::from_iter(shared),
         );

@@ -9,6 +9,7 @@ use strum::Display;
 use super::effort::Effort;
 use super::occupants::Occupants;
 use super::request::{PodRequest, Seat};
+use super::supplies::{has_volumes, lacking_devices};
 use crate::capacity::{Capacity, Claimant, Reservation, When, is_ending};
 use crate::model::{
     Bulk, ClaimSource, CliqueId, DomainUid, Node, Pod, PodRequirements, Shortage, node_matches, tolerates,
@@ -42,6 +43,10 @@ pub(crate) enum FilterFailure<'a> {
     Taint(&'a str),
     #[strum(to_string = "short of {0}")]
     Lacks(&'a str),
+    #[strum(to_string = "short of {0} devices")]
+    LacksDevices(&'a str),
+    #[strum(to_string = "short of local volumes")]
+    LacksVolumes,
     #[strum(to_string = "with its host port taken")]
     HostPort,
     #[strum(to_string = "ruled out by Pod affinity")]
@@ -131,6 +136,8 @@ impl<'t, 'a> Trial<'t, 'a> {
         candidate.reach()?;
         candidate.taints()?;
         candidate.resources()?;
+        candidate.devices()?;
+        candidate.volumes()?;
         candidate.host_ports()?;
         candidate.channel_device()?;
         candidate.anti_affinity()?;
@@ -249,6 +256,21 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
             Shortage::BusyGpus => FilterFailure::InUse,
             Shortage::Of(resource) => FilterFailure::Lacks(resource),
         })
+    }
+
+    fn devices(&self) -> Verdict<'t> {
+        if self.request.devices.is_empty() {
+            return Ok(());
+        }
+        lacking_devices(&self.occupants, self.request)
+            .map_or(Ok(()), |class| Err(FilterFailure::LacksDevices(class)))
+    }
+
+    fn volumes(&self) -> Verdict<'t> {
+        require(
+            self.request.reach.is_empty() || has_volumes(&self.occupants, &self.request.requirements),
+            FilterFailure::LacksVolumes,
+        )
     }
 
     fn host_ports(&self) -> Verdict<'t> {

@@ -70,9 +70,7 @@ impl<'t, 'a> GangSearch<'t, 'a> {
         };
         let mut by_value = BTreeMap::<_, BTreeSet<_>>::new();
         for node in nodes.all() {
-            if let Some((value, clique)) =
-                node.label(key).filter(|it| !it.is_empty()).zip(node.clique.as_ref())
-            {
+            if let Some((value, clique)) = node.branch(key).zip(node.clique.as_ref()) {
                 by_value.entry(value).or_default().insert(clique);
             }
         }
@@ -85,10 +83,7 @@ impl<'t, 'a> GangSearch<'t, 'a> {
     /// In the area of the segments' homes, if all have one.
     pub fn empty_at_home(&self) -> Option<Layout<'a>> {
         let first = self.segments.iter().try_fold(None, |_, it| it.home.first().map(Some))??;
-        self.within.map_or_else(
-            || Some(self.empty()),
-            |key| Some(self.empty_in(first.label(key).filter(|it| !it.is_empty())?)),
-        )
+        self.within.map_or_else(|| Some(self.empty()), |key| Some(self.empty_in(first.branch(key)?)))
     }
 
     /// Each segment where it was, or else the best place for all.
@@ -330,6 +325,7 @@ fn shape<'t>(segment: &SegmentRequest<'t, '_>) -> Option<impl PartialEq + use<'t
         );
         it.reach.is_empty().then_some((
             &it.demand,
+            it.device_requests(),
             it.is_direct,
             node_selector,
             node_affinity,

@@ -14,6 +14,7 @@ mod packing;
 mod request;
 mod search;
 mod spread;
+mod supplies;
 
 pub(crate) use filters::{AvoidedNode, Trial};
 pub(crate) use gang_search::{Area, GangSearch};

@@ -50,7 +50,7 @@ pub(super) struct Rack<'n, 'a> {
 
 /// What a clique's nodes say of one level. An empty value is none.
 pub(crate) fn branch_of<'a>(snapshot: &'a Snapshot, clique: &CliqueId, key: &str) -> Option<&'a str> {
-    snapshot.nodes.in_clique(clique).find_map(|node| node.label(key).filter(|value| !value.is_empty()))
+    snapshot.nodes.in_clique(clique).find_map(|node| node.branch(key))
 }
 
 impl<'a> Network<'a> {
@@ -58,9 +58,7 @@ impl<'a> Network<'a> {
         let cliques = || snapshot.nodes.cliques.keys();
         // A glance at each rack tells which labels the cluster uses.
         let glances = || snapshot.nodes.cliques.values().flat_map(|ids| [ids.first(), ids.last()]).flatten();
-        let users = |key: &str| {
-            glances().filter(|id| snapshot.nodes[**id].label(key).is_some_and(|it| !it.is_empty())).count()
-        };
+        let users = |key: &str| glances().filter(|id| snapshot.nodes[**id].branch(key).is_some()).count();
         let mut levels = Vec::from_iter(settings.network_levels.iter().map(String::as_str));
         if levels.is_empty() {
             let family = FAMILIES.iter().rev().max_by_key(|keys| keys.iter().map(|key| users(key)).max());

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::NodeSelector;
 use super::affinity::PodAffinity;
 use super::spread::TopologySpread;
 use crate::gang::{AnnotatedPod, likely_sibling};
-use crate::model::{Bulk, ClaimSource, Demand, PodRequirements};
+use crate::model::{Bulk, ClaimSource, Demand, DeviceRequest, PodRequirements};
 use crate::snapshot::{NodeInfo, Snapshot};
 
 /// One Pod of a request, and its node.
@@ -26,6 +26,8 @@ pub(crate) struct PodRequest<'a> {
     pub is_blocked: bool,
     /// For each of its volumes and allocated claims, the selectors of which its node must meet one.
     pub(super) reach: Vec<Vec<&'a NodeSelector>>,
+    /// What it asks of its node's devices, each with the name of its claim if other Pods may have that too.
+    pub(super) devices: Vec<(Option<&'a String>, &'a DeviceRequest)>,
     /// Of each of its Pods, with their claims.
     pub(super) demand: Demand,
     /// The least that each adds to a node. A claim that has a name may be there already.
@@ -60,8 +62,14 @@ impl<'a> PodRequest<'a> {
     }
 
     pub fn blocked(snapshot: &'a Snapshot, pod: AnnotatedPod<'a>, among: &[AnnotatedPod]) -> Self {
-        let likely = likely_sibling(snapshot, pod, among);
-        Self { is_blocked: true, ..Self::new(snapshot, likely, None, pod.annotated.is_direct()) }
+        Self { is_blocked: true, ..Self::replacing(snapshot, pod, among) }
+    }
+
+    /// For a Pod like this one, with its volumes.
+    pub fn replacing(snapshot: &'a Snapshot, pod: AnnotatedPod<'a>, among: &[AnnotatedPod]) -> Self {
+        let volumes = pod.pod.requirements.volumes.clone();
+        let likely = PodRequirements { volumes, ..likely_sibling(snapshot, pod, among) };
+        Self::new(snapshot, likely.into(), None, pod.annotated.is_direct())
     }
 
     pub fn missing(
@@ -80,14 +88,27 @@ impl<'a> PodRequest<'a> {
         is_direct: bool,
     ) -> Self {
         let namespace = &requirements.namespace;
-        let volumes = requirements.volumes.iter().filter_map(|name| snapshot.volume_reach(namespace, name));
+        let volumes = snapshot
+            .volume_claims_of(&requirements)
+            .filter_map(|claim| snapshot.volume_reach(namespace, claim));
         let allocated = |source: &ClaimSource| {
             snapshot.claim(namespace, source.claim()?).filter(|claim| claim.is_allocated && pod.is_some())
         };
         let sources = requirements.claims.iter().map(|(_, source)| source);
         let devices = sources.filter_map(|source| Some(vec![allocated(source)?.reach.as_ref()?]));
         let reach = volumes.chain(devices).collect();
-        let demand = snapshot.demand_of(&requirements, |_| true);
+        let devices = requirements.claims.iter().flat_map(|(_, source)| {
+            let shared =
+                source.claim().filter(|_| source.is_named()).and_then(|name| snapshot.claim(namespace, name));
+            let wants =
+                snapshot.wants(namespace, source).filter(|_| !shared.is_some_and(|it| it.is_allocated));
+            let requests = wants
+                .into_iter()
+                .flat_map(|it| &it.devices)
+                .filter(|it| !snapshot.nodes.catalogue.may_roam(it));
+            requests.map(move |request| (shared.map(|claim| &claim.meta.key.name), request))
+        });
+        let (devices, demand) = (devices.collect(), snapshot.demand_of(&requirements, |_| true));
         let least_bulk = snapshot.demand_of(&requirements, |source| !source.is_named()).least_bulk();
         Self {
             least_bulk,
@@ -98,9 +119,15 @@ impl<'a> PodRequest<'a> {
             is_direct,
             is_blocked: false,
             reach,
+            devices,
             demand,
             neighbours: OnceCell::new(),
         }
+    }
+
+    /// What it asks of devices, whatever its claims are called.
+    pub(super) fn device_requests(&self) -> Vec<&'a DeviceRequest> {
+        self.devices.iter().map(|(_, request)| *request).collect()
     }
 
     /// How many GPUs it takes on a node.
@@ -118,11 +145,12 @@ impl<'a> PodRequest<'a> {
 
     /// Its requirements, less what differs among the Pods of one template.
     pub(super) fn bare(&self) -> &PodRequirements {
-        let (labels, claims, volumes, billing) = Default::default();
+        let (labels, claims, volumes, volumes_to_come, billing) = Default::default();
         self.bare.get_or_init(|| PodRequirements {
             labels,
             claims,
             volumes,
+            volumes_to_come,
             billing,
             ..(*self.requirements).clone()
         })

@@ -10,6 +10,8 @@ pub enum Topic {
     Waiting,
     /// That it was placed without a known size.
     Size,
+    /// That another Pod has taken a node that was reserved for it.
+    Reservation,
     /// Why it was evicted.
     Eviction,
     /// Who preempted it, or whom it preempted. That names other namespaces, and so is for administrators only.

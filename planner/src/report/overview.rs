@@ -223,7 +223,7 @@ fn waiting_gangs(snapshot: &Snapshot, settings: &Settings) -> Vec<WaitingGroup> 
 
 fn waiting_group(snapshot: &Snapshot, key: &Key) -> Option<WaitingGroup> {
     let is_ours = |pod: &&Pod| {
-        pod.is_live() && pod.annotated.as_ref().is_some_and(|it| it.gate.is_some() && !it.has_other_gates)
+        pod.is_live() && pod.annotated.as_ref().is_some_and(|it| it.awaits_release() && !it.has_other_gates)
     };
     let pods: Vec<_> = snapshot.annotated_pods(key).filter(is_ours).collect();
     let conditions = snapshot.domain(key).into_iter().flat_map(|it| &it.status).flat_map(|it| &it.conditions);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use cliquet_api::names::annotation::{SIZE, WAIT_FOR_PEERS};
 use cliquet_api::reason::Reason;
-use cliquet_api::words::counted;
+use cliquet_api::words::{counted, listed};
 use jiff::Timestamp;
 
 use super::memory::Timer;
@@ -14,7 +14,7 @@ use super::{Event, Topic};
 use crate::commit::Outcome;
 use crate::gang::{PlacedPod, Segment};
 use crate::model::{Domain, Kind, Pod};
-use crate::schedule::{GangWait, PlacedDecision, Recovery, Wait};
+use crate::schedule::{Decision, GangWait, PlacedDecision, Recovery, Wait};
 use crate::snapshot::{NodeInfo, Snapshot};
 use crate::timers::Timers;
 use crate::wait::WaitReason;
@@ -45,6 +45,7 @@ impl<'a> PodReport<'a> {
         outcome: &Outcome<'a>,
         refusal: Option<&(Purpose, WaitReason)>,
         shared_wait: Option<&WaitReason>,
+        request_news: Option<&str>,
         timers: &mut Timers<Timer>,
     ) -> Self {
         let (mut report, decision) = (Self::default(), outcome.decision);
@@ -61,10 +62,12 @@ impl<'a> PodReport<'a> {
                 Wait::RoomComing { .. }
                     | Wait::Forerunner { .. }
                     | Wait::Quota(_)
+                    | Wait::NodeQuota(_)
                     | Wait::Gang { why: GangWait::RoomComing { .. }, .. }
             );
             if !is_passing || timers.has_held(Timer::RoomComing, ROOM_WORTH_TELLING) {
-                let wait = word(decision, wait);
+                let mut wait = word(decision, wait);
+                wait.message.extend(request_news.map(|news| format!("; {news}")));
                 pods.iter().for_each(|pod| report.tell(pod, &wait));
             }
         }
@@ -117,7 +120,7 @@ impl<'a> PodReport<'a> {
         let is_ours_to_release = pod
             .annotated
             .as_ref()
-            .is_some_and(|it| !it.has_other_gates && (it.gate.is_some() || it.fixed_to.is_some()));
+            .is_some_and(|it| !it.has_other_gates && (it.awaits_release() || it.fixed_to.is_some()));
         if is_ours_to_release
             && !self.told.contains(pod.meta.uid.as_str())
             && timers.has_held(Timer::Unexplained(pod.meta.uid.clone()), STALLED_AFTER)
@@ -199,6 +202,28 @@ pub(super) fn size_events(outcome: &Outcome, domain: &Domain) -> Vec<Event> {
         counted(pending.len(), "Pod"),
     );
     warn_all(pending.iter().map(|it| it.pod), domain, Topic::Size, Reason::SizeUnknown, &message)
+}
+
+pub(super) fn reservation_events(outcome: &Outcome, domain: &Domain) -> Vec<Event> {
+    let Decision { segment, choice, .. } = outcome.decision;
+    let Some(first) = choice.taken.first() else { return Vec::new() };
+    let outlook = match choice.awaited.iter().any(|node| node.id == first.id) {
+        true => {
+            "its clique has no other, so its Pods to come will preempt, start afresh in another clique, or wait"
+        }
+        false => "it takes others in the same clique",
+    };
+    let names = listed(choice.taken.iter().map(|node| &node.name));
+    let message = format!(
+        "Pods that Cliquet does not place have taken nodes that were reserved for this group: {names}; {outlook}"
+    );
+    warn_all(
+        segment.counted.iter().map(|it| it.pod),
+        domain,
+        Topic::Reservation,
+        Reason::ReservationTaken,
+        &message,
+    )
 }
 
 pub(super) fn barrier_events(outcome: &Outcome, domain: &Domain) -> Vec<Event> {

@@ -12,8 +12,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::Event;
 use super::memory::Timer;
-use crate::gang::{Segment, running_apart};
+use crate::gang::{Segment, Shortfall, running_apart};
 use crate::model::{Domain, Kind};
+use crate::schedule::{Decision, PartialGang};
 use crate::snapshot::{ImexMembers, Snapshot, disconnected_members, unready_members};
 use crate::timers::Timers;
 use crate::wait::WaitReason;
@@ -33,7 +34,7 @@ pub(super) struct StatusUpdate {
 /// `wait` is why its Pods wait.
 pub(super) fn keep_status(
     snapshot: &Snapshot,
-    segment: &Segment,
+    decision: &Decision,
     domain: &Domain,
     wait: Option<&WaitReason>,
     may_write: bool,
@@ -41,7 +42,7 @@ pub(super) fn keep_status(
 ) -> StatusUpdate {
     let (stored, conditions) = (domain.status.as_ref(), Conditions { domain, now: timers.now() });
     let (wanted, is_formed) = match nodes_of_nvidia(snapshot, domain) {
-        nodes if nodes.is_empty() => own_status(snapshot, segment, &conditions, wait),
+        nodes if nodes.is_empty() => own_status(snapshot, decision, &conditions, wait),
         nodes => (inherited_status(&conditions, nodes), false),
     };
     // NVIDIA's CRD drops conditions, and writing them again would never end.
@@ -93,11 +94,11 @@ fn inherited_status(conditions: &Conditions, nodes: Vec<DomainNode>) -> ComputeD
 /// With whether it is formed.
 fn own_status(
     snapshot: &Snapshot,
-    segment: &Segment,
+    decision: &Decision,
     conditions: &Conditions,
     wait: Option<&WaitReason>,
 ) -> (ComputeDomainStatus, bool) {
-    let domain = conditions.domain;
+    let (domain, segment) = (conditions.domain, decision.segment);
     let nodes = own_nodes(snapshot, segment, domain);
     let entries = snapshot.ledgers_of(&segment.key).filter_map(|ledger| ledger.spec.domain(&domain.uid));
     let members: ImexMembers =
@@ -121,8 +122,25 @@ fn own_status(
     );
     let [empty, too_few, unready, split, off_fabric] =
         [&empty, &too_few, &unready, &split, &off_fabric].map(Option::as_ref);
+    let partial = decision.shortfall.map(|Shortfall { placed, expected }| {
+        let message = format!("its group has {placed} of its {} on nodes", counted(expected, "Pod"));
+        wait.cloned().unwrap_or_else(|| WaitReason::new(Reason::TooFewPods, message))
+    });
+    let partial_gang = decision.partial_gang.as_ref().map(|PartialGang { title, short, first }| {
+        let message = format!(
+            "the {title} lacks Pods in {short} of its {}, first in {first}",
+            counted(decision.number.1, "segment")
+        );
+        WaitReason::new(Reason::PartialGang, message)
+    });
     let lacks_template = wait.filter(|wait| wait.reason == Reason::TemplateTaken);
-    let problem = unready.or(split).or(off_fabric.filter(|_| domain.is_ours)).or(too_few).or(lacks_template);
+    let problem = unready
+        .or(split)
+        .or(off_fabric.filter(|_| domain.is_ours))
+        .or(too_few)
+        .or(lacks_template)
+        .or(partial.as_ref())
+        .or(partial_gang.as_ref());
 
     let count = counted(nodes.len(), "node");
     let (serving, not_serving) = (format!("IMEX is ready on {count}"), unready.or(off_fabric).or(empty));
@@ -134,9 +152,13 @@ fn own_status(
             Some(note) => conditions.dated("Ready", "True", note.reason, &note.message),
             None => conditions.unless("Ready", problem, &format!("{serving}{waiting}")),
         },
-        conditions.unless("Placed", wait.or(too_few).or(empty), &format!("it holds {count}")),
+        conditions.unless(
+            "Placed",
+            wait.or(too_few).or(empty).or(partial.as_ref()),
+            &format!("it holds {count}"),
+        ),
         conditions.unless("IMEXReady", not_serving, &serving),
-        peers_condition(snapshot, conditions, &members, cut_off.as_ref()),
+        peers_condition(snapshot, conditions, &members, cut_off.as_ref().or(partial.as_ref())),
     ];
     (ComputeDomainStatus { status: readiness(problem.is_none()), nodes, conditions: all }, cut_off.is_none())
 }

@@ -6,7 +6,7 @@ use super::Event;
 use super::memory::Memory;
 use super::milestones::{Milestone, milestones};
 use super::nodes::node_events;
-use super::pods::{PodReport, barrier_events, restart_events, size_events};
+use super::pods::{PodReport, barrier_events, reservation_events, restart_events, size_events};
 use super::preemption::preemption_events;
 use super::status::keep_status;
 use crate::commit::Commit;
@@ -37,7 +37,14 @@ pub(crate) fn report(
         let writes = || outcome.writes.iter().chain(&upkeep.writes);
         notes.refusal.take_if(|(purpose, _)| !writes().any(|write| write.purpose == *purpose));
 
-        let pods = PodReport::of(snapshot, outcome, notes.refusal.as_ref(), shared_wait, &mut timers);
+        let pods = PodReport::of(
+            snapshot,
+            outcome,
+            notes.refusal.as_ref(),
+            shared_wait,
+            upkeep.request_news.as_deref(),
+            &mut timers,
+        );
         if pods.first_wait.is_some() {
             timers.include_in_next_plan();
         }
@@ -45,13 +52,14 @@ pub(crate) fn report(
         if let Some(domain) = segment.domain {
             report.events.extend(size_events(outcome, domain));
             report.events.extend(preemption_events(outcome.decision, domain));
+            report.events.extend(reservation_events(outcome, domain));
             report.events.extend(barrier_events(outcome, domain));
             report.events.extend(restart_events(segment, domain, now));
 
             let wait = upkeep.problem.as_ref().or(pods.first_wait.as_ref());
             // Any other write would make the version that this one rests on outdated.
             let may_write = !writes().any(|write| write.kind == Kind::ComputeDomain);
-            let status = keep_status(snapshot, segment, domain, wait, may_write, &mut timers);
+            let status = keep_status(snapshot, outcome.decision, domain, wait, may_write, &mut timers);
             report.status_writes.extend(status.write.map(|write| write.for_domain(&segment.key)));
             report.events.extend(
                 status.event.or(wait.map(|wait| Event::waiting(Kind::ComputeDomain, &domain.meta, wait))),
@@ -85,7 +93,8 @@ mod tests {
         let mut decision = cluster.decision(&segment, &[]);
         decision.choice.waits.push((vec![segment.pending[0].pod], wait));
         let commit = Commit { outcomes: vec![Outcome::new(&decision)], ..Commit::default() };
-        let domains = vec![DomainUpkeep { key: &segment.key, writes: Vec::new(), problem: None }];
+        let domains =
+            vec![DomainUpkeep { key: &segment.key, writes: Vec::new(), problem: None, request_news: None }];
         let upkeep = Upkeep { domains, ..Upkeep::default() };
         let at = |memory, second| {
             report(&cluster.snapshot, &commit, &upkeep, memory, Timestamp::from_second(second).unwrap())

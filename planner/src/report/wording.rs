@@ -4,11 +4,14 @@ use cliquet_api::intent::MAX_SEGMENTS;
 use cliquet_api::names::annotation::{GANG, SEGMENT_SIZE};
 use cliquet_api::names::label::CLIQUE;
 use cliquet_api::reason::Reason;
+use cliquet_api::rollout::{SURGE_CURE, cure_for_new_domain};
 use cliquet_api::words::{counted, listed};
 
 use crate::capacity::no_channel;
 use crate::placement::{Extent, NoFit};
-use crate::schedule::{Decision, GangWait, Objection, PreemptionBar, QuotaShortage, Victim, Wait};
+use crate::schedule::{
+    Decision, GangWait, Objection, PreemptionBar, QuotaShortage, StuckRollout, Victim, Wait,
+};
 use crate::wait::WaitReason;
 
 pub(super) fn word(Decision { segment, choice, .. }: &Decision, wait: &Wait) -> WaitReason {
@@ -54,6 +57,12 @@ pub(super) fn word(Decision { segment, choice, .. }: &Decision, wait: &Wait) -> 
             });
             WaitReason::new(Reason::QuotaShort, cure.fold(lack, |text, cure| text + &cure))
         }
+        Wait::NodeQuota(wait) => wait.clone(),
+        Wait::Afresh => WaitReason::new(
+            Reason::RoomComing,
+            "its clique can no longer hold its group, which starts afresh in another once its other Pods have ended",
+        ),
+        Wait::Rollout(rollout) => WaitReason::new(Reason::RolloutBlocked, of_rollout(rollout)),
         Wait::Gang { title, segments, within, why } => {
             let area = within.as_ref().map(|key| format!(" within one value of {key}")).unwrap_or_default();
             let mut wait =
@@ -64,6 +73,20 @@ pub(super) fn word(Decision { segment, choice, .. }: &Decision, wait: &Wait) -> 
             wait
         }
     }
+}
+
+fn of_rollout(StuckRollout { workload, outdated }: &StuckRollout) -> String {
+    let title = format!("the {} {}", workload.kind, workload.name);
+    if outdated.is_empty() {
+        return format!(
+            "its clique has no room for a further Pod, and {title} ends none before this one is ready; {SURGE_CURE}"
+        );
+    }
+    let cure = cure_for_new_domain(&workload.kind);
+    format!(
+        "{title} has changed its domain, and needs the room of its own Pods in the old one: {}; {cure}",
+        listed(outdated)
+    )
 }
 
 fn of_gang(gang: &str, segments: &str, why: &GangWait) -> WaitReason {

@@ -10,9 +10,10 @@ use super::preemption_bar::Preemptor;
 use super::quota::quota_shortage;
 use super::ranks::in_rank_order;
 use super::refill::refill;
+use super::rollout::stuck_rollout;
 use super::victims::{Victim, gone};
 use super::{Choice, Wait};
-use crate::capacity::{Capacity, Claimant, When};
+use crate::capacity::{Capacity, When};
 use crate::gang::{Segment, Size};
 use crate::model::{CliqueId, Domain};
 use crate::placement::{Assigned, Assignment, NoFit, Packing, PodRequest, Search, Strategy, Trial, explain};
@@ -56,7 +57,7 @@ impl<'a> Turn<'_, 'a> {
             preferred: segment.clique.filter(|clique| self.is_entering(clique)),
             strategy: if self.size.is_known { Strategy::Tightest } else { Strategy::Emptiest },
         };
-        if segment.is_placed || segment.pending.is_empty() {
+        if (segment.is_placed && !segment.starts_run) || segment.pending.is_empty() {
             refill(&mut search, segment, self.size.expected, self.notes, &self.standing.vacated, &mut choice);
         } else if !self.standing.is_complete {
             // Until it is known what comes, the segment keeps what it has.
@@ -81,15 +82,7 @@ impl<'a> Turn<'_, 'a> {
     }
 
     fn trial(&self) -> Trial<'_, 'a> {
-        let (capacity, notes) = (self.capacity, self.notes);
-        let claimant = Claimant { domain: &self.domain.uid, is_placed: self.segment.is_placed };
-        Trial {
-            capacity,
-            claimant,
-            avoided: notes.avoided_nodes(capacity.snapshot),
-            overdue_channels: &notes.overdue_channels,
-            effort: Default::default(),
-        }
+        self.notes.trial(self.capacity, self.domain, self.segment.is_placed)
     }
 
     /// Whether a first placement in that clique is under way.
@@ -138,11 +131,12 @@ impl<'a> Turn<'_, 'a> {
                 Err(reason) => bar = Some(reason),
             }
         }
+        let rollout = stuck_rollout(search, self.segment, self.size);
         if self.standing.may_backfill {
             choice.backfill = backfill_reservation(search, self.notes.backfill.as_ref());
         }
         choice.owed = self.owed_nodes(search);
-        (Wait::NoFit { why, bar }, roomiest)
+        (rollout.map_or(Wait::NoFit { why, bar }, Wait::Rollout), roomiest)
     }
 
     /// The scheduler would give a node to a plain Pod the moment that it is uncordoned or emptied, before any plan.

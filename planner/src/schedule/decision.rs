@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Objection, PreemptionBar, QuotaShortage, Victim};
-use crate::gang::{Gang, NodeAccess, PlacedPod, Segment};
-use crate::model::{Claim, CliqueId, Pod};
+use super::{Objection, PreemptionBar, QuotaShortage, StuckRollout, Victim};
+use crate::gang::{Gang, NodeAccess, PlacedPod, Segment, Shortfall};
+use crate::model::{Claim, CliqueId, Pod, PodRequirements};
 use crate::placement::{Assigned, NoFit, PodRequest};
 use crate::snapshot::{NodeId, NodeInfo};
 use crate::wait::WaitReason;
@@ -45,6 +46,10 @@ pub(crate) struct Decision<'a> {
     /// For its pending Pods, and those to come.
     pub choice: Choice<'a>,
     pub is_size_known: bool,
+    pub shortfall: Option<Shortfall>,
+    pub partial_gang: Option<PartialGang>,
+    /// Where nodes can be asked for: the Pods that it needs room for, and how many of each.
+    pub needs: Vec<(Arc<PodRequirements>, usize)>,
     /// The Pods to evict for it, be they victims of this plan or of an earlier one.
     pub evictions: Vec<&'a Pod>,
     /// The nodes that it goes on holding, or that its placed Pods bring.
@@ -67,12 +72,24 @@ impl<'a> Decision<'a> {
             placed,
             choice,
             is_size_known: true,
+            shortfall: None,
+            partial_gang: None,
+            needs: Vec::new(),
             evictions,
             kept,
             expected,
             guarded,
         }
     }
+}
+
+/// A gang in which so many segments lack Pods.
+#[derive(Clone)]
+pub(crate) struct PartialGang {
+    pub title: String,
+    pub short: usize,
+    /// The domain of the first of them.
+    pub first: String,
 }
 
 /// For a Pod that is tied to a node.
@@ -113,6 +130,10 @@ pub(crate) struct Choice<'a> {
     pub backfill: Option<(&'a CliqueId, Vec<&'a NodeInfo>)>,
     /// Nodes of its clique that would make a running segment whole, once they come free.
     pub owed: Vec<&'a NodeInfo>,
+    /// The clique of the awaited nodes, if it is to leave its own for them.
+    pub elsewhere: Option<&'a CliqueId>,
+    /// Nodes that were reserved for Pods to come, and that other Pods have taken.
+    pub taken: Vec<&'a NodeInfo>,
     pub victims: Vec<Victim<'a>>,
     pub waits: Vec<(Vec<&'a Pod>, Wait)>,
 }
@@ -140,6 +161,10 @@ pub(crate) enum Wait {
         bar: Option<PreemptionBar>,
     },
     Quota(QuotaShortage),
+    NodeQuota(WaitReason),
+    Rollout(StuckRollout),
+    /// It starts afresh in another clique.
+    Afresh,
     /// Its whole gang waits, which has this title and needs room for so many segments.
     Gang {
         title: String,

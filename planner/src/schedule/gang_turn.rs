@@ -9,6 +9,7 @@ use super::gang_backfill::save_cliques;
 use super::gang_cache::{offers, still_holds};
 use super::gang_choice::{GangChoice, choose_together};
 use super::memory::{CachedGangNoFit, Past};
+use super::node_quota::wish;
 use super::patience::Progress;
 use super::preemption_bar::Preemptor;
 use super::queue::{Entry, Mode, Needs, Queue, Turns};
@@ -74,10 +75,23 @@ pub(super) fn take_turns<'a>(queue: &mut Queue<'a>, turns: &mut Turns<'a>) -> Ve
     if starters.is_empty() {
         return if is_joint { Verdict::NoPlace } else { Verdict::NothingToStart };
     }
-    let Start { verdict, choices, wait, no_fit } = match lacks_domain {
+    let chosen = match lacks_domain {
         true => Start { verdict: Verdict::NoPlace, ..keep_places(queue, &starters, progress.has_started) },
         false => start(queue, gang, progress, &mut starters, cached),
     };
+    let wishes = starters
+        .iter()
+        .zip(&chosen.choices)
+        .map(|(it, choice)| wish(it.entry.decision.segment, it.domain, choice));
+    let Start { verdict, choices, wait, no_fit } =
+        match queue.closed.grant(queue.capacity.snapshot, &Vec::from_iter(wishes)) {
+            Ok(()) => chosen,
+            Err(wait) => Start {
+                verdict: Verdict::NoPlace,
+                wait: Some(Wait::NodeQuota(wait)),
+                ..keep_places(queue, &starters, progress.has_started)
+            },
+        };
     starters[0].entry.notes.gang_no_fit = no_fit;
     for (Starter { entry, domain, needs }, mut choice) in starters.into_iter().zip(choices) {
         wait.iter().for_each(|wait| choice.wait(&Vec::from_iter(&needs.requests), wait.clone()));
@@ -91,11 +105,9 @@ pub(super) fn take_turns<'a>(queue: &mut Queue<'a>, turns: &mut Turns<'a>) -> Ve
 
 fn rules<'a>(gang: &'a Gang<'a>) -> GangRules<'a> {
     let domains =
-        gang.segments.iter().filter(|_| gang.segments.len() > 1).filter_map(|it| Some(&it.domain?.uid));
+        gang.segments.iter().filter(|_| gang.segments.len() > 1).filter_map(|it| Some(&*it.domain?.uid));
     let mut nodes = gang.segments.iter().flat_map(Segment::own_nodes);
-    let area = gang
-        .within
-        .and_then(|key| nodes.find_map(|node| Some((key, node.label(key).filter(|it| !it.is_empty())?))));
+    let area = gang.within.and_then(|key| nodes.find_map(|node| Some((key, node.branch(key)?))));
     GangRules {
         domains: domains.collect(),
         area,
@@ -146,11 +158,10 @@ impl<'a> Starter<'_, 'a> {
 
 /// Each keeps the nodes that it holds, or with `keeps` off gives them up.
 fn keep_places<'a>(queue: &Queue<'a>, starters: &[Starter<'_, 'a>], keeps: bool) -> Start<'a> {
-    let layout = Layout { capacity: queue.capacity.clone(), seats: Vec::new() };
     let choice = |it: &Starter<'_, 'a>| {
-        let own = layout
-            .ask(&it.request(queue, &Gang::default()), None, |one| own_open_nodes(one.base.trial, it.domain));
-        Choice { awaited: if keeps { own } else { Vec::new() }, ..Choice::default() }
+        let own = keeps
+            .then(|| own_open_nodes(&it.entry.notes.trial(&queue.capacity, it.domain, false), it.domain));
+        Choice { awaited: own.unwrap_or_default(), ..Choice::default() }
     };
     Start {
         verdict: Verdict::Incomplete,
@@ -191,7 +202,7 @@ fn start<'a>(
         search: &search,
         lead,
         may_backfill,
-        priority: gang.priority().unwrap_or(i32::MIN),
+        priority: starters[lead].entry.decision.priority,
     };
     let is_current = |it: &CachedGangNoFit| {
         it.may_backfill == may_backfill

@@ -7,8 +7,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Wait;
-use crate::model::{Bulk, CliqueId, DomainUid, Key};
-use crate::placement::AvoidedNode;
+use crate::capacity::{Capacity, Claimant};
+use crate::model::{Bulk, CliqueId, Domain, DomainUid, Key};
+use crate::placement::{AvoidedNode, Trial};
 use crate::snapshot::{NodeId, Snapshot};
 use crate::timers::{PerDomain, Timers};
 
@@ -28,6 +29,10 @@ pub(crate) struct Memory {
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Notes {
     pub(super) past: Past,
+    /// Whether this leader has seen it from its start, and never with all its Pods bound.
+    pub(super) was_never_whole: bool,
+    pub(super) has_finished_pods: bool,
+    pub(super) departure: Option<Departure>,
     /// Where each Pod last was, by identity, so that its replacement goes back there.
     pub(super) last_nodes: BTreeMap<String, String>,
     /// The clique that is being saved up for it.
@@ -65,6 +70,13 @@ pub(super) struct CachedGangNoFit {
     pub offers: BTreeMap<CliqueId, (Bulk, Vec<usize>)>,
 }
 
+/// The nodes on which a segment starts afresh, once its Pods have ended.
+#[derive(Debug, PartialEq)]
+pub(super) struct Departure {
+    pub nodes: Vec<String>,
+    pub until: Timestamp,
+}
+
 /// Evictions that were decided. They are seen through, since a group that is half evicted helps no one.
 #[derive(Debug, PartialEq)]
 pub(super) struct PendingVictims {
@@ -99,6 +111,8 @@ pub(crate) enum Timer {
     GangPodCount(usize),
     /// Its gang has had no Pod on a node.
     Restart,
+    /// It has its clique, and pending Pods too.
+    Short,
     /// No Pod has this identity.
     Vacant(String),
     /// A pinned Pod has not been tried by its scheduler.
@@ -110,6 +124,22 @@ pub(crate) enum Timer {
 }
 
 impl Notes {
+    /// Its segment's view of the capacity.
+    pub(super) fn trial<'t, 'a>(
+        &'t self,
+        capacity: &'t Capacity<'a>,
+        domain: &'a Domain,
+        is_placed: bool,
+    ) -> Trial<'t, 'a> {
+        Trial {
+            capacity,
+            claimant: Claimant { domain: &domain.uid, is_placed },
+            avoided: self.avoided_nodes(capacity.snapshot),
+            overdue_channels: &self.overdue_channels,
+            effort: Default::default(),
+        }
+    }
+
     pub(super) fn avoided_nodes(&self, snapshot: &Snapshot) -> Vec<(NodeId, AvoidedNode)> {
         self.avoided
             .iter()

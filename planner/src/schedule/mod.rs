@@ -1,5 +1,6 @@
 //! Takes the gangs in queue order, and decides for each: keep, place, await, preempt or wait.
 
+mod afresh;
 mod backfill;
 mod cache;
 mod choose;
@@ -13,6 +14,7 @@ mod gang_turn;
 mod holdings;
 mod kueue;
 mod memory;
+mod node_quota;
 mod overdue;
 mod passes;
 mod patience;
@@ -24,10 +26,12 @@ mod ranks;
 mod recovery;
 mod refill;
 mod requests;
+mod rollout;
 mod victims;
+mod wholeness;
 
 pub(crate) use decision::{
-    Choice, Decision, GangDecision, GangWait, Guard, PlacedDecision, Recovery, Verdict, Wait,
+    Choice, Decision, GangDecision, GangWait, Guard, PartialGang, PlacedDecision, Recovery, Verdict, Wait,
 };
 pub(crate) use kueue::Objection;
 pub(crate) use memory::Memory;
@@ -35,4 +39,5 @@ pub(crate) use passes::{Schedule, schedule};
 pub(crate) use preemption_bar::PreemptionBar;
 pub(crate) use queue::Mode;
 pub(crate) use quota::QuotaShortage;
+pub(crate) use rollout::StuckRollout;
 pub(crate) use victims::Victim;

@@ -10,6 +10,7 @@ use super::memory::{Memory, Past};
 use super::patience::Progress;
 use super::queue::{Entry, Mode, Queue, Turns};
 use super::quota::name_who_gives_way;
+use super::wholeness::partial_gang;
 use super::{Decision, GangDecision, Wait};
 use crate::capacity::{Capacity, Reservation};
 use crate::gang::Gang;
@@ -48,15 +49,20 @@ pub(crate) fn schedule<'a>(
             turns.has_changed |= has_changed;
             notes.no_fit.take_if(|_| has_changed);
             notes.avoided.retain(|_, (_, until)| !timers.has_passed(*until));
-            if segment.counted.is_empty() && changes.succeeded.contains(&segment.key) {
+            let has_succeeded = changes.succeeded.contains(&segment.key);
+            if segment.counted.is_empty() && has_succeeded {
                 notes.past = Past::Finished;
             }
+            notes.has_finished_pods = has_succeeded
+                || (notes.has_finished_pods && (!segment.placed.is_empty() || notes.past == Past::Finished));
             let (number, is_exclusive) = ((number, count), gang.is_exclusive);
             let decision = Decision { number, is_exclusive, ..Decision::new(segment, priority) };
             let mut entry = Entry { decision, notes, timers };
             queue.keep(turns.progress, &mut entry);
             turns.entries.push(entry);
         }
+        let partial = partial_gang(snapshot, gang, turns.entries.iter().map(|it| &it.decision));
+        turns.entries.iter_mut().for_each(|it| it.decision.partial_gang.clone_from(&partial));
         all.push(turns);
     }
     all.sort_by_cached_key(|turns| {

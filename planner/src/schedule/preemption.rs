@@ -65,7 +65,7 @@ pub(super) fn cost<'v, 'a: 'v>(
 }
 
 /// How many disruption budgets cover these Pods, or `None` if evicting them all would break one.
-fn budgets_spent<'v, 'a: 'v>(
+pub(super) fn budgets_spent<'v, 'a: 'v>(
     snapshot: &Snapshot,
     victims: impl IntoIterator<Item = &'v Victim<'a>>,
 ) -> Option<usize> {

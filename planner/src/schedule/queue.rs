@@ -4,16 +4,19 @@ use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
+use super::afresh::{continue_departure, depart_once_reserved, look_elsewhere};
 use super::cache::{choose_cheaply, worth_a_look};
 use super::choose::{Standing, Turn};
 use super::evictions::{begin_eviction, continue_eviction};
 use super::holdings::{emptying_nodes, has_room_at_stake, hold_choice, note_unsettled, sort_guards};
 use super::memory::{CachedNoFit, Notes, Past, Timer};
+use super::node_quota::ClosedNodes;
 use super::overdue::{forget_what_came_free, give_up_if_overdue};
 use super::patience::Progress;
 use super::recovery::keep_placed;
 use super::requests::{requests, vacated_nodes};
 use super::victims::Victim;
+use super::wholeness::note_wholeness;
 use super::{Choice, Decision, Guard, Wait};
 use crate::capacity::Capacity;
 use crate::gang::{Chooser, Gang, Size};
@@ -35,6 +38,7 @@ pub(super) struct Queue<'a> {
     pub pending_victims: Vec<Victim<'a>>,
     /// The domains of those, also in the plan that finds their last Pod evicted.
     pub preempted: HashSet<DomainUid>,
+    pub closed: ClosedNodes<'a>,
     /// One gang at a time may have cliques saved up.
     is_backfill_taken: bool,
     pub changed: &'a ChangedCliques,
@@ -87,15 +91,25 @@ impl<'a> Queue<'a> {
         claimed: BTreeSet<CliqueId>,
         mode: Mode,
     ) -> Self {
-        let (pending_victims, preempted, is_backfill_taken, network) = Default::default();
-        Self { capacity, pending_victims, preempted, is_backfill_taken, changed, claimed, network, mode }
+        let (pending_victims, preempted, closed, is_backfill_taken, network) = Default::default();
+        Self {
+            capacity,
+            pending_victims,
+            preempted,
+            closed,
+            is_backfill_taken,
+            changed,
+            claimed,
+            network,
+            mode,
+        }
     }
 
     /// Counts what a segment has: its placed Pods, and the evictions that were decided for it.
     pub fn keep(&mut self, progress: Progress, Entry { decision, notes, timers, .. }: &mut Entry<'a>) {
         let (snapshot, segment) = (self.capacity.snapshot, decision.segment);
         if let Some(domain) = segment.domain {
-            keep_placed(&mut self.capacity, domain, decision, notes, timers);
+            keep_placed(&mut self.capacity, &mut self.closed, domain, decision, notes, timers);
             note_unsettled(
                 &mut self.capacity,
                 domain,
@@ -111,6 +125,8 @@ impl<'a> Queue<'a> {
                 (None, ran @ Past::Ran { .. }) if snapshot.nodes_held_by(domain).next().is_some() => ran,
                 _ => Past::New,
             };
+            note_wholeness(snapshot, decision, notes);
+            continue_departure(&mut self.capacity, domain, decision, notes, timers);
         }
         let listed = snapshot.ledgers_of(&segment.key).map(|ledger| &ledger.clique);
         let kept = decision.kept.iter().filter_map(|id| snapshot.nodes[*id].clique.as_ref());
@@ -131,12 +147,18 @@ impl<'a> Queue<'a> {
             && snapshot.nodes_held_by(domain).next().is_some();
         if !segment.pending.is_empty() || keeps_place || has_room_at_stake(snapshot, domain, &entry.decision)
         {
+            let mut hold_back = |wait| {
+                entry.decision.choice.waits.push((segment.pending.iter().map(|it| it.pod).collect(), wait))
+            };
             if !segment.is_placed && segment.has_pods_placed_by(Chooser::Scheduler) {
-                let pods = segment.pending.iter().map(|it| it.pod).collect();
-                entry.decision.choice.waits.push((pods, Wait::MixedPlacement));
+                hold_back(Wait::MixedPlacement);
+            } else if segment.is_placed && entry.notes.departure.is_some() {
+                hold_back(Wait::Afresh);
             } else {
                 let choice = self.choose(gang, progress, entry, domain, cached.as_deref());
+                let choice = self.closed.limit(snapshot, segment, domain, choice);
                 self.carry_out(entry, domain, choice);
+                depart_once_reserved(domain, &mut entry.decision, &mut entry.notes, &mut entry.timers);
             }
         }
         self.end_turn(progress, entry);
@@ -167,6 +189,9 @@ impl<'a> Queue<'a> {
             decision.expected.extend(ending.filter_map(|it| it.node).map(|node| node.id));
         }
         decision.is_size_known = size.is_known;
+        if self.capacity.settings.provisioning_class.is_some() {
+            decision.needs = requests.iter().map(|it| (it.requirements.clone(), it.count)).collect();
+        }
         Needs { size, requests, is_complete }
     }
 
@@ -197,6 +222,10 @@ impl<'a> Queue<'a> {
             needs_claims: self.mode == Mode::Live,
             vacated: vacated_nodes(segment, &size, notes, timers),
         };
+        let is_short =
+            segment.is_placed && !segment.pending.is_empty() && notes.was_never_whole && size.is_known;
+        let may_start_afresh =
+            is_short && timers.has_held(Timer::Short, self.capacity.settings.bind_deadline);
         let turn = Turn {
             capacity: &self.capacity,
             pending_victims: &self.pending_victims,
@@ -208,7 +237,10 @@ impl<'a> Queue<'a> {
             standing,
         };
         let among = cached.and_then(|cached| worth_a_look(&turn, cached, self.changed, &self.claimed));
-        let (choice, no_fit) = choose_cheaply(&turn, cached, among.as_deref());
+        let (mut choice, no_fit) = choose_cheaply(&turn, cached, among.as_deref());
+        if may_start_afresh {
+            look_elsewhere(&turn, &mut choice);
+        }
         notes.no_fit = no_fit.map(Box::new);
         choice
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cliquet_api::names::{DIRECT_CLASS, GPU_DRIVER, TEMPLATE_CLASS};
 
 use crate::gang::Segment;
-use crate::model::{ALL_GPUS, Applicant, VolumeClaim};
+use crate::model::{ALL_GPUS, Applicant, VolumeClaim, devices_of};
 use crate::placement::PodRequest;
 use crate::snapshot::Snapshot;
 
@@ -55,11 +55,10 @@ fn applicant<'r>(snapshot: &Snapshot, request: &'r PodRequest) -> Applicant<'r> 
         Some(snapshot.wants(&requirements.namespace, it)?.gpus).filter(|it| *it != ALL_GPUS)
     });
     let channel = if request.is_direct { DIRECT_CLASS } else { TEMPLATE_CLASS };
-    let devices = |class: &str| format!("{class}.deviceclass.resource.k8s.io/devices");
     let each = [
         ("count/resourceclaims.resource.k8s.io".to_owned(), 1 + requirements.claims.len() as i64),
-        (devices(channel), 1),
-        (devices(GPU_DRIVER), gpus.fold(0, i64::saturating_add)),
+        (devices_of(channel), 1),
+        (devices_of(GPU_DRIVER), gpus.fold(0, i64::saturating_add)),
     ];
     let claims = each.map(|(name, cost)| (name, cost.saturating_mul(request.count as i64))).into();
     Applicant { requirements, pods: request.count, claims }

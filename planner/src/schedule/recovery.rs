@@ -5,9 +5,10 @@ use std::time::Duration;
 use cliquet_api::reason::Reason;
 
 use super::memory::{Notes, Timer};
+use super::node_quota::ClosedNodes;
 use super::{Decision, Guard, PlacedDecision, Recovery};
 use crate::capacity::{Capacity, IncomingPod, Reservation, When};
-use crate::gang::{Chooser, NodeAccess, PlacedPod};
+use crate::gang::{Chooser, NodeAccess, PlacedPod, binding_group};
 use crate::model::{Domain, Pod, PodRequirements};
 use crate::placement::AvoidedNode;
 use crate::snapshot::NodeInfo;
@@ -23,6 +24,7 @@ const UNTRIED_DEADLINES: u32 = 5;
 
 pub(super) fn keep_placed<'a>(
     capacity: &mut Capacity<'a>,
+    closed: &mut ClosedNodes<'a>,
     domain: &'a Domain,
     decision: &mut Decision<'a>,
     notes: &mut Notes,
@@ -32,9 +34,24 @@ pub(super) fn keep_placed<'a>(
     notes
         .last_nodes
         .retain(|_, name| snapshot.nodes.get(name).is_some_and(|node| node.is_held_by(&domain.uid)));
+    let held = || {
+        segment
+            .placed
+            .iter()
+            .filter(|it| it.pod.is_live())
+            .filter_map(|it| it.node)
+            .filter(|it| it.is_held_by(&domain.uid))
+    };
     for (&placed, access) in segment.placed.iter().zip(&segment.access) {
         let refusal = match access {
-            NodeAccess::Joining { node, .. } => capacity.could_enter(domain, node, placed.is_direct).err(),
+            NodeAccess::Joining { node, .. } => {
+                capacity.could_enter(domain, node, placed.is_direct).err().or_else(|| {
+                    // One that runs is entered all the same, as after a lost ledger.
+                    placed.pod.started.is_none().then_some(())?;
+                    let nodes = decision.kept.iter().map(|id| &snapshot.nodes[*id]).chain([*node]);
+                    closed.grant(snapshot, &[(segment, domain, nodes.chain(held()).collect())]).err()
+                })
+            }
             NodeAccess::Held(node) => overbooking(capacity, placed, node),
             _ => None,
         };
@@ -60,7 +77,7 @@ fn overbooking(
     PlacedPod { pod, chooser, .. }: PlacedPod,
     node: &NodeInfo,
 ) -> Option<WaitReason> {
-    (pod.is_gated() && chooser == Chooser::Allocator).then_some(())?;
+    (pod.awaits_release() && chooser == Chooser::Allocator).then_some(())?;
     let coming = capacity.incoming_on(node, When::Now).map(|it| &*it.requirements);
     let others = node.pods().map(|other| &*other.requirements).chain(coming);
     is_full(capacity, pod, node, others)
@@ -117,7 +134,9 @@ fn when_refused<'a>(
     wait: &WaitReason,
     timers: &mut Timers<Timer>,
 ) -> Option<Recovery<'a>> {
-    use Reason::{AllChannels, Migrating, MixedPlacement, NoCdi, NoChannel, Renumbered};
+    use Reason::{
+        AllChannels, DomainDeleted, Migrating, MixedPlacement, NoCdi, NoChannel, NodeQuota, Renumbered,
+    };
     // A job on NVIDIA's daemons may run for weeks, and no plan needs to look at it.
     if !pod.is_live() || (wait.reason == Migrating && pod.started.is_some()) {
         return None;
@@ -129,9 +148,21 @@ fn when_refused<'a>(
     // A replacement would only come back to the same node, or in the same way.
     let would_recur = chooser == Chooser::Creator
         || pod.belongs_to_node()
-        || matches!(wait.reason, MixedPlacement | NoChannel | AllChannels | NoCdi | Migrating | Renumbered);
+        || matches!(
+            wait.reason,
+            MixedPlacement
+                | NoChannel
+                | AllChannels
+                | NoCdi
+                | Migrating
+                | Renumbered
+                | NodeQuota
+                | DomainDeleted
+        );
     match capacity.snapshot.direct_claim(pod) {
-        Some(claim) if chooser == Chooser::Allocator && pod.is_gated() => Some(Recovery::Unassign(claim)),
+        Some(claim) if chooser == Chooser::Allocator && pod.awaits_release() => {
+            Some(Recovery::Unassign(claim))
+        }
         _ if would_recur => Some(Recovery::Wait(wait.clone())),
         _ => give_up(capacity, pod, wait.clone(), capacity.settings.bind_deadline, timers),
     }
@@ -148,7 +179,7 @@ fn when_unbound<'a>(
     let (pod, deadline) = (placed.pod, capacity.settings.bind_deadline);
     // From 1.35 the scheduler also nominates a Pod that it only means to bind.
     let awaits_victims = pod.nominated_to.is_some() && pod.unschedulable.is_some() && node.has_terminating;
-    if !placed.is_ours_and_live() || pod.bound_to.is_some() || pod.is_gated() || awaits_victims {
+    if !placed.is_ours_and_live() || pod.bound_to.is_some() || pod.awaits_release() || awaits_victims {
         return None;
     }
     let lost =
@@ -189,7 +220,15 @@ fn give_up<'a>(
     })
 }
 
-fn doubt_of_replacement(capacity: &Capacity, pod: &Pod) -> Option<String> {
+pub(super) fn doubt_of_replacement(capacity: &Capacity, pod: &Pod) -> Option<String> {
+    let group = binding_group(capacity.snapshot, pod).filter(|_| pod.bound_to.is_none());
+    let mut members = group.iter().flat_map(|group| capacity.snapshot.pods_of_group(group));
+    if let Some(other) = members.find(|it| it.annotated.is_none() && it.bound_to.is_none()) {
+        return Some(format!(
+            "Its PodGroup also waits for the Pod {}, which Cliquet does not place",
+            other.meta.key.name
+        ));
+    }
     let Some(owner) = &pod.controller else {
         return Some("No controller would replace this Pod, so recreate it by hand".to_owned());
     };

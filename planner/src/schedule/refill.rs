@@ -64,8 +64,22 @@ pub(super) fn refill<'t, 'a>(
         (*packing, *choice, given) = (better, Choice::default(), 0);
         pending.clear();
     }
-    // Nodes are kept for Pods to come, but after first placement never taken for them.
-    to_come.into_iter().for_each(|request| _ = packing.first_fit(request, &own, When::Now));
+    // Nodes are kept for Pods to come, but after first placement taken for them only in place of others.
+    let nobody = Gone::default();
+    let is_taken = |node: &&'a NodeInfo| {
+        let takes = |when| to_come.iter().any(|request| start.check(request, node, when).is_ok());
+        segment.placed_on(&node.name).next().is_none() && !takes(When::After(&nobody)) && takes(When::Emptied)
+    };
+    let taken = Vec::from_iter(own.iter().copied().filter(is_taken));
+    let (before, mut is_whole) = (packing.clone(), true);
+    to_come.iter().for_each(|request| is_whole &= packing.first_fit(request, &own, When::Now));
+    if !is_whole && !taken.is_empty() && segment.is_placed {
+        match pack(&before, &to_come, &all) {
+            Some(elsewhere) => *packing = elsewhere,
+            None => choice.awaited.extend(&taken),
+        }
+        choice.taken = taken;
+    }
     choice.assign(&packing.pods[given..]);
     search.requests = pending;
 }

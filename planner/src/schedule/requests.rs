@@ -27,7 +27,7 @@ pub(super) fn requests<'a>(
         let sorted = segment.pending.iter().map(|it| it.pod).chain(segment.placed.iter().map(|it| it.pod));
         let sorted: HashSet<_> = sorted.map(|pod| &pod.meta.uid).collect();
         let blocked =
-            segment.counted.iter().filter(|it| it.pod.is_gated() && !sorted.contains(&it.pod.meta.uid));
+            segment.counted.iter().filter(|it| it.pod.awaits_release() && !sorted.contains(&it.pod.meta.uid));
         requests.extend(blocked.map(|pod| PodRequest::blocked(snapshot, *pod, &segment.counted)));
         let is_direct = segment.counted.iter().all(|it| it.annotated.is_direct());
         let missing = size.missing.iter();

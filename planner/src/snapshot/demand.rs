@@ -23,7 +23,7 @@ impl Snapshot {
         node: &NodeInfo,
         pods: impl Iterator<Item = &'p PodRequirements>,
     ) {
-        if node.dra_gpus.is_empty() {
+        if node.dra_gpus == 0 {
             return;
         }
         let mut named = HashSet::new();

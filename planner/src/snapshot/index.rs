@@ -1,6 +1,6 @@
 //! Takes changes into the snapshot: keeps its indexes, and notes what the next plan must look at.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use cliquet_api::domain::domain_name;
@@ -8,6 +8,13 @@ use cliquet_api::resources::Readiness;
 
 use super::{ChangedCliques, Changes, Holder, NodeInfo, Snapshot};
 use crate::model::{Body, Claim, ClaimSource, CliqueId, DomainUid, Key, Kind, Ledger, Object, Owner, Pod};
+
+fn put<K: Ord, V: Clone>(map: &mut BTreeMap<K, V>, key: K, value: &V, is_added: bool) {
+    match is_added {
+        true => map.insert(key, value.clone()),
+        false => map.remove(&key),
+    };
+}
 
 impl Snapshot {
     /// Takes in a change. Our own writes come back twice, so one older than what is known is ignored.
@@ -113,10 +120,26 @@ impl Snapshot {
             Body::Fabric(status) => {
                 self.edit_node(&key.name, |node| node.fabric = is_added.then(|| status.clone()))
             }
-            Body::Gpus(node, count) => self.nodes.edit(node, |node| match is_added {
-                true => drop(node.dra_gpus.insert(key.name.clone(), *count)),
-                false => drop(node.dra_gpus.remove(&key.name)),
-            }),
+            Body::Slice(slice) => match &slice.node {
+                Some(node) => self.nodes.edit(node, |node| {
+                    node.slices.retain(|other| other.name != slice.name);
+                    node.slices.extend(is_added.then(|| slice.clone()));
+                }),
+                None => {
+                    put(&mut self.nodes.catalogue.roaming, key.name.clone(), slice, is_added);
+                    self.changes.room = ChangedCliques::All;
+                }
+            },
+            Body::DeviceClass(class) => {
+                put(&mut self.nodes.catalogue.classes, key.name.clone(), class, is_added);
+                self.nodes.recount_devices();
+            }
+            Body::TaintRule(rule) => {
+                put(&mut self.nodes.catalogue.rules, (kind, key.name.clone()), rule, is_added);
+                self.nodes.recount_devices();
+            }
+            Body::ProvisioningRequest(request) => drop(self.changes.domains.insert(request.domain.clone())),
+            Body::PodTemplate(domain) => drop(self.changes.domains.insert(Key::clone(domain))),
             Body::Ledger(ledger) => self.index_ledger(ledger, is_added),
             Body::Gang(record) => {
                 for domain in record.domains() {
@@ -156,9 +179,9 @@ impl Snapshot {
                 self.changes.inherited.insert(leftover.domain_uid.clone());
             }
             // Only a group that waits reads it, and every plan looks at those.
-            Body::Quota(_) => {}
+            Body::Quota(_) | Body::PodGroup(_) => {}
             Body::Revision(_) | Body::NvidiaDriver => self.touch_all(),
-            Body::VolumeClaim(_) | Body::Volume(_) | Body::StaticClass | Body::Budget(_) => {
+            Body::VolumeClaim(_) | Body::Volume(_) | Body::StaticClass { .. } | Body::Budget(_) => {
                 self.changes.room = ChangedCliques::All
             }
         }
@@ -276,6 +299,9 @@ impl Snapshot {
             if pod.requirements.repels_beyond_its_clique() {
                 self.changes.room = ChangedCliques::All;
             }
+        }
+        if let Some(group) = pod.group_key() {
+            self.grouped.set(group, key.clone(), is_added);
         }
         if let Some(workload) = pod.workload() {
             for owner in pod.controller.iter().chain([workload]) {

@@ -1,6 +1,5 @@
 //! Everything that is known of one node, in one place.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cliquet_api::names::{RESERVED_TAINT, label};
@@ -8,7 +7,7 @@ use cliquet_api::reason::Reason;
 use cliquet_api::resources::{DEFAULT_CHANNEL_COUNT, FabricNodeStatus, FabricState, ImexState, Isolation};
 
 use super::NodeProblem;
-use crate::model::{CliqueId, Demand, DomainUid, Key, Ledger, Node, Pod, Supply};
+use crate::model::{CliqueId, Demand, DomainUid, Key, Ledger, Node, Pod, Slice, Supply};
 
 /// A position in the snapshot's table of nodes. It may be reused, so it is good for one plan only.
 pub(crate) type NodeId = usize;
@@ -26,11 +25,12 @@ pub(crate) struct NodeInfo {
     pub holders: Vec<Holder>,
     /// The ledger of its clique, if that is under channel isolation.
     pub shared: Option<Arc<Ledger>>,
-    /// The GPUs that it offers through DRA, by slice.
-    pub dra_gpus: BTreeMap<String, i64>,
+    /// The devices that it offers through DRA, and how many of them are GPUs.
+    pub slices: Vec<Arc<Slice>>,
+    pub(super) dra_gpus: i64,
     /// The sum over its Pods, without their claims.
     pub requested: Demand,
-    /// Copied from its object, which a search of every node then need not fetch from memory.
+    /// Copied from its object, which a search of every node then need not fetch from memory. It includes what its devices stand in for.
     pub(super) allocatable: Demand,
     pub has_taints: bool,
     pub has_terminating: bool,
@@ -62,9 +62,7 @@ impl NodeInfo {
     }
 
     pub fn supply(&self) -> Option<Supply<'_>> {
-        self.object
-            .is_some()
-            .then(|| Supply { allocatable: &self.allocatable, dra_gpus: self.dra_gpus.values().sum() })
+        self.object.is_some().then_some(Supply { allocatable: &self.allocatable, dra_gpus: self.dra_gpus })
     }
 
     pub fn isolation(&self) -> Isolation {
@@ -89,6 +87,11 @@ impl NodeInfo {
 
     pub fn label(&self, key: &str) -> Option<&str> {
         self.object.as_ref()?.labels.get(key).map(String::as_str)
+    }
+
+    /// Its value of a level of the network. An empty one is none.
+    pub fn branch(&self, key: &str) -> Option<&str> {
+        self.label(key).filter(|value| !value.is_empty())
     }
 
     /// The uid of the domain for which NVIDIA's daemon runs here. The label is what keeps that daemon on the node.
@@ -182,7 +185,7 @@ impl NodeInfo {
     }
 
     pub(super) fn is_forgotten(&self) -> bool {
-        let is_unused = self.pods.is_empty() && self.holders.is_empty() && self.dra_gpus.is_empty();
+        let is_unused = self.pods.is_empty() && self.holders.is_empty() && self.slices.is_empty();
         self.object.is_none() && self.fabric.is_none() && is_unused && !self.is_upgrading
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
 
+use super::catalogue::Catalogue;
 use super::{NodeId, NodeInfo};
 use crate::model::{CliqueId, Demand, Ledger};
 
@@ -14,6 +15,7 @@ pub(crate) struct Nodes {
     ids: HashMap<String, NodeId>,
     /// Each clique's nodes, by name.
     pub cliques: BTreeMap<CliqueId, Vec<NodeId>>,
+    pub catalogue: Catalogue,
     /// The ledgers that are under channel isolation.
     shared: HashMap<CliqueId, Arc<Ledger>>,
     /// The cliques whose nodes have changed since this was emptied.
@@ -45,12 +47,25 @@ impl Nodes {
         node.bad_setting = node.find_bad_setting();
         node.problem = node.find_problem();
         node.allocatable = node.object.as_ref().map(|it| it.allocatable.clone()).unwrap_or_default();
+        for (resource, devices) in self.catalogue.extended_resources(&node.slices) {
+            if node.allocatable.get(resource) == 0 {
+                node.allocatable.set(resource, devices);
+            }
+        }
+        node.dra_gpus = node.slices.iter().map(|slice| slice.gpus).sum();
         node.has_taints = node.object.as_ref().is_some_and(|it| !it.taints.is_empty());
         self.edited.extend(node.clique.clone());
         if node.is_forgotten() {
             self.ids.remove(name);
             self.unused.push(id);
         }
+    }
+
+    /// After a change to the catalogue.
+    pub(super) fn recount_devices(&mut self) {
+        let names =
+            Vec::from_iter(self.all().filter(|node| !node.slices.is_empty()).map(|node| node.name.clone()));
+        names.iter().for_each(|name| self.edit(name, |_| {}));
     }
 
     /// Puts a clique under channel isolation, or with `None` takes it out.

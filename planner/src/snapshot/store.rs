@@ -6,21 +6,13 @@ use std::sync::Arc;
 use cliquet_api::parts::Part;
 use cliquet_api::workloads::{Position, WorkloadId};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::NodeSelector;
 
 use super::relation::Relation;
 use super::{Changes, NodeInfo, Nodes};
 use crate::model::{
     Body, Budget, Claim, ClaimSource, CliqueId, Domain, DomainUid, GangRecord, Key, Kind, Ledger, Leftover,
-    Owner, OwnerRole, Pod, Quota, Revision, Template, VolumeClaim, Wants,
+    Owner, OwnerRole, Pod, ProvisioningRequest, Quota, Revision, Template, Wants,
 };
-
-/// Picks one variant out of a `Body`.
-macro_rules! only {
-    ($variant:ident) => {
-        |body| if let Body::$variant(inner) = body { Some(inner) } else { None }
-    };
-}
 
 /// The cluster as last seen.
 #[derive(Debug, Default)]
@@ -42,6 +34,8 @@ pub struct Snapshot {
     pub(super) replicas: Relation<(Key, String), Key>,
     /// By domain, the owners that are going to put Pods in it: kind, name, and the positions of the role and the part.
     pub(super) parts: Relation<Key, (Kind, String, usize, usize)>,
+    /// The Pods that name a PodGroup, by that.
+    pub(super) grouped: Relation<Key, Key>,
     /// The Gangs that list a domain.
     pub(super) gang_records: Relation<Key, Key>,
     /// Those whose ledger has a domain that wants no other gang there.
@@ -60,11 +54,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    fn get(&self, kind: Kind, key: &Key) -> Option<&Body> {
+    pub(super) fn get(&self, kind: Kind, key: &Key) -> Option<&Body> {
         self.objects.get(&kind)?.get(key).map(|(_, body)| body)
     }
 
-    fn within<'a, 'n>(
+    pub(super) fn within<'a, 'n>(
         &'a self,
         kind: Kind,
         namespace: &'n str,
@@ -187,26 +181,19 @@ impl Snapshot {
         self.within(Kind::ResourceQuota, namespace).filter_map(only!(Quota)).map(Arc::as_ref).collect()
     }
 
-    pub(crate) fn volume_claim(&self, namespace: &str, name: &str) -> Option<&VolumeClaim> {
-        self.get(Kind::PersistentVolumeClaim, &Key::new(namespace, name))
-            .and_then(only!(VolumeClaim))
-            .map(Arc::as_ref)
+    /// How many of a PodGroup's Pods the scheduler binds together, or `None` while it does not exist.
+    pub(crate) fn pod_group_minimum(&self, group: &Key) -> Option<usize> {
+        let mut kinds = self.objects.keys().filter(|kind| matches!(kind, Kind::PodGroup(_)));
+        kinds.find_map(|kind| self.get(*kind, group)).and_then(only!(PodGroup)).copied()
     }
 
-    pub(crate) fn volume_claims_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<VolumeClaim>> {
-        self.within(Kind::PersistentVolumeClaim, namespace).filter_map(only!(VolumeClaim))
+    /// Those that are live.
+    pub(crate) fn pods_of_group<'a>(&'a self, group: &Key) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.grouped.get(group).filter_map(|key| self.pod(key)).filter(|pod| pod.is_live())
     }
 
-    /// The nodes that reach a claim's volume, or any one that it could get. `None` ties a Pod to no nodes.
-    pub(crate) fn volume_reach(&self, namespace: &str, name: &str) -> Option<Vec<&NodeSelector>> {
-        let claim = self.volume_claim(namespace, name)?;
-        if let Some(volume) = &claim.volume {
-            let volume = self.get(Kind::PersistentVolume, &Key::new("", volume)).and_then(only!(Volume))?;
-            return Some(vec![volume.reach.as_ref()?]);
-        }
-        self.get(Kind::StorageClass, &Key::new("", &claim.class))?;
-        let volumes = self.within(Kind::PersistentVolume, "").filter_map(only!(Volume));
-        volumes.filter(|it| it.could_serve(namespace, claim)).map(|volume| volume.reach.as_ref()).collect()
+    pub(crate) fn provisioning_request(&self, key: &Key) -> Option<&ProvisioningRequest> {
+        self.get(Kind::ProvisioningRequest, key).and_then(only!(ProvisioningRequest)).map(Arc::as_ref)
     }
 
     /// What one of a Pod's claims asks for, or `None` while neither it nor its template exists.
@@ -307,7 +294,7 @@ impl Snapshot {
 
     /// Whether NVIDIA's ComputeDomain half is on.
     pub fn has_nvidia_driver(&self) -> bool {
-        self.within(Kind::DeviceClass, "").next().is_some()
+        self.within(Kind::DeviceClass, "").any(|body| matches!(body, Body::NvidiaDriver))
     }
 
     /// The nodes on which NVIDIA's daemon serves the domain with this uid.

@@ -20,7 +20,8 @@ pub(crate) fn create(domain: &Domain, pod: &Pod, name: &str) -> Write {
         Key::new(&pod.meta.key.namespace, name),
         claim_spec(DIRECT_CLASS, &domain.uid, AllocationMode::Single),
     );
-    patches::create(Purpose::CreateClaim, Kind::ResourceClaim, &key, metadata, spec).at(Urgency::Claim)
+    patches::create(Purpose::CreateClaim, Kind::ResourceClaim, &key, metadata, ("spec", spec))
+        .at(Urgency::Claim)
 }
 
 pub(crate) fn allocate(claim: &Claim, domain: &Domain, pod: &Pod, node: &str) -> Write {

@@ -41,5 +41,5 @@ pub(crate) fn create_template(domain: &Domain, key: &Key) -> Write {
     let labels = json!({label::DOMAIN_UID: *domain.uid, label::TEMPLATE_TARGET: "Workload"});
     let metadata = json!({"labels": labels, "ownerReferences": owned_by(Kind::ComputeDomain, &domain.meta)});
     let spec = json!({"spec": claim_spec(TEMPLATE_CLASS, &domain.uid, domain.spec.channel.allocation_mode)});
-    patches::create(Purpose::CreateTemplate, Kind::ResourceClaimTemplate, key, metadata, spec)
+    patches::create(Purpose::CreateTemplate, Kind::ResourceClaimTemplate, key, metadata, ("spec", spec))
 }

@@ -15,7 +15,7 @@ pub(crate) fn store(name: &str, stored: Option<&GangRecord>, spec: &GangSpec) ->
     };
     match stored {
         Some(record) => merge(purpose, Kind::Gang, &record.meta, json!({"spec": spec})),
-        None => create(purpose, Kind::Gang, &Key::new("", name), json!({}), json!(spec)),
+        None => create(purpose, Kind::Gang, &Key::new("", name), json!({}), ("spec", json!(spec))),
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod ledgers;
 pub(crate) mod nodes;
 mod patches;
 pub(crate) mod pods;
+pub(crate) mod provisioning;
 mod write;
 
 pub(crate) use patches::{delete, drop_finalizer};

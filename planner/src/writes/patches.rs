@@ -8,10 +8,17 @@ use serde_json::{Value, json};
 use super::{Action, Purpose, Write};
 use crate::model::{Key, Kind, Meta};
 
-pub(super) fn create(purpose: Purpose, kind: Kind, key: &Key, mut metadata: Value, spec: Value) -> Write {
+pub(super) fn create(
+    purpose: Purpose,
+    kind: Kind,
+    key: &Key,
+    mut metadata: Value,
+    (field, body): (&str, Value),
+) -> Write {
     metadata["name"] = json!(key.name);
     let resource = kind.resource();
-    let object = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec});
+    let object =
+        json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, field: body});
     Write::new(purpose, kind, key, Action::Create(object))
 }
 

@@ -33,7 +33,7 @@ pub(crate) fn release(
     numbers: Numbers,
 ) -> Write {
     let mut operations = vec![annotate(pod, annotation::NODE, &node.name)];
-    if let Some(gate) = annotated.gate {
+    if annotated.awaits_release() {
         let Numbers { segment, segments, rank } = numbers;
         let told = [
             (annotation::SEGMENT, Some(segment)),
@@ -53,6 +53,8 @@ pub(crate) fn release(
             pod.requirements.tolerations.is_empty(),
             toleration,
         ));
+    }
+    if let Some(gate) = annotated.gate {
         operations.extend(pin(pod, annotated, &node.name));
         operations.push(remove(&["spec", "schedulingGates"], gate));
     }

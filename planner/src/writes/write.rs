@@ -75,6 +75,12 @@ pub enum Purpose {
     AbortGang,
     #[strum(to_string = "delete the gang")]
     DeleteGang,
+    #[strum(to_string = "create the ProvisioningRequest")]
+    RequestNodes,
+    #[strum(to_string = "create the PodTemplate")]
+    DescribePods,
+    #[strum(to_string = "delete the ProvisioningRequest")]
+    WithdrawRequest,
     #[strum(to_string = "update the status")]
     UpdateStatus,
     #[strum(to_string = "create the claim template")]

@@ -23,7 +23,7 @@ fn measure(world: &mut World, cluster: &str, pods: usize, gpus: u32) {
     let workload = group(&format!("probe-{cluster}-{pods}"), pods, gpus);
     world.submit(workload.clone());
     let mut leader = std::mem::take(&mut world.leader);
-    Kind::all(Default::default()).for_each(|kind| leader.watch(world, kind));
+    leader.catch_up(world);
     leader.plan(world.now).iter().for_each(|write| _ = leader.send(world, write));
     let fits = leader.plan(world.now).iter().any(|write| write.purpose == Purpose::RecordClique);
     let outcome = if fits {

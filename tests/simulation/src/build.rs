@@ -154,6 +154,12 @@ pub fn local_volume(node: &str) -> [Value; 2] {
     ]
 }
 
+/// The DeviceClass of all devices of a driver, which has its name.
+pub fn device_class(driver: &str) -> Value {
+    let selector = json!({"cel": {"expression": format!("device.driver == '{driver}'")}});
+    object("resource.k8s.io/v1", "DeviceClass", driver).with(json!({"spec": {"selectors": [selector]}}))
+}
+
 /// The status of a Pod that started at this time.
 pub fn running_since(time: jiff::Timestamp) -> Value {
     let time = time.strftime("%FT%TZ").to_string();

@@ -1,7 +1,7 @@
 //! What tenants and components may not do.
 
 use cliquet_api::claims::claim_spec;
-use cliquet_api::names::{DIRECT_CLASS, DRIVER, label};
+use cliquet_api::names::{DRIVER, label};
 use cliquet_api::resources::AllocationMode;
 
 use crate::*;
@@ -27,13 +27,16 @@ fn invariant_7_forged_labels_claims_and_config_do_not_join_a_running_domain() {
     // The scheduler gives no one the device of a node with a direct claim, so the way in is one that is only reserved.
     let node =
         if node_of(&owner.running("victim", 1)[0]) == "rack2-node1" { "rack2-node2" } else { "rack2-node1" };
-    let domain = owner.ready_domain("nvlink-0", 2);
+    let domain = owner.get("ComputeDomain", "nvlink-0").unwrap();
+    // The chart's own class has no device for the scheduler to give.
+    let selector = json!({"cel": {"expression": format!("device.driver == '{DRIVER}' && device.attributes['{DRIVER}'].type == 'direct'")}});
+    stranger.create(&device_class("forged").with(json!({"spec": {"selectors": [selector]}})));
     // Without the index no webhook sees these, so they keep all that a released Pod has.
     let marks = json!({"labels": {label::DOMAIN: "nvlink-0", label::DOMAIN_UID: uid(&domain)}});
     for (name, id, refusal) in
         [("copy", uid(&domain), "has no ComputeDomain"), ("path", "../../etc", "is not the uid")]
     {
-        let spec = claim_spec(DIRECT_CLASS, id, AllocationMode::All);
+        let spec = claim_spec("forged", id, AllocationMode::All);
         stranger.create(
             &object("resource.k8s.io/v1", "ResourceClaim", name)
                 .with(json!({"metadata": marks, "spec": spec})),

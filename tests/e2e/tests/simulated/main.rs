@@ -9,6 +9,7 @@ mod neighbours;
 mod node;
 mod queue;
 mod traces;
+mod wholeness;
 mod workloads;
 
 use std::collections::BTreeSet;
@@ -66,11 +67,7 @@ fn start_scheduler(lab: &Lab, name: &str) {
 
 /// Publishes four GPUs through DRA on these nodes, and a template `gpus-N` for one, two and four of them.
 fn offer_dra_gpus(lab: &Lab, nodes: &[String]) {
-    let selector = json!({"cel": {"expression": "device.driver == 'gpu.nvidia.com'"}});
-    lab.create(
-        &object("resource.k8s.io/v1", "DeviceClass", "gpu.nvidia.com")
-            .with(json!({"spec": {"selectors": [selector]}})),
-    );
+    lab.create(&device_class("gpu.nvidia.com"));
     for node in nodes {
         let devices: Vec<_> = (0..4)
             .map(|n| json!({"name": format!("gpu-{n}"), "attributes": {"type": {"string": "gpu"}}}))

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use cliquet_api::names::label;
+use cliquet_api::names::{annotation, label};
 use cliquet_api::resources::{CliqueSpec, Isolation, SHARED_DOMAIN};
 use cliquet_planner::model::Kind;
 use cliquet_planner::writes::{Action, Write};
 use serde_json::Value;
 
 use super::Schedule;
+use super::gangs::{domain_of, group_of};
 use super::node::Node;
 use super::sandbox::{Sandbox, Stage};
 use super::users::HAND_WRITTEN;
@@ -138,12 +139,27 @@ impl Schedule {
             let domain =
                 self.world.all(Kind::ComputeDomain).find(|it| it["metadata"]["uid"] == sandbox.claim.domain);
             let status = &domain.expect("invariant 9: a running Pod has no domain")["status"];
-            let is_true = |it: &Value| it["status"] == "True" || it["type"] == "Placed";
             let is_listed =
                 status["nodes"].items().iter().any(|it| it["name"] == *name && it["index"] == seat.slot);
+            let holds = |kind: &str| {
+                status["conditions"].items().iter().any(|it| it["type"] == kind && it["status"] == "True")
+            };
+            assert!(is_listed && holds("IMEXReady"), "invariant 9: {name} in {status}");
+            let own = self.world.get(Kind::Pod, &sandbox.pod).map_or("", domain_of);
+            let siblings = Vec::from_iter(
+                self.world
+                    .all(Kind::Pod)
+                    .filter(|it| !own.is_empty() && group_of(domain_of(it)) == group_of(own)),
+            );
+            let stated = siblings
+                .iter()
+                .filter_map(|it| it["metadata"]["annotations"][annotation::SIZE].text().parse().ok())
+                .max();
+            let is_whole = stated <= Some(siblings.len())
+                && siblings.iter().all(|it| all_running.contains(&it.name().to_owned()));
             assert!(
-                is_listed && status["conditions"].items().iter().all(is_true),
-                "invariant 9: {name} in {status}"
+                holds("Ready") == is_whole && (holds("PeersConnected") || !is_whole),
+                "invariant 9: {own} is whole ({is_whole}) in {status}"
             );
         }
     }

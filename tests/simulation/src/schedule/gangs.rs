@@ -23,6 +23,11 @@ pub(super) fn gang_of(name: &str) -> Option<&str> {
     name.split('-').find(|part| part.starts_with('g') && part.contains('x'))
 }
 
+/// The gang of a domain, or the domain.
+pub(super) fn group_of(domain: &str) -> &str {
+    gang_of(domain).unwrap_or(domain)
+}
+
 pub(super) fn domain_of(pod: &Value) -> &str {
     pod["metadata"]["labels"][label::DOMAIN].text()
 }

@@ -7,15 +7,10 @@ use cliquet_planner::model::Kind;
 use serde_json::Value;
 
 use super::Schedule;
-use super::gangs::{domain_of, gang_of};
+use super::gangs::{domain_of, group_of};
 use super::node::CHANNELS;
 use crate::brute_force::{Occupied, Rack, fits, gang_fits, takes};
 use crate::build::{Json, clique_id, rack_of};
-
-/// The gang of a domain, or the domain.
-fn group_of(domain: &str) -> &str {
-    gang_of(domain).unwrap_or(domain)
-}
 
 fn priority(pod: &Value) -> usize {
     pod["spec"]["priority"].count()

@@ -104,7 +104,7 @@ impl Schedule {
     /// One of the two leaders watches, plans and writes, each in part.
     fn lead(&mut self, pace: u8) {
         let which = usize::from(self.rng.u8(..4) == 0);
-        for kind in Kind::all(Default::default()) {
+        for kind in self.world.kinds() {
             if self.hung.contains_key(&Part::Watch(which, kind)) {
                 continue;
             }
@@ -281,7 +281,7 @@ impl Schedule {
             let before = activity(self);
             self.run_controllers(100);
             (0..self.nodes.len()).for_each(|node| self.run_node(node, 100));
-            Kind::all(Default::default()).for_each(|kind| self.leaders[0].0.watch(&self.world, kind));
+            self.leaders[0].0.catch_up(&self.world);
             for write in self.plan(0) {
                 self.send(&write, Some(0));
             }

@@ -19,9 +19,8 @@ pub const UNSCHEDULABLE: &str = "lab.test/unschedulable";
 pub struct Cluster {
     pub(super) objects: BTreeMap<(Kind, Key), Value>,
     pub(super) version: u64,
-    /// The changes from number `forgotten` on, for the leaders' watches.
-    pub(super) history: Vec<(Kind, Object)>,
-    pub(super) forgotten: usize,
+    /// For the leaders' watches, by kind: how many changes are forgotten, and those since.
+    pub(super) history: BTreeMap<Kind, (usize, Vec<Object>)>,
     /// The objects that the environment has yet to react to.
     pub todo: BTreeSet<(Kind, Key)>,
     /// The nodes, by name.
@@ -39,6 +38,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Those that have ever had an object.
+    pub fn kinds(&self) -> Vec<Kind> {
+        self.history.keys().copied().collect()
+    }
+
     /// One with no objects.
     pub fn new(settings: Settings) -> Self {
         Self { now: Timestamp::constant(1_800_000_000, 0), settings, ..Self::default() }
@@ -57,6 +61,7 @@ pub fn key(kind: Kind, name: &str) -> Key {
             | Kind::PersistentVolume
             | Kind::StorageClass
             | Kind::DeviceClass
+            | Kind::DeviceTaintRule(_)
     );
     Key::new(if is_global { "" } else { NAMESPACE }, name)
 }

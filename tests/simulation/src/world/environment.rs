@@ -34,6 +34,8 @@ impl Cluster {
                     .is_none_or(|pod| pod["metadata"]["uid"] != owner["uid"]);
                 let is_deleted = claim["metadata"]["deletionTimestamp"].is_string()
                     && claim["status"]["reservedFor"].is_null();
+                let waiting = self.unprepared.take(&Key::new(&key.namespace, owner["name"].text()));
+                self.todo.extend(waiting.map(|pod| (Kind::Pod, pod)));
                 if (owner.is_object() && is_orphan) || is_deleted {
                     self.remove(kind, &key.name);
                 }

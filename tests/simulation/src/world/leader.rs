@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use cliquet_planner::model::{Kind, Object};
 use cliquet_planner::report::Topic;
@@ -16,7 +16,7 @@ pub struct Leader {
     pub snapshot: Snapshot,
     settings: Settings,
     memory: Memory,
-    seen: HashMap<Kind, usize>,
+    seen: BTreeMap<Kind, usize>,
     /// When it asked to plan again.
     pub wake_at: Option<Timestamp>,
     /// The reason and message of each Event, by the name of its object and its topic.
@@ -34,7 +34,7 @@ impl Leader {
     /// A leader that has just listed everything.
     pub fn elected(cluster: &Cluster) -> Self {
         let mut leader = Self::new(cluster.settings.clone());
-        for kind in Kind::all(Default::default()) {
+        for (&kind, (forgotten, changes)) in &cluster.history {
             leader.snapshot.reset(
                 kind,
                 cluster
@@ -42,9 +42,14 @@ impl Leader {
                     .filter_map(|object| Object::read(kind, object, Default::default()).ok())
                     .collect(),
             );
-            leader.seen.insert(kind, cluster.forgotten + cluster.history.len());
+            leader.seen.insert(kind, forgotten + changes.len());
         }
         leader
+    }
+
+    /// Catches up with every kind.
+    pub fn catch_up(&mut self, cluster: &Cluster) {
+        cluster.history.keys().for_each(|kind| self.watch(cluster, *kind));
     }
 
     /// Catches up with one kind.
@@ -53,14 +58,11 @@ impl Leader {
     }
 
     /// Takes in the next few changes of one kind.
-    pub fn watch_some(&mut self, cluster: &Cluster, kind: Kind, mut count: usize) {
+    pub fn watch_some(&mut self, cluster: &Cluster, kind: Kind, count: usize) {
+        let Some((forgotten, changes)) = cluster.history.get(&kind) else { return };
         let seen = self.seen.entry(kind).or_default();
-        for (changed, object) in &cluster.history[*seen - cluster.forgotten..] {
-            if *changed == kind {
-                let Some(left) = count.checked_sub(1) else { return };
-                self.snapshot.apply(object.clone());
-                count = left;
-            }
+        for object in changes[*seen - forgotten..].iter().take(count) {
+            self.snapshot.apply(object.clone());
             *seen += 1;
         }
     }

@@ -88,7 +88,7 @@ impl World {
             while let Some((kind, key)) = self.todo.pop_first() {
                 self.react(kind, &key);
             }
-            Kind::all(self.settings.workloads).for_each(|kind| leader.watch(self, kind));
+            leader.catch_up(self);
             let writes = leader.plan(self.now);
             if !writes.iter().fold(false, |has_written, write| leader.send(self, write) | has_written) {
                 break;
@@ -111,7 +111,10 @@ impl World {
 
     /// Frees the memory of changes that the one leader has seen.
     pub fn forget_history(&mut self) {
-        self.cluster.forgotten += self.cluster.history.drain(..).count();
+        self.cluster
+            .history
+            .values_mut()
+            .for_each(|(forgotten, changes)| *forgotten += changes.drain(..).count());
     }
 
     /// The node of each running Pod whose name starts with this prefix, by the Pod's name.

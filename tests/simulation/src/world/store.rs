@@ -115,7 +115,7 @@ impl Cluster {
         let skimmed = (kind == Kind::Pod).then(|| skim_pod(object));
         let read = Object::read(kind, skimmed.as_ref().unwrap_or(object), self.settings.workloads)
             .expect("the allocator can read it");
-        self.history.push((kind, if is_deleted { read.deleted() } else { read }));
+        self.history.entry(kind).or_default().1.push(if is_deleted { read.deleted() } else { read });
         if matches!(kind, Kind::Pod | Kind::Clique | Kind::ResourceClaim) {
             self.todo.insert((kind, key(kind, object.name())));
         }

@@ -1,7 +1,5 @@
 //! Jobs that span racks.
 
-use cliquet_api::names::GPU;
-
 use crate::*;
 
 fn at_priority(workload: Value, priority: i32) -> Value {
@@ -16,14 +14,6 @@ fn job_set(name: &str, jobs: usize, pods: usize) -> Value {
 
 fn phases(world: &World) -> Vec<&str> {
     world.all(Kind::Gang).map(|it| it["spec"]["phase"].text()).collect()
-}
-
-fn quota(world: &mut World, hard: u32, used: u32) {
-    let amount = |gpus: u32| json!({format!("requests.{GPU}"): gpus.to_string()});
-    let quota = object("v1", "ResourceQuota", "gpus")
-        .with(json!({"status": {"hard": amount(hard), "used": amount(used)}}));
-    world.remove(Kind::ResourceQuota, "gpus");
-    world.create(quota);
 }
 
 #[test]
@@ -235,7 +225,7 @@ fn the_later_completions_of_a_job_wait_for_no_other() {
 fn gangs_that_block_each_others_quota_hold_nothing_and_name_the_one_to_suspend() {
     for segment in [4, 2] {
         let (mut world, jobs) = (World::new(&[4, 4]), [gang("a", 4, segment), gang("b", 4, segment)]);
-        quota(&mut world, 16, 16);
+        set_quota(&mut world, 16, 16);
         for (job, made) in jobs.iter().zip([3, 1]) {
             world.create(job.clone());
             pods_of(job).into_iter().take(made).for_each(|pod| world.create(pod));
@@ -246,7 +236,7 @@ fn gangs_that_block_each_others_quota_hold_nothing_and_name_the_one_to_suspend()
             let why = world.leader.why(pod);
             assert!(why.starts_with("QuotaShort") && why.ends_with("suspend the Job b"), "{why}");
         }
-        quota(&mut world, 16, 12);
+        set_quota(&mut world, 16, 12);
         end(&mut world, "b");
         world.create(pods_of(&jobs[0]).remove(3));
         world.wait(SECOND);

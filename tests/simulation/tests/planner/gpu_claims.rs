@@ -14,6 +14,7 @@ fn gpus(count: u32) -> Value {
 /// One whose nodes offer their GPUs only through DRA, with a template `gpus-N` for each number.
 fn world_of_claims(racks: &[usize], settings: Settings) -> World {
     let mut world = World::with_settings(racks, settings);
+    world.create(device_class(GPU_DRIVER));
     for node in Vec::from_iter(world.nodes.keys().cloned()) {
         world.patch(Kind::Node, &node, json!({"status": {"allocatable": {"nvidia.com/gpu": null}}}));
         let devices = Vec::from_iter(
@@ -142,4 +143,41 @@ fn a_claim_that_the_template_names_is_one_for_all_its_pods() {
     world.create(set);
     world.wait(SECOND);
     assert_eq!(world.running("g").len(), 1, "{}", world.leader.why("g-0"));
+}
+
+#[test]
+fn gpus_that_a_device_class_serves_as_a_resource_count_as_any_other() {
+    for seed in 0..4 {
+        let mut served = world_of_claims(&[3, 2], Settings::default());
+        served.patch(
+            Kind::DeviceClass,
+            GPU_DRIVER,
+            json!({"spec": {"extendedResourceName": "nvidia.com/gpu"}}),
+        );
+        assert_eq!(decisions(served, seed, plain), decisions(World::new(&[3, 2]), seed, plain));
+    }
+}
+
+#[test]
+fn a_tainted_gpu_is_counted_on_neither_way() {
+    for template in [by_template(4), plain(4)] {
+        let mut world = world_of_claims(&[2, 3], Settings::default());
+        world.patch(
+            Kind::DeviceClass,
+            GPU_DRIVER,
+            json!({"spec": {"extendedResourceName": "nvidia.com/gpu"}}),
+        );
+        let mut slice = world.get(Kind::ResourceSlice, "rack1-node2").unwrap().clone();
+        slice["spec"]["devices"][3]["taints"] = json!([{"key": "xid", "effect": "NoSchedule"}]);
+        world.replace(Kind::ResourceSlice, slice);
+        start(
+            &mut world,
+            stateful_set(
+                "a",
+                2,
+                &template.annotated(annotation::INDEX, 0).annotated(annotation::CONTAINERS, "main"),
+            ),
+        );
+        assert_eq!(racks(&world, "a"), [2]);
+    }
 }

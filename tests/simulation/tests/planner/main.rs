@@ -1,6 +1,7 @@
 //! The pure planner, in a cluster in memory.
 
 mod changes;
+mod devices;
 mod evictions;
 mod exclusive;
 mod explanations;
@@ -16,13 +17,20 @@ mod numbering;
 mod nvidia;
 mod packing;
 mod peers;
+mod pod_groups;
+mod provisioning;
 mod queue;
+mod quotas;
+mod rollouts;
+mod runs;
 mod shortcuts;
 mod sizes;
 mod spread;
 mod stale;
 mod subgroups;
 mod upgrades;
+mod volumes;
+mod wholeness;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -93,6 +101,28 @@ fn delete_pods(world: &mut World, prefix: &str) {
 
 fn occupy(world: &mut World, node: &str, gpus: u32) {
     world.create(pod(&format!("plain-{node}"), &plain(gpus)).with(json!({"spec": {"nodeName": node}})));
+}
+
+/// The status and reason of one condition of each ComputeDomain.
+fn conditions(world: &World, kind: &str) -> Vec<String> {
+    let all = world.all(Kind::ComputeDomain).flat_map(|domain| domain["status"]["conditions"].items());
+    all.filter(|it| it["type"] == kind)
+        .map(|it| format!("{} {}", it["status"].text(), it["reason"].text()))
+        .collect()
+}
+
+fn set_quota(world: &mut World, hard: u32, used: u32) {
+    let amount = |gpus: u32| json!({"requests.nvidia.com/gpu": gpus.to_string()});
+    world.remove(Kind::ResourceQuota, "gpus");
+    world.create(
+        object("v1", "ResourceQuota", "gpus")
+            .with(json!({"status": {"hard": amount(hard), "used": amount(used)}})),
+    );
+}
+
+#[track_caller]
+fn assert_told(world: &World, pod: &str, words: &str) {
+    assert!(world.leader.why(pod).contains(words), "{pod} was told {:?}", world.leader.why(pod));
 }
 
 fn stop_lingering(world: &mut World, pod: &str) {

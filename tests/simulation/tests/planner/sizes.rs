@@ -115,6 +115,7 @@ fn a_reservation_outlasts_a_pod_that_is_slow_to_become_ready() {
 #[test]
 fn gpus_that_come_by_dra_claim_are_counted_unless_only_monitored() {
     let mut world = World::new(&[3]);
+    world.create(device_class("gpu.nvidia.com"));
     let request = json!({"name": "gpus", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": 2}});
     let template = object("resource.k8s.io/v1", "ResourceClaimTemplate", "two");
     world.create(template.with(json!({"spec": {"spec": {"devices": {"requests": [request]}}}})));
