@@ -55,16 +55,21 @@ lab_up() {
 
 has_ended() { ! recorded_pid "$1"; }
 
+# end_group LEADER: it leads a process group that holds all that it started.
+end_group() {
+  local pid
+  pid=$(recorded_pid "$1") || return 0
+  kill -KILL -- "-$pid"
+  await 60 has_ended "$1"
+}
+
 lab_down() {
-  local pid root leader
+  local pid root
   [[ -d $STATE ]] || return 0
+  end_group neighbours
   if [[ -e $STATE/simulated ]]; then
-    # Each leads a process group that holds all that it started.
-    for leader in neighbours simulated control-plane; do
-      pid=$(recorded_pid "$leader") || continue
-      kill -KILL -- "-$pid"
-      await 60 has_ended "$leader"
-    done
+    end_group simulated
+    end_group control-plane
   else
     # When a PID 1 ends, the kernel ends every process, mount and namespace below it.
     ! pid=$(recorded_pid control-plane) || kill -KILL "$pid"

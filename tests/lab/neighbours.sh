@@ -1,19 +1,19 @@
 # shellcheck shell=bash
-# Other projects' real controllers beside Cliquet, in a simulated lab.
+# Other projects' real controllers beside Cliquet.
 
 NEIGHBOURS=(jobset lws kueue)
-# The tests start these themselves, and they need no manifests.
+# The tests start these themselves.
 NEIGHBOUR_TOOLS=(descheduler cluster-autoscaler)
 
 require_neighbours() {
   local name
   [[ ${CLIQUET_NEIGHBOURS:-} ]] ||
-    die "neighbours: set CLIQUET_NEIGHBOURS to a folder with the controller NAME and its manifests NAME.yaml, for each of: ${NEIGHBOURS[*]}; and with the programs ${NEIGHBOUR_TOOLS[*]}"
+    die "neighbours: set CLIQUET_NEIGHBOURS to a folder with the controller NAME and its manifests NAME.yaml, for each of: ${NEIGHBOURS[*]}; and with the programs ${NEIGHBOUR_TOOLS[*]}, and the CRD of ProvisioningRequest as cluster-autoscaler.yaml"
   CLIQUET_NEIGHBOURS=$(realpath --canonicalize-missing -- "$CLIQUET_NEIGHBOURS")
   for name in "${NEIGHBOURS[@]}" "${NEIGHBOUR_TOOLS[@]}"; do
     [[ -f $CLIQUET_NEIGHBOURS/$name && -x $CLIQUET_NEIGHBOURS/$name ]] || die "neighbours: $CLIQUET_NEIGHBOURS/$name is not a program"
   done
-  for name in "${NEIGHBOURS[@]}"; do
+  for name in "${NEIGHBOURS[@]}" cluster-autoscaler; do
     [[ -f $CLIQUET_NEIGHBOURS/$name.yaml ]] || die "neighbours: $CLIQUET_NEIGHBOURS/$name.yaml is missing"
   done
 }
@@ -48,16 +48,23 @@ mount_certificate() {
 }
 
 start_neighbours() {
-  local index address
+  local index address enter=()
+  [[ -e $STATE/simulated ]] || enter=(nsenter --target "$(recorded_pid control-plane)" --net --)
   address=$(<"$STATE/api-address")
   step "Starting ${NEIGHBOURS[*]}"
   for index in "${!NEIGHBOURS[@]}"; do install_neighbour "${NEIGHBOURS[index]}" $((9440 + index)); done
-  detach neighbours "$LAB_SOURCE/neighbours-init" "$CLIQUET_NEIGHBOURS" "${NEIGHBOURS[@]}"
+  in_lab kubectl apply --server-side --filename "$CLIQUET_NEIGHBOURS/cluster-autoscaler.yaml" >/dev/null
+  detach neighbours "${enter[@]}" "$LAB_SOURCE/neighbours-init" "$CLIQUET_NEIGHBOURS" "${NEIGHBOURS[@]}"
   for index in "${!NEIGHBOURS[@]}"; do await 120 mount_certificate "${NEIGHBOURS[index]}"; done
-  for index in "${!NEIGHBOURS[@]}"; do await 180 curl --noproxy '*' --fail "http://$address:$((9450 + index))/readyz"; done
+  for index in "${!NEIGHBOURS[@]}"; do await 180 in_lab curl --noproxy '*' --fail "http://$address:$((9450 + index))/readyz"; done
 }
 
 test_neighbours() {
   require_neighbours
-  AFTER_START=start_neighbours in_new_lab simulated 2 18 test --test neighbours
+  require_kubelets
+  local AFTER_START=start_neighbours
+  PROVISIONING_CLASS=best-effort-atomic-scale-up.autoscaling.x-k8s.io TEST_FILTER=--skip=on_kubelets \
+    in_new_lab simulated 2 18 test --test neighbours
+  local NEIGHBOURS=(jobset)
+  TEST_FILTER=on_kubelets in_new_lab kubelet 2 2 test --test neighbours
 }

@@ -18,6 +18,7 @@ install_chart_without_pods() {
   local url hook name
   url=https://$(<"$STATE/api-address"):8443
   install_chart --set webhook.replicas=0,allocator.replicas=0,webhook.tls.existingSecret=unused \
+    --set "gangs.provisioningClass=${PROVISIONING_CLASS:-}" \
     --set-file webhook.tls.caBundle="$STATE/pki/ca.crt"
   in_lab kubectl -n cliquet-system delete daemonsets --all >/dev/null
   for hook in 0/mutate 1/prefer 2/check; do
@@ -46,6 +47,6 @@ start_simulated_lab() {
   fi
   await 120 test -e "$STATE/api-ready"
   install_chart_without_pods
-  detach simulated "$LAB_SOURCE/simulated-init" "$BINARIES" "${ISOLATION:-domain}" "$NODE_ROOT"
+  detach simulated "$LAB_SOURCE/simulated-init" "$BINARIES" "${ISOLATION:-domain}" "$NODE_ROOT" "${PROVISIONING_CLASS:-}"
   await 30 recorded_pid simulated
 }

@@ -69,15 +69,3 @@ fn segments_start_at_the_first_worker_where_the_leader_has_no_gpu_or_no_subgroup
         );
     }
 }
-
-#[test]
-fn two_job_sets_that_each_need_the_whole_cluster_run_one_after_the_other() {
-    let lab = enter();
-    ["one", "two"].iter().for_each(|name| drop(lab.create(&job_set(name, 2, 18, template(4, "")))));
-    let first = lab.until("a Pod is let go", || lab.pods("").into_iter().find(|pod| !is_gated(pod)));
-    let [first, second] = if first.name().starts_with("one") { ["one", "two"] } else { ["two", "one"] };
-    lab.running(first, 36);
-    assert!(lab.pods(second).iter().all(is_gated));
-    lab.delete("JobSet", first);
-    assert_eq!(domains(&lab.running(second, 36)), [(18, vec![1]), (18, vec![2])]);
-}

@@ -1,14 +1,16 @@
 //! Beside the real Kueue, LeaderWorkerSet, JobSet, descheduler and Cluster Autoscaler at their default settings, on 2 racks of 18 simulated nodes.
 
+mod autoscaler;
 mod churn;
+mod descheduler;
 mod grouping;
 mod kueue;
+mod on_kubelets;
 mod record;
-mod taints;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cliquet_api::names::{GPU, annotation, label};
+use cliquet_api::names::{GPU, RESERVED_TAINT, annotation, label};
 use cliquet_e2e::*;
 use cliquet_simulation::build::*;
 use serde_json::{Value, json};
@@ -18,6 +20,23 @@ use self::record::record;
 /// A label that the nodes of each rack share, and that is not the clique's.
 const RACK: &str = "example.com/rack";
 const QUEUE: &str = "kueue.x-k8s.io/queue-name";
+
+fn program(name: &str) -> String {
+    format!("{}/{name}", std::env::var("CLIQUET_NEIGHBOURS").unwrap())
+}
+
+fn tainted_with(lab: &Lab, key: &str) -> BTreeSet<String> {
+    let has_it = |node: &Value| node["spec"]["taints"].items().iter().any(|it| it["key"] == key);
+    lab.list("Node").into_iter().filter(has_it).map(|node| node.name().to_owned()).collect()
+}
+
+/// The first Pod of a group that fills rack 1, for whose others 17 nodes are then reserved.
+fn reserve_a_rack(lab: &Lab) -> BTreeSet<String> {
+    lab.create(&pod("first", &in_rack(1, indexed(0, 4).annotated(annotation::SIZE, 18))));
+    lab.until("the nodes are reserved", || {
+        Some(tainted_with(lab, RESERVED_TAINT)).filter(|it| it.len() == 17)
+    })
+}
 
 fn enter() -> Lab {
     let lab = Lab::enter();
