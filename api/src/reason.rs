@@ -87,7 +87,7 @@ pub enum Reason {
     QuotaShort,
     /// The namespace's domains would have more nodes to themselves than its GPU quota comes to.
     #[strum(
-        message = "Raise the quota, or wait for jobs of the namespace to end. Small Pods share nodes if they have one index, or with the Helm value isolation: channel."
+        message = "Raise the quota to the GPUs of that many nodes, or wait for jobs of the namespace to end. With the Helm value isolation: channel, domains share nodes and have no such limit."
     )]
     NodeQuota,
     /// An update of its workload waits for room that the workload's own Pods hold.

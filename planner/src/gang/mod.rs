@@ -22,6 +22,6 @@ pub(crate) use pod_groups::binding_group;
 pub(crate) use pods::{AnnotatedPod, Chooser, ClaimRepair, NodeAccess, PlacedPod};
 pub(crate) use ranks::rank_in_segment;
 pub(crate) use segment::{AnnouncedPods, Segment};
-pub(crate) use shortfall::{Shortfall, shortfall};
+pub(crate) use shortfall::{Shortfall, has_finished_siblings, shortfall};
 pub(crate) use size::{Size, likely_sibling, size_of};
 pub(crate) use whole::Gang;

@@ -37,7 +37,7 @@ pub(crate) fn shortfall(
 }
 
 /// A JobSet does not know of Pods that have finished, and its Job does.
-pub(super) fn has_finished_siblings(snapshot: &Snapshot, it: &AnnotatedPod) -> bool {
+pub(crate) fn has_finished_siblings(snapshot: &Snapshot, it: &AnnotatedPod) -> bool {
     let (namespace, position) = (&it.pod.meta.key.namespace, &it.annotated.position);
     let controller = it.pod.controller.iter().filter_map(|id| snapshot.owner(namespace, id));
     let nested = controller.flat_map(|owner| &owner.roles).filter(|role| role.is_nested);

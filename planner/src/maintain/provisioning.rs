@@ -32,7 +32,10 @@ pub(super) fn keep_request(
     timers: &mut Timers<Timer>,
 ) -> Vec<Write> {
     let key = request_key(&own.segment.key);
-    let domain = own.segment.domain.filter(|_| asker(gang).is_some_and(|it| std::ptr::eq(it, own)));
+    let is_over_quota =
+        own.choice.waits.iter().any(|(_, wait)| matches!(wait, Wait::Quota(_) | Wait::NodeQuota(_)));
+    let domain =
+        own.segment.domain.filter(|_| asker(gang).is_some_and(|it| std::ptr::eq(it, own) && !is_over_quota));
     let withdraw = |request: &ProvisioningRequest| {
         vec![delete(Purpose::WithdrawRequest, Kind::ProvisioningRequest, &request.meta)]
     };
@@ -47,7 +50,7 @@ pub(super) fn keep_request(
         (Some(request), Some(_)) => {
             let templates = request.templates.iter().map(|name| Key::new(&key.namespace, name)).enumerate();
             let missing = Vec::from_iter(templates.filter(|(_, key)| !snapshot.has(Kind::PodTemplate, key)));
-            let sets = if missing.is_empty() { return Vec::new() } else { lacking(gang) };
+            let sets = if missing.is_empty() { return Vec::new() } else { lacking(snapshot, gang) };
             let hosts = idle_hosts(snapshot);
             let make = |(number, key): &(usize, Key)| {
                 Some(provisioning::template(key, request, sets.get(*number)?.0, &hosts))
@@ -55,7 +58,7 @@ pub(super) fn keep_request(
             missing.iter().map(make).collect::<Option<_>>().unwrap_or_else(|| withdraw(request))
         }
         (None, Some(domain)) => {
-            let counts = Vec::from_iter(lacking(gang).into_iter().map(|(_, count)| count));
+            let counts = Vec::from_iter(lacking(snapshot, gang).into_iter().map(|(_, count)| count));
             let is_due = !counts.is_empty() && timers.has_held(Timer::NoRoom, ASK_AFTER);
             Vec::from_iter(is_due.then(|| provisioning::request(&key, domain, class, &counts)))
         }
@@ -81,7 +84,7 @@ fn asker<'g, 'a>(gang: &'g [Decision<'a>]) -> Option<&'g Decision<'a>> {
 }
 
 /// The Pods of the segments for which there is no room, by what they ask of a node.
-fn lacking<'g>(gang: &'g [Decision]) -> Vec<(&'g PodRequirements, usize)> {
+fn lacking<'g>(snapshot: &Snapshot, gang: &'g [Decision]) -> Vec<(&'g PodRequirements, usize)> {
     let wants_nodes = |why: &NoFit| !matches!(why, NoFit::NoChannel { .. } | NoFit::SearchLimit { .. });
     let unplaced = |it: &&Decision| !it.segment.is_placed && !it.needs.is_empty();
     let waiting = gang.iter().filter(unplaced).filter(|it| match it.choice.waits.last() {
@@ -111,6 +114,8 @@ fn lacking<'g>(gang: &'g [Decision]) -> Vec<(&'g PodRequirements, usize)> {
             None => sets.push((pod, *count)),
         }
     }
+    // No quota stands for the nodes of Pods that have no GPU.
+    sets.retain(|(pod, _)| snapshot.demand_of(pod, |_| true).has_gpus());
     sets.truncate(MAX_POD_SETS);
     sets
 }

@@ -162,6 +162,10 @@ impl Demand {
         }
     }
 
+    pub fn has_gpus(&self) -> bool {
+        self.common[0] > 0 || self.claimed_gpus > 0
+    }
+
     pub fn set(&mut self, name: &str, amount: i64) {
         *self.entry(name) = amount;
     }

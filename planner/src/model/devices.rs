@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::device_selector::DeviceSelector;
 
-/// For so many selectors, a slice remembers which of its devices they choose.
-const REMEMBERED: usize = 32;
+/// For so many selectors, a slice remembers which of its devices they choose. A request and its class have up to 32 each.
+const REMEMBERED: usize = 80;
 
 #[derive(Debug)]
 pub(crate) struct Slice {

@@ -1,5 +1,6 @@
 //! What of volumes bears on a Pod's node, and on its quota.
 
+use cliquet_api::names::label;
 use cliquet_api::quantity::amount;
 use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolumeClaim};
 
@@ -53,6 +54,21 @@ impl Volume {
             bytes: size.unwrap_or_default(),
             claim: spec.claim_ref.and_then(|it| Some(Key { namespace: it.namespace?, name: it.name? })),
         })
+    }
+
+    /// The one host that reaches it, as with most local volumes. It is empty for any other reach.
+    pub fn host(&self) -> &str {
+        let terms = self.reach.as_ref().map_or(&[][..], |it| &it.node_selector_terms);
+        let only = terms
+            .first()
+            .filter(|_| terms.len() == 1)
+            .into_iter()
+            .flat_map(|it| &it.match_expressions)
+            .flatten();
+        let mut hosts = only
+            .filter(|it| it.key == label::HOSTNAME && it.operator == "In")
+            .filter_map(|it| it.values.as_deref());
+        hosts.find(|all| all.len() == 1).map_or("", |all| &all[0])
     }
 
     /// Whether it could be bound to a claim, by class and size.

@@ -268,7 +268,8 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
 
     fn volumes(&self) -> Verdict<'t> {
         require(
-            self.request.reach.is_empty() || has_volumes(&self.occupants, &self.request.requirements),
+            self.request.reach.is_empty()
+                || has_volumes(&self.occupants, self.object, &self.request.requirements),
             FilterFailure::LacksVolumes,
         )
     }

@@ -6,7 +6,7 @@ use std::iter::repeat_n;
 use super::occupants::Occupants;
 use super::request::PodRequest;
 use crate::capacity::When;
-use crate::model::{ClaimSource, DeviceRequest, PodRequirements, Volume, node_matches};
+use crate::model::{ClaimSource, DeviceRequest, Node, PodRequirements};
 use crate::snapshot::devices_in;
 
 /// Gives each need one of its choices, and moves earlier needs to other choices where that helps.
@@ -82,27 +82,20 @@ pub(super) fn lacking_devices<'t>(occupants: &Occupants<'_, 't, '_>, own: &'t Po
 }
 
 /// Whether each unbound claim of the Pod gets a volume of its own there, beside those of the Pods that come with it.
-pub(super) fn has_volumes(occupants: &Occupants, own: &PodRequirements) -> bool {
-    let (snapshot, node) = (occupants.capacity.snapshot, occupants.node);
+pub(super) fn has_volumes(occupants: &Occupants, node: &Node, own: &PodRequirements) -> bool {
+    let snapshot = occupants.capacity.snapshot;
     let pods = occupants.all().chain([own]);
     let mut seen = HashSet::new();
     let claims = pods.flat_map(|pod| snapshot.volume_claims_of(pod).map(move |claim| (pod, claim)));
     let claims = Vec::from_iter(
         claims.filter(|(pod, it)| it.volume.is_none() && seen.insert((&pod.namespace, &it.name))),
     );
-    let is_here = |volume: &&Volume| {
-        volume
-            .reach
-            .iter()
-            .zip(&node.object)
-            .all(|(reach, object)| node_matches(reach, &node.name, &object.labels))
-    };
     let mut matching = Matching { needs: Vec::new(), taken: Vec::new() };
     // Its reach has shown that there is one.
     claims.len() < 2
         || claims.into_iter().all(|(pod, claim)| {
-            let open = snapshot.open_volumes(&pod.namespace, claim);
-            let choices = open.map(|all| all.into_iter().filter(is_here).map(std::ptr::from_ref).collect());
+            let open = snapshot.open_volumes(&pod.namespace, claim, node);
+            let choices = open.map(|all| all.into_iter().map(std::ptr::from_ref).collect());
             choices.is_none_or(|choices| matching.add(choices)) || !std::ptr::eq(pod, own)
         })
 }

@@ -9,7 +9,9 @@ use cliquet_api::reason::Reason;
 use super::choose::Turn;
 use super::memory::{Departure, Notes, Timer};
 use super::preemption::budgets_spent;
+use super::quota::quota_shortage;
 use super::recovery::doubt_of_replacement;
+use super::requests::requests;
 use super::victims::Victim;
 use super::{Choice, Decision, Guard, Recovery, Wait};
 use crate::capacity::{Capacity, Reservation, When};
@@ -35,16 +37,19 @@ pub(super) fn look_elsewhere<'a>(turn: &Turn<'_, 'a>, choice: &mut Choice<'a>) -
     let placed = segment.counted.iter().filter(|it| it.pod.node().is_some());
     let replacements =
         Vec::from_iter(placed.map(|pod| PodRequest::replacing(snapshot, *pod, &segment.counted)));
-    let mut requests = Vec::from_iter(replacements.iter().chain(turn.requests));
+    // Its first placement there will count every Pod to come, however long those have been waited for.
+    let others = requests(snapshot, segment, turn.size, true);
+    quota_shortage(snapshot, segment, others.iter()).is_none().then_some(())?;
+    let mut requests = Vec::from_iter(replacements.iter().chain(&others));
     requests.sort_by_cached_key(|request| request.packing_order());
-    let others =
+    let cliques =
         Vec::from_iter(snapshot.nodes.cliques.keys().filter(|clique| Some(*clique) != segment.clique));
     let trial = turn.notes.trial(capacity, turn.domain, false);
     let search = Search {
         base: Packing::new(&trial),
         requests,
         confined_to: None,
-        among: Some(&others),
+        among: Some(&cliques),
         preferred: None,
         strategy: Strategy::Tightest,
     };

@@ -61,7 +61,7 @@ pub(crate) fn schedule<'a>(
             queue.keep(turns.progress, &mut entry);
             turns.entries.push(entry);
         }
-        let partial = partial_gang(snapshot, gang, turns.entries.iter().map(|it| &it.decision));
+        let partial = partial_gang(snapshot, gang, turns.entries.iter().map(|it| (&it.decision, &it.notes)));
         turns.entries.iter_mut().for_each(|it| it.decision.partial_gang.clone_from(&partial));
         all.push(turns);
     }

@@ -125,7 +125,7 @@ impl<'a> Queue<'a> {
                 (None, ran @ Past::Ran { .. }) if snapshot.nodes_held_by(domain).next().is_some() => ran,
                 _ => Past::New,
             };
-            note_wholeness(snapshot, decision, notes);
+            note_wholeness(&self.capacity, progress, decision, notes, timers);
             continue_departure(&mut self.capacity, domain, decision, notes, timers);
         }
         let listed = snapshot.ledgers_of(&segment.key).map(|ledger| &ledger.clique);

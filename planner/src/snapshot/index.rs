@@ -181,7 +181,11 @@ impl Snapshot {
             // Only a group that waits reads it, and every plan looks at those.
             Body::Quota(_) | Body::PodGroup(_) => {}
             Body::Revision(_) | Body::NvidiaDriver => self.touch_all(),
-            Body::VolumeClaim(_) | Body::Volume(_) | Body::StaticClass { .. } | Body::Budget(_) => {
+            Body::Volume(volume) => {
+                self.volumes.set(volume.host().to_owned(), key.clone(), is_added);
+                self.changes.room = ChangedCliques::All;
+            }
+            Body::VolumeClaim(_) | Body::StaticClass { .. } | Body::Budget(_) => {
                 self.changes.room = ChangedCliques::All
             }
         }

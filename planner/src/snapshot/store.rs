@@ -34,6 +34,8 @@ pub struct Snapshot {
     pub(super) replicas: Relation<(Key, String), Key>,
     /// By domain, the owners that are going to put Pods in it: kind, name, and the positions of the role and the part.
     pub(super) parts: Relation<Key, (Kind, String, usize, usize)>,
+    /// By their one host, or by none.
+    pub(super) volumes: Relation<String, Key>,
     /// The Pods that name a PodGroup, by that.
     pub(super) grouped: Relation<Key, Key>,
     /// The Gangs that list a domain.

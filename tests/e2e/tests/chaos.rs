@@ -173,7 +173,7 @@ impl Chaos {
                 lab.get("ComputeDomain", &format!("nvlink-{}", &set.name()[1..])).unwrap_or_default();
             let is_connected = domain["status"]["conditions"][3]["status"] == "True";
             if running + pods.iter().filter(|pod| is_told(pod)).count() != set["spec"]["replicas"].count()
-                || (running > 0 && !is_connected)
+                || is_connected != (running == set["spec"]["replicas"].count() && running > 0)
             {
                 return Some(format!("{} has {running} running, and {}", set.name(), domain["status"]));
             }

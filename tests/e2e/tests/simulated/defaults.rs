@@ -132,14 +132,16 @@ fn wait_waits_for_the_pods_that_an_ordered_stateful_set_has_yet_to_make() {
     let ordered = json!({"spec": {"podManagementPolicy": "OrderedReady", "minReadySeconds": 3600}});
     lab.create(&stateful_set("g", 2, &indexed(0, 4)).with(ordered));
     lab.running("g", 1);
-    lab.ready_domain("nvlink-0", 2);
+    lab.unmet("nvlink-0", "PeersConnected", "1 of its 2 Pods");
     let wait = |subject: &str, time: &str| {
         lab.shell(&format!("kubectl cliquet wait {subject} -n $NS --timeout {time}"))
     };
-    assert_eq!(wait("pod/g-0", "1m").0, 0);
-    for subject in ["sts/g", "cd/nvlink-0"] {
-        let (code, said) = wait(subject, "0s");
-        assert!(code == 1 && said.contains("1 of its 2 Pods"), "{said}");
+    for subject in ["pod/g-0", "sts/g", "cd/nvlink-0"] {
+        lab.wait("it says what is missing", || {
+            let (code, said) = wait(subject, "0s");
+            assert_eq!(code, 1, "{said}");
+            said.contains("1 of its 2 Pods")
+        });
     }
     lab.patch("StatefulSet", "g", json!({"spec": {"minReadySeconds": 0}}));
     let (code, said) = wait("sts/g", "1m");

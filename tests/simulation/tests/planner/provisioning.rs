@@ -76,3 +76,17 @@ fn a_request_that_has_failed_is_made_again_and_one_that_was_met_is_not() {
         );
     }
 }
+
+#[test]
+fn no_nodes_are_asked_for_that_a_quota_would_not_let_it_have() {
+    let mut world = asking(&[]);
+    start(&mut world, job("idle", 2, &indexed(1, 0).annotated(annotation::CONTAINERS, "main")));
+    let set = group("a", 2);
+    world.create(set.clone());
+    world.create(pods_of(&set).remove(0));
+    world.wait(MINUTE);
+    assert_eq!(counts(&world), [2]);
+    set_quota(&mut world, 4, 4);
+    world.wait(SECOND);
+    assert!(counts(&world).is_empty());
+}

@@ -157,3 +157,39 @@ fn a_replacement_waits_while_its_siblings_run_under_a_deleted_domain() {
     (0..2).for_each(|ordinal| add_pod(&mut world, &set, ordinal));
     assert_eq!((racks(&world, "a").len(), conditions(&world, "Ready")), (1, vec!["True Ready".to_owned()]));
 }
+
+#[test]
+fn invariant_12_nothing_is_evicted_for_a_rack_that_holds_only_the_pods_that_exist() {
+    let (mut world, set) =
+        (World::new(&[3, 2]), group("a", 3).with(json!({"spec": {"podManagementPolicy": "OrderedReady"}})));
+    world.create(set.clone());
+    add_pod(&mut world, &set, 0);
+    ["rack1-node2", "rack1-node3"].iter().for_each(|node| occupy(&mut world, node, 4));
+    add_pod(&mut world, &set, 1);
+    world.wait(120 * MINUTE);
+    assert!(evicted(&world).is_empty());
+}
+
+#[test]
+fn invariant_12_a_group_that_has_settled_below_its_stated_size_stays() {
+    let set = with_template(group("a", 2), json!({"metadata": {"annotations": {annotation::SIZE: "3"}}}));
+    let mut world = World::new(&[3, 4]);
+    start(&mut world, set.clone());
+    world.wait(10 * MINUTE);
+    ["rack1-node2", "rack1-node3"]
+        .iter()
+        .for_each(|node| world.patch(Kind::Node, node, json!({"spec": {"unschedulable": true}})));
+    delete_pods(&mut world, "a-1");
+    add_pod(&mut world, &set, 1);
+    world.wait(20 * MINUTE);
+    assert!(evicted(&world).is_empty());
+}
+
+#[test]
+fn a_gang_whose_second_segment_never_gets_pods_is_not_ready_after_its_reservation_either() {
+    let (mut world, workload) = (World::new(&[1, 1]), gang("a", 2, 1));
+    world.create(workload.clone());
+    add_pod(&mut world, &workload, 0);
+    world.wait(20 * MINUTE);
+    assert_eq!(conditions(&world, "Ready"), ["False PartialGang"]);
+}
