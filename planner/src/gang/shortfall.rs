@@ -23,10 +23,14 @@ pub(crate) fn shortfall(
     let pods = Vec::from_iter(
         pods.filter_map(|pod| Some(AnnotatedPod { pod, annotated: pod.annotated.as_ref()?, claim: None })),
     );
-    let size = if pods.is_empty() { Size::of(snapshot, segment) } else { size_of(snapshot, &pods) };
     let access = segment.placed.iter().zip(&segment.access);
     let placed =
         access.filter(|(it, access)| it.pod.is_live() && !matches!(access, NodeAccess::Refused(_))).count();
+    // Every plan looks at the whole queue.
+    if placed == 0 && !pods.is_empty() {
+        return Some(Shortfall { placed, expected: pods.len() });
+    }
+    let size = if pods.is_empty() { Size::of(snapshot, segment) } else { size_of(snapshot, &pods) };
     let has_finished_pods =
         || has_finished_pods || pods.first().is_some_and(|it| has_finished_siblings(snapshot, it));
     let expected = match size.is_known && (placed >= size.expected || !has_finished_pods()) {

@@ -11,10 +11,13 @@ fn nearly_fill(lab: &Lab) {
     lab.running("plain", 32);
 }
 
-fn waits_for(lab: &Lab, subject: &str) -> String {
-    let (code, explanation) = lab.cliquet(&format!("wait --timeout 0s {subject}"));
-    assert_eq!(code, 1, "{explanation}");
-    explanation["groups"][0]["steps"].items().last().unwrap()["reason"].text().to_owned()
+/// A condition that is only seconds old has no reason yet, as it mostly passes.
+fn assert_waits_for(lab: &Lab, subject: &str, reason: &str) {
+    lab.wait(&format!("{subject} waits for {reason}"), || {
+        let (code, explanation) = lab.cliquet(&format!("wait --timeout 0s {subject}"));
+        assert_eq!(code, 1, "{explanation}");
+        explanation["groups"][0]["steps"].items().last().unwrap()["reason"] == reason
+    });
 }
 
 #[test]
@@ -27,7 +30,7 @@ fn pods_whose_gate_is_taken_off_wait_all_the_same_and_start_in_one_rack() {
         lab.patch("Pod", name, json!({"spec": {"schedulingGates": null}}));
         lab.told("Pod", name, "cannot allocate all claims");
     }
-    assert_eq!(waits_for(&lab, "sts/g"), "NoRoom");
+    assert_waits_for(&lab, "sts/g", "NoRoom");
     lab.delete("Pod", "plain-rack2-node3");
     assert_eq!(racks_of(&lab.running("g", 3)), [2]);
     lab.ready_domain("nvlink-0", 3);
@@ -43,7 +46,7 @@ fn a_roll_in_a_full_rack_is_told_a_setting_that_lets_it_complete() {
     assert!(said.contains("Warning") && said.contains("maxUnavailable to 1"), "{said}");
     let surge = lab.until("a Pod waits", || lab.pods("g").into_iter().find(is_gated));
     lab.told("Pod", surge.name(), "maxUnavailable to 1");
-    assert_eq!(waits_for(&lab, "deploy/g"), "RolloutBlocked");
+    assert_waits_for(&lab, "deploy/g", "RolloutBlocked");
     lab.patch("Deployment", "g", json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}}));
     lab.wait("the old Pods have gone", || before.iter().all(|pod| lab.get("Pod", pod.name()).is_none()));
     assert_eq!(racks_of(&lab.running("g", 2)), racks_of(&before));
@@ -69,7 +72,7 @@ fn a_wait_for_one_domain_is_a_wait_for_its_gang() {
         "Ready",
         &format!("lacks Pods in 1 of its 2 segments, first in {}", domain_of(&last)),
     );
-    assert_eq!(waits_for(&lab, &first), "PartialGang");
+    assert_waits_for(&lab, &first, "PartialGang");
 }
 
 #[test]
