@@ -9,7 +9,7 @@ mod when;
 
 pub(crate) use drafts::Drafts;
 pub(crate) use isolation::{channels_to_give, enter, no_channel, settle_isolation, take_public_key};
-pub(crate) use overlay::{Capacity, IncomingPod};
+pub(crate) use overlay::{Capacity, IncomingPod, Promises};
 pub(crate) use reservation::{Claimant, Reservation, reservations_on};
 pub(crate) use rules::GangRules;
 pub(crate) use when::{Gone, When, is_ending, pods_of_entry};

@@ -21,6 +21,9 @@ pub(crate) struct IncomingPod<'a> {
     pub is_direct: bool,
 }
 
+/// Every filter looks into it, and nobody outside chooses its keys, so it has a quick hash.
+pub(crate) type Promises<'a> = HashMap<NodeId, Reservation<'a>, foldhash::fast::FixedState>;
+
 /// A copy is a trial, which is thrown away.
 #[derive(Clone)]
 pub(crate) struct Capacity<'a> {
@@ -29,7 +32,7 @@ pub(crate) struct Capacity<'a> {
     /// The ledgers without the members that are free.
     tidied: &'a Drafts<'a>,
     /// Each node's latest promise.
-    promised: HashMap<NodeId, Reservation<'a>>,
+    promised: Promises<'a>,
     incoming: Vec<IncomingPod<'a>>,
     /// Whether any of those has anti-affinity. Mostly none has, and no filter need go through them.
     pub has_incoming_repellers: bool,
@@ -79,22 +82,25 @@ impl<'a> Capacity<'a> {
         self.incoming.push(pod);
     }
 
+    /// A domain of the gang whose turn it is.
+    pub fn claimant(&self, domain: &'a DomainUid, is_placed: bool) -> Claimant<'a> {
+        Claimant { domain, is_placed, is_running: is_placed || self.gang.has_started }
+    }
+
     pub fn promise_on(&self, node: &NodeInfo) -> Option<Reservation<'a>> {
         self.promised.get(&node.id).copied()
     }
 
     /// The first reservation that keeps the claimant off a node.
+    #[inline]
     pub fn closed_by(&self, node: &'a NodeInfo, to: Claimant, when: When) -> Option<Reservation<'a>> {
         // A gang's segments come to a shared node together, so each knows what the others need of it.
         let is_shared_with = |it: &Reservation| {
             let is_here = !matches!(it, Reservation::Ledger(holder) if !node.is_in(&holder.clique));
             node.is_shared() && is_here && it.domain().is_some_and(|uid| self.gang.has(uid))
         };
-        reservations_on(node, self.promise_on(node)).find(|it| {
-            it.closes(node, to, when, &self.unsettled)
-                && !is_shared_with(it)
-                && !(self.gang.has_started && matches!(it, Reservation::Backfill(_)))
-        })
+        reservations_on(node, self.promise_on(node))
+            .find(|it| it.closes(node, to, when, &self.unsettled) && !is_shared_with(it))
     }
 
     /// Whether another segment of the gang has been given the whole node.
@@ -139,14 +145,18 @@ impl<'a> Capacity<'a> {
         when.keeps_domain(pod.domain) || self.gang.has(pod.domain)
     }
 
+    /// Pods come only to nodes that a ledger or this plan has given away, which spares most nodes the search.
+    pub fn may_have_incoming(&self, node: &NodeInfo) -> bool {
+        !self.incoming.is_empty()
+            && (!node.holders.is_empty() || (node.is_shared() && self.promised.contains_key(&node.id)))
+    }
+
     pub fn incoming_on(
         &self,
         node: &NodeInfo,
         when: When<'_>,
     ) -> impl Iterator<Item = &IncomingPod<'a>> + Clone {
-        // Pods come only to nodes that a ledger or this plan has given away, which spares most nodes the search.
-        let is_given = !node.holders.is_empty() || (node.is_shared() && self.promised.contains_key(&node.id));
-        let all = if is_given { &self.incoming[..] } else { &[] };
+        let all = if self.may_have_incoming(node) { &self.incoming[..] } else { &[] };
         all.iter().filter(move |pod| pod.node.id == node.id && self.counts(pod, when))
     }
 
@@ -192,7 +202,7 @@ impl<'a> Capacity<'a> {
         nodes.chain(self.incoming.iter().map(|pod| pod.node)).filter_map(|node| node.clique.clone()).collect()
     }
 
-    pub fn into_promises(self) -> HashMap<NodeId, Reservation<'a>> {
+    pub fn into_promises(self) -> Promises<'a> {
         self.promised
     }
 }

@@ -30,6 +30,8 @@ pub(crate) struct Claimant<'a> {
     pub domain: &'a DomainUid,
     /// Whether it has Pods on nodes already.
     pub is_placed: bool,
+    /// Whether any segment of its gang has.
+    pub is_running: bool,
 }
 
 /// Those that the snapshot shows, and then what this plan has promised.
@@ -75,7 +77,7 @@ impl<'a> Reservation<'a> {
                 when.is_now() || node.holders.iter().any(|it| it.uid == *uid && it.is_exclusive && stays(it))
             }
             // A running group that lacks a Pod goes first.
-            Self::Backfill(_) => !to.is_placed,
+            Self::Backfill(_) => !to.is_running,
             Self::Awaited(_) | Self::DaemonUpgrade => true,
         }
     }
@@ -103,7 +105,12 @@ mod tests {
             (Reservation::DaemonUpgrade, [true, true, true]),
         ] {
             let closes = |(domain, is_placed)| {
-                reservation.closes(node, Claimant { domain, is_placed }, When::Now, &HashSet::new())
+                reservation.closes(
+                    node,
+                    Claimant { domain, is_placed, is_running: is_placed },
+                    When::Now,
+                    &HashSet::new(),
+                )
             };
             assert_eq!([(&owner, false), (&other, true), (&other, false)].map(closes), keeps_off);
         }
@@ -113,8 +120,10 @@ mod tests {
     fn a_ledgers_ends_with_its_domain() {
         let mut cluster = Cluster::new(&[1]);
         cluster.ledger("owner", &["a1"]);
-        let (node, to) =
-            (cluster.node("a1"), Claimant { domain: &DomainUid::new("other"), is_placed: false });
+        let (node, to) = (
+            cluster.node("a1"),
+            Claimant { domain: &DomainUid::new("other"), is_placed: false, is_running: false },
+        );
         let gone = Gone { domains: [&*node.holders[0].uid].into(), ..Gone::default() };
         let closes = |when| reservations_on(node, None).any(|it| it.closes(node, to, when, &HashSet::new()));
         assert_eq!(

@@ -1,6 +1,7 @@
 //! How large a group is going to be, and what its missing Pods will look like.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use cliquet_api::domain::{first_rank_of, segment};
@@ -149,9 +150,9 @@ pub(crate) fn size_of<'a>(snapshot: &'a Snapshot, pods: &[AnnotatedPod<'a>]) -> 
     for it in pods {
         let own = &it.annotated.position;
         let by_role = Source::Role(&own.workload, &own.unit, &own.role);
-        let share = match shares.contains_key(&by_role) {
-            true => shares.get_mut(&by_role),
-            false => fallback(snapshot, *it).or_else(|| of_group(it)).map(|(source, expected)| {
+        let share = match shares.entry(by_role) {
+            Entry::Occupied(known) => Some(known.into_mut()),
+            Entry::Vacant(_) => fallback(snapshot, *it).or_else(|| of_group(it)).map(|(source, expected)| {
                 shares.entry(source).or_insert(Share {
                     expected,
                     is_one_replica: true,

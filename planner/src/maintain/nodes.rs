@@ -1,6 +1,6 @@
 //! Our labels and our taint on nodes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use cliquet_api::names::label;
@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use super::labels::{corrected_clique_label, was_just_corrected};
 use super::memory::{Taints, Timer};
 use super::nvidia::has_nvidia_job_ended;
-use crate::capacity::Reservation;
+use crate::capacity::Promises;
 use crate::model::{DomainUid, Node};
 use crate::schedule::{Decision, Guard};
-use crate::snapshot::{NodeId, NodeInfo, Snapshot};
+use crate::snapshot::{NodeInfo, Snapshot};
 use crate::timers::Timers;
 use crate::writes::{Write, nodes, pods};
 
@@ -57,7 +57,7 @@ pub(super) fn keep_nodes<'a, 'n>(
     snapshot: &'a Snapshot,
     names: impl Iterator<Item = &'n String>,
     taints: impl Iterator<Item = &'n Taints>,
-    promises: &HashMap<NodeId, Reservation>,
+    promises: &Promises,
     now: Timestamp,
 ) -> NodeUpkeep<'a> {
     let mut wanted: BTreeMap<&String, Option<&(DomainUid, bool)>> = names.map(|name| (name, None)).collect();

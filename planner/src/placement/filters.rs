@@ -200,7 +200,9 @@ fn require(holds: bool, otherwise: FilterFailure) -> Verdict {
     if holds { Ok(()) } else { Err(otherwise) }
 }
 
+// Most have nothing to check for most Pods, and a search calls each for every node.
 impl<'t, 'a> Candidate<'_, 't, 'a> {
+    #[inline(always)]
     fn node_selector(&self) -> Verdict<'t> {
         let own = &self.request.requirements;
         // A sick node gets its clique label back with its health.
@@ -216,6 +218,7 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
         )
     }
 
+    #[inline(always)]
     fn reach(&self) -> Verdict<'t> {
         let matches = |selector| node_matches(selector, &self.node.name, &self.object.labels);
         require(
@@ -224,6 +227,7 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
         )
     }
 
+    #[inline(always)]
     fn taints(&self) -> Verdict<'t> {
         if !self.node.has_taints {
             return Ok(());
@@ -241,6 +245,7 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
         }
     }
 
+    #[inline(always)]
     fn resources(&self) -> Verdict<'t> {
         let (own, used) = (&*self.request.requirements, self.occupants.used());
         let supply = self.node.supply().ok_or(FilterFailure::Problem(NodeProblem::NoPlugin))?;
@@ -258,6 +263,7 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
         })
     }
 
+    #[inline(always)]
     fn devices(&self) -> Verdict<'t> {
         if self.request.devices.is_empty() {
             return Ok(());
@@ -266,6 +272,7 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
             .map_or(Ok(()), |class| Err(FilterFailure::LacksDevices(class)))
     }
 
+    #[inline(always)]
     fn volumes(&self) -> Verdict<'t> {
         require(
             self.request.reach.is_empty()
@@ -274,6 +281,7 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
         )
     }
 
+    #[inline(always)]
     fn host_ports(&self) -> Verdict<'t> {
         let own = &self.request.requirements;
         require(
@@ -283,6 +291,7 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
     }
 
     /// A node has one device for claims from the template. Unless it is shared, it withdraws that for direct ones.
+    #[inline(always)]
     fn channel_device(&self) -> Verdict<'t> {
         if self.request.is_direct {
             return Ok(());
@@ -301,6 +310,7 @@ impl<'t, 'a> Candidate<'_, 't, 'a> {
         require(!is_taken, FilterFailure::InUse)
     }
 
+    #[inline(always)]
     fn anti_affinity(&self) -> Verdict<'t> {
         let (capacity, repels) =
             (self.trial.capacity, |it: &PodRequest| !it.requirements.anti_affinity.is_empty());

@@ -6,7 +6,7 @@ use super::filters::{AvoidedNode, Trial};
 use super::packing::Packing;
 use super::request::{Assigned, PodRequest};
 use super::search::{Search, Strategy};
-use crate::capacity::{Capacity, Claimant, IncomingPod, Reservation};
+use crate::capacity::{Capacity, IncomingPod, Reservation};
 use crate::model::{CliqueId, DomainUid};
 use crate::snapshot::{NodeId, NodeInfo};
 
@@ -50,7 +50,7 @@ impl<'a> Layout<'a> {
     ) -> T {
         let trial = Trial {
             capacity: &self.capacity,
-            claimant: Claimant { domain: segment.domain, is_placed: false },
+            claimant: self.capacity.claimant(segment.domain, false),
             avoided: segment.avoided.clone(),
             overdue_channels: segment.overdue_channels,
             effort: Default::default(),

@@ -35,7 +35,17 @@ impl<'a> Occupants<'_, '_, 'a> {
             .chain(self.coming().map(|(requirements, _)| requirements))
     }
 
+    #[inline(always)]
     pub fn used(&self) -> Cow<'a, Demand> {
+        let node = self.node;
+        let is_as_it_stands = self.siblings.iter().all(|(_, at)| at.id != node.id)
+            && !self.capacity.may_have_incoming(node)
+            && self.when.keeps_all_pods_of(node)
+            && node.slices.is_empty();
+        if is_as_it_stands { Cow::Borrowed(&node.requested) } else { self.sum() }
+    }
+
+    fn sum(&self) -> Cow<'a, Demand> {
         let mut used = match self.when.keeps_all_pods_of(self.node) {
             true => Cow::Borrowed(&self.node.requested),
             false => Cow::Owned(Demand::sum(self.staying().map(|pod| &pod.requirements.demand))),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Wait;
-use crate::capacity::{Capacity, Claimant};
+use crate::capacity::Capacity;
 use crate::model::{Bulk, CliqueId, Domain, DomainUid, Key};
 use crate::placement::{AvoidedNode, Trial};
 use crate::snapshot::{NodeId, Snapshot};
@@ -133,7 +133,7 @@ impl Notes {
     ) -> Trial<'t, 'a> {
         Trial {
             capacity,
-            claimant: Claimant { domain: &domain.uid, is_placed },
+            claimant: capacity.claimant(&domain.uid, is_placed),
             avoided: self.avoided_nodes(capacity.snapshot),
             overdue_channels: &self.overdue_channels,
             effort: Default::default(),

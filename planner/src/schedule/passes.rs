@@ -1,7 +1,5 @@
 //! The two passes over the gangs: what they have, and then in queue order what they get.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
 
 use super::gang_turn::take_turns;
@@ -12,9 +10,9 @@ use super::queue::{Entry, Mode, Queue, Turns};
 use super::quota::name_who_gives_way;
 use super::wholeness::partial_gang;
 use super::{Decision, GangDecision, Wait};
-use crate::capacity::{Capacity, Reservation};
+use crate::capacity::{Capacity, Promises};
 use crate::gang::Gang;
-use crate::snapshot::{ChangedCliques, Changes, NodeId};
+use crate::snapshot::{ChangedCliques, Changes};
 
 #[derive(Default)]
 pub(crate) struct Schedule<'a> {
@@ -22,7 +20,7 @@ pub(crate) struct Schedule<'a> {
     pub gangs: Vec<GangDecision<'a>>,
     /// For their segments, in the same order.
     pub decisions: Vec<Decision<'a>>,
-    pub promises: HashMap<NodeId, Reservation<'a>>,
+    pub promises: Promises<'a>,
 }
 
 pub(crate) fn schedule<'a>(

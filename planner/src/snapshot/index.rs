@@ -358,7 +358,15 @@ impl Snapshot {
         };
         for (domain, is_in) in [(old, false), (domain, true)] {
             let Some(domain) = domain else { continue };
-            self.annotated_pods.set(domain.clone(), pod.clone(), is_in);
+            let object = self.get(Kind::Pod, pod).filter(|_| is_in).and_then(only!(Pod)).cloned();
+            let pods = self.annotated_pods.entry(domain.clone()).or_default();
+            match object {
+                Some(object) => pods.insert(pod.clone(), object),
+                None => pods.remove(pod),
+            };
+            if pods.is_empty() {
+                self.annotated_pods.remove(&domain);
+            }
             self.changes.domains.insert(domain);
         }
     }

@@ -22,7 +22,7 @@ pub struct Snapshot {
     pub(super) domain_keys: HashMap<DomainUid, Key>,
     /// The domain of each annotated Pod, and the other way round.
     pub(super) domain_of_pod: HashMap<Key, Key>,
-    pub(super) annotated_pods: Relation<Key, Key>,
+    pub(super) annotated_pods: BTreeMap<Key, BTreeMap<Key, Arc<Pod>>>,
     pub(super) claims_by_domain: Relation<DomainUid, Key>,
     /// The Pods for which no claim has been made yet, by template.
     pub(super) awaiting_template: Relation<Key, Key>,
@@ -216,7 +216,7 @@ impl Snapshot {
 
     /// The Pods that the webhook put in a domain.
     pub(crate) fn annotated_pods<'a>(&'a self, domain: &Key) -> impl Iterator<Item = &'a Pod> + use<'a> {
-        self.annotated_pods.get(domain).filter_map(|key| self.pod(key))
+        self.annotated_pods.get(domain).into_iter().flat_map(BTreeMap::values).map(Arc::as_ref)
     }
 
     /// The domains that the webhook has put a Pod in, whether or not they exist.
