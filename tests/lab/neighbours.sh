@@ -24,10 +24,14 @@ install_neighbour() {
   address=$(<"$STATE/api-address")
   mkdir -p "$folder/certs"
   in_lab kubectl create --dry-run=client --validate=false --output json --filename "$CLIQUET_NEIGHBOURS/$name.yaml" |
-    jq --slurp --arg address "$address" --argjson port "$port" '{apiVersion: "v1", kind: "List", items: [
+    jq --slurp --arg address "$address" --argjson port "$port" --arg is_loopback "$([[ ! -e $STATE/simulated ]] || echo yes)" '{apiVersion: "v1", kind: "List", items: [
       .[] | (.items // [.])[] | select(.kind | IN("Deployment", "APIService") | not)
       | (.webhooks[]?.clientConfig.service, (.spec.conversion.webhook.clientConfig.service | objects)).port = $port
-      | if .kind == "Service" then .spec = {type: "ExternalName", externalName: $address} end
+      | if .kind != "Service" then . elif $is_loopback == "yes" then .spec = {type: "ExternalName", externalName: $address} else
+          (.spec = {ports: [{port: $port}]}),
+          {apiVersion: "discovery.k8s.io/v1", kind: "EndpointSlice", addressType: "IPv4", endpoints: [{addresses: [$address]}], ports: [{name: "", port: $port}],
+            metadata: (.metadata | {name, namespace, labels: {"kubernetes.io/service-name": .name}})}
+        end
     ]}' >"$folder/manifests.json"
   in_lab kubectl apply --server-side --filename "$folder/manifests.json" >/dev/null
   jq --raw-output '.items[] | select(.kind == "ConfigMap") | .data[]' "$folder/manifests.json" >"$folder/defaults.yaml"

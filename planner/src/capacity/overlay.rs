@@ -96,8 +96,9 @@ impl<'a> Capacity<'a> {
     pub fn closed_by(&self, node: &'a NodeInfo, to: Claimant, when: When) -> Option<Reservation<'a>> {
         // A gang's segments come to a shared node together, so each knows what the others need of it.
         let is_shared_with = |it: &Reservation| {
-            let is_here = !matches!(it, Reservation::Ledger(holder) if !node.is_in(&holder.clique));
-            node.is_shared() && is_here && it.domain().is_some_and(|uid| self.gang.has(uid))
+            node.is_shared()
+                && !matches!(it, Reservation::Ledger(holder) if !node.is_in(&holder.clique))
+                && it.domain().is_some_and(|uid| self.gang.has(uid))
         };
         reservations_on(node, self.promise_on(node))
             .find(|it| it.closes(node, to, when, &self.unsettled) && !is_shared_with(it))

@@ -34,7 +34,8 @@ pub(crate) fn domains_with(snapshot: &Snapshot, settings: &Settings, first: &Key
     let (mut crews, mut records, mut owners) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
     let mut groups = BTreeSet::new();
     while let Some(domain) = unread.pop() {
-        let of_pods = snapshot.annotated_pods(&domain).filter_map(|pod| Crew::of_pod(settings, pod));
+        let pods = Vec::from_iter(snapshot.annotated_pods(&domain));
+        let of_pods = pods.iter().filter_map(|pod| Crew::of_pod(settings, pod));
         let of_parts = snapshot.parts_of(&domain).into_iter().filter_map(|it| Crew::of_part(settings, it));
         let (namespace, mut names) = (&first.namespace, BTreeSet::new());
         for crew in of_pods.chain(of_parts).filter(|crew| crews.insert(*crew)) {
@@ -46,7 +47,7 @@ pub(crate) fn domains_with(snapshot: &Snapshot, settings: &Settings, first: &Key
                     .chain(announced.remove(&crew).unwrap_or_default()),
             );
         }
-        let named = snapshot.annotated_pods(&domain).filter_map(|pod| binding_group(snapshot, pod));
+        let named = pods.iter().filter_map(|pod| binding_group(snapshot, pod));
         let members = named
             .filter(|group| groups.insert(group.clone()))
             .flat_map(|group| snapshot.pods_of_group(&group));

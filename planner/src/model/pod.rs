@@ -197,6 +197,19 @@ impl Pod {
         self.woken_for.is_some() && self.woken_for == domain.move_fence()
     }
 
+    /// Whether no other group could tell two versions of it apart, as after most updates of its status.
+    pub fn takes_the_same_room_as(&self, other: &Self) -> bool {
+        fn footprint(it: &Pod) -> impl PartialEq {
+            let membership = it
+                .annotated
+                .as_deref()
+                .map(|it| (&it.domain, &it.claim, &it.intent, &it.position, it.is_ours_to_place()));
+            let state = (it.node(), it.meta.is_deleting, it.is_pending, it.bound_to.is_some());
+            (&it.meta.uid, state, it.priority, &it.controller, membership, &it.requirements)
+        }
+        footprint(self) == footprint(other)
+    }
+
     pub fn group_key(&self) -> Option<Key> {
         self.group.as_ref().map(|name| Key::new(&self.meta.key.namespace, name))
     }

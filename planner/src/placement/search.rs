@@ -101,7 +101,13 @@ impl<'t, 'a> Search<'t, 'a> {
     pub fn best(&self, when: When) -> Option<Assignment<'t, 'a>> {
         let preferred = self.preferred.filter(|it| self.confined_to.is_none_or(|only| only == *it));
         preferred.and_then(|clique| self.within(clique, when)).or_else(|| {
-            let mut others: Vec<_> = self.cliques().map(|clique| (clique, self.room(clique, when))).collect();
+            // Those that are given are mostly too full, which is the quickest to find out.
+            let may_fit = |clique: &&CliqueId| {
+                self.among.is_none()
+                    || self.base.has_bulk(&self.requests, self.snapshot().nodes.in_clique(clique), when)
+            };
+            let mut others: Vec<_> =
+                self.cliques().filter(may_fit).map(|clique| (clique, self.room(clique, when))).collect();
             let may_follow = self.requests.len() > 1 && !self.requests[0].requirements.affinity.is_empty();
             others.retain(|(_, room)| *room > 0 || may_follow);
             others.sort_by_key(

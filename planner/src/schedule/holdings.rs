@@ -31,13 +31,14 @@ pub(super) fn has_room_at_stake(snapshot: &Snapshot, domain: &Domain, decision: 
                 || nodes.any(|node| node.is_held_by(&domain.uid) && !decision.kept.contains(&node.id))))
 }
 
+/// It returns whether that is news.
 pub(super) fn note_unsettled(
     capacity: &mut Capacity,
     domain: &Domain,
     segment: &Segment,
     has_gang_started: bool,
     keeps_shared_room: bool,
-) {
+) -> bool {
     let is_settled = has_gang_started
         || segment.placed.iter().any(|it| it.chooser != Chooser::Allocator && it.pod.is_live());
     let ledgers = || capacity.snapshot.ledgers_of(&segment.key);
@@ -47,7 +48,7 @@ pub(super) fn note_unsettled(
     match Rc::make_mut(&mut capacity.unsettled) {
         all if is_unsettled => all.insert(domain.uid.clone()),
         all => all.remove(&domain.uid),
-    };
+    }
 }
 
 /// Reserves what was chosen. It returns whether some of that is room on a shared node that may stay empty for long.

@@ -17,9 +17,9 @@ use super::recovery::keep_placed;
 use super::requests::{requests, vacated_nodes};
 use super::victims::Victim;
 use super::wholeness::note_wholeness;
-use super::{Choice, Decision, Guard, Wait};
+use super::{Choice, Decision, Guard, PlacedDecision, Wait};
 use crate::capacity::Capacity;
-use crate::gang::{Chooser, Gang, Size};
+use crate::gang::{Chooser, Gang, NodeAccess, Size};
 use crate::model::{CliqueId, Domain, DomainUid};
 use crate::placement::{Network, PodRequest};
 use crate::snapshot::ChangedCliques;
@@ -108,15 +108,23 @@ impl<'a> Queue<'a> {
     /// Counts what a segment has: its placed Pods, and the evictions that were decided for it.
     pub fn keep(&mut self, progress: Progress, Entry { decision, notes, timers, .. }: &mut Entry<'a>) {
         let (snapshot, segment) = (self.capacity.snapshot, decision.segment);
+        let mut is_steady = false;
         if let Some(domain) = segment.domain {
             keep_placed(&mut self.capacity, &mut self.closed, domain, decision, notes, timers);
-            note_unsettled(
+            let has_news = note_unsettled(
                 &mut self.capacity,
                 domain,
                 segment,
                 progress.has_started,
                 notes.keeps_shared_room,
             );
+            let is_running = |it: &PlacedDecision| {
+                it.placed.pod.bound_to.is_some() && matches!(it.access, NodeAccess::Held(_))
+            };
+            is_steady = !has_news
+                && segment.is_placed
+                && decision.placed.iter().all(is_running)
+                && notes.departure.is_none();
             forget_what_came_free(snapshot, notes);
             let running = segment.placed.iter().filter(|it| it.is_ours_and_live()).map(|it| it.pod.priority);
             notes.past = match (running.min(), notes.past) {
@@ -130,7 +138,7 @@ impl<'a> Queue<'a> {
         }
         let listed = snapshot.ledgers_of(&segment.key).map(|ledger| &ledger.clique);
         let kept = decision.kept.iter().filter_map(|id| snapshot.nodes[*id].clique.as_ref());
-        self.claimed.extend(listed.chain(kept).cloned());
+        self.claimed.extend((!is_steady).then(|| listed.chain(kept).cloned()).into_iter().flatten());
         self.preempted.extend(notes.pending_victims.iter().flat_map(|it| it.domains.clone()));
         let victims = continue_eviction(snapshot, segment, notes, timers);
         decision.evictions.extend(victims.iter().flat_map(|victim| &victim.pods));

@@ -107,8 +107,13 @@ impl Snapshot {
         if old.as_ref().zip(body.as_ref()).is_some_and(|((_, old), new)| old.says_the_same_as(new)) {
             return;
         }
+        let leaves_room = matches!((&old, &body), (Some((_, Body::Pod(old))), Some(Body::Pod(new))) if old.takes_the_same_room_as(new));
+        let edited = leaves_room.then(|| std::mem::take(&mut self.nodes.edited));
         old.iter().for_each(|(_, old)| self.index(kind, &key, old, false));
         body.iter().for_each(|new| self.index(kind, &key, new, true));
+        if let Some(edited) = edited {
+            self.nodes.edited = edited;
+        }
     }
 
     /// Adds an object to the indexes or takes it out, and notes whom that concerns.
