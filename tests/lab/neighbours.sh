@@ -66,9 +66,8 @@ start_neighbours() {
 test_neighbours() {
   require_neighbours
   require_kubelets
-  local AFTER_START=start_neighbours
-  PROVISIONING_CLASS=best-effort-atomic-scale-up.autoscaling.x-k8s.io TEST_FILTER=--skip=on_kubelets \
+  AFTER_START=start_neighbours PROVISIONING_CLASS=best-effort-atomic-scale-up.autoscaling.x-k8s.io TEST_FILTER=--skip=on_kubelets \
     in_new_lab simulated 2 18 test --test neighbours
   local NEIGHBOURS=(jobset)
-  TEST_FILTER=on_kubelets in_new_lab kubelet 2 2 test --test neighbours
+  AFTER_START=start_neighbours TEST_FILTER=on_kubelets in_new_lab kubelet 2 2 test --test neighbours
 }
