@@ -11,6 +11,8 @@ use k8s_openapi::api::resource::v1::DeviceAttribute;
 const MAX_BYTES: usize = 1_000;
 const MAX_DEPTH: u16 = 16;
 const MAX_ITERATIONS: u64 = 100;
+/// The parser takes more for that depth than a thread has.
+const PARSER_STACK: usize = 32 << 20;
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
@@ -39,7 +41,8 @@ impl DeviceSelector {
 
     /// One that cannot be worked out here, as one of versions or capacities, is left to the scheduler and rules nothing out.
     pub(super) fn may_choose(&self, driver: &str, attributes: BTreeMap<String, DeviceAttribute>) -> bool {
-        let parse = || Parser::new().max_recursion_depth(MAX_DEPTH).parse(&self.text).ok();
+        let parser = || Parser::new().max_recursion_depth(MAX_DEPTH);
+        let parse = || stacker::grow(PARSER_STACK, || parser().parse(&self.text).ok());
         let Some(expression) = self.parsed.get_or_init(|| (self.text.len() <= MAX_BYTES).then(parse)?) else {
             return true;
         };
@@ -93,6 +96,9 @@ mod tests {
             ["device.capacity['dra.net'].speed.compareTo(quantity('1')) < 0", "((", &nested, &long, looping]
         {
             assert!(may_choose(text), "{text}");
+        }
+        for link in ["+1", ".a", "[0]", ".f()", "?1:1", "==1"] {
+            assert!([15, 240].into_iter().all(|count| may_choose(&format!("x{}", link.repeat(count)))));
         }
     }
 }
