@@ -112,8 +112,9 @@ mod tests {
 
     use super::*;
     use crate::fixtures::{Cluster, summary};
+    use crate::gang::Gang;
     use crate::model::Kind;
-    use crate::schedule::Guard;
+    use crate::schedule::{GangDecision, Guard, Verdict};
     use crate::writes::Purpose;
 
     #[test]
@@ -137,8 +138,9 @@ mod tests {
         let segment = cluster.segment("g");
         let mut decision = cluster.decision(&segment, &[]);
         decision.guarded.insert(cluster.node("a1").id, Guard::Newcomer);
-        let (schedule, mut memory) =
-            (Schedule { decisions: vec![decision], ..Schedule::default() }, Memory::default());
+        let (gang, mut memory) = (Gang::default(), Memory::default());
+        let gangs = vec![GangDecision { gang: &gang, decisions: 0..1, verdict: Verdict::NothingToStart }];
+        let schedule = Schedule { gangs, decisions: vec![decision], ..Schedule::default() };
         for (milliseconds, is_tainted) in [(0, false), (249, false), (250, true)] {
             let (upkeep, now);
             now = Timestamp::from_millisecond(milliseconds).unwrap();
