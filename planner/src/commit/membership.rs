@@ -81,10 +81,17 @@ impl<'a> Ledgers<'a> {
     }
 
     /// Notes on a domain's entry which attempt of its gang counts on it.
+    ///
+    /// The mark of a later attempt stays. Under an earlier one the nodes could be given up before that is committed.
     pub fn mark(&mut self, domain: &Domain, clique: &CliqueId, attempt: &GangAttempt) {
+        let version = |it: &GangAttempt| it.version.parse().unwrap_or(u64::MAX);
+        let later = version(attempt)..self.snapshot.ledger(clique).map_or(0, |it| it.meta.version);
         let entries = self.drafts.get_mut(clique).into_iter().flat_map(|draft| &mut draft.domains);
         entries
-            .filter(|entry| domain.uid == entry.uid)
+            .filter(|entry| {
+                domain.uid == entry.uid
+                    && entry.reserving.as_ref().is_none_or(|it| !later.contains(&version(it)))
+            })
             .for_each(|entry| entry.reserving = Some(attempt.clone()));
     }
 

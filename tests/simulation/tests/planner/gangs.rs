@@ -368,3 +368,34 @@ fn a_job_that_is_replaced_by_a_smaller_one_is_told_its_own_number_of_segments() 
     start(&mut world, gang("a", 2, 1));
     assert_eq!(world.get(Kind::Pod, "a-1").unwrap()["metadata"]["annotations"][annotation::SEGMENTS], "2");
 }
+
+#[test]
+fn invariant_3_a_leader_that_knows_only_an_earlier_attempt_leaves_the_marks_of_a_later_one() {
+    let mut world = World::new(&[1, 1]);
+    let marks = |world: &World| {
+        Vec::from_iter((1..=2).map(|rack| world.ledger(&clique_id(rack)).domains[0].reserving.clone()))
+    };
+    let run_without_commit = |world: &mut World, leader: &mut Leader| {
+        for _ in 0..6 {
+            let writes = leader.plan(world.now);
+            writes
+                .iter()
+                .filter(|it| it.purpose != Purpose::CommitGang)
+                .for_each(|it| _ = leader.send(world, it));
+        }
+    };
+    world.submit(gang("a", 2, 1));
+    let mut former = Leader::elected(&world);
+    run_without_commit(&mut world, &mut former);
+    let (earlier, name) = (marks(&world), world.all(Kind::Gang).next().unwrap().name().to_owned());
+
+    world.patch(Kind::Gang, &name, json!({"spec": {"phase": "Aborted"}}));
+    let mut current = Leader::elected(&world);
+    run_without_commit(&mut world, &mut current);
+    let later = marks(&world);
+    assert!(later.iter().all(Option::is_some) && later != earlier);
+
+    former.watch(&world, Kind::Clique);
+    run_without_commit(&mut world, &mut former);
+    assert_eq!(marks(&world), later);
+}
