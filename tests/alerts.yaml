@@ -11,6 +11,7 @@ tests:
       - {series: 'cliquet_queue_oldest_timestamp_seconds{pod="a"}', values: 0+0x420}
       - {series: 'cliquet_queue_oldest_timestamp_seconds{pod="b"}', values: 20000+0x420}
       - {series: 'cliquet_nodes{state="sick"}', values: 0+0x400 1+0x20}
+      - {series: 'cliquet_incomplete_seconds_total{cause="moving"}', values: 0+0x405 0+60x15}
       - {series: 'cliquet_imex_failed{node="a"}', values: 0+0x417 1+0x3}
       - {series: 'cliquet_imex_restarts_total{node="a"}', values: 3+0x420}
       - {series: 'cliquet_imex_peers{node="a",state="unreachable"}', values: 0+0x417 5+0x3}
@@ -40,6 +41,7 @@ tests:
       - {series: 'cliquet_certificate_expiry_timestamp_seconds', values: 600000+0x420}
       - {series: 'cliquet_queue_oldest_timestamp_seconds', values: 60+0x420}
       - {series: 'cliquet_nodes{state="sick"}', values: 2+0x420}
+      - {series: 'cliquet_incomplete_seconds_total{cause="clique_short"}', values: 0+60x420}
       - {series: 'cliquet_imex_failed{node="a"}', values: 0+0x420}
       - {series: 'cliquet_imex_failed{node="b"}', values: 1+0x420}
       - {series: 'cliquet_imex_restarts_total{node="b"}', values: 0+0x415 1+0x5}
@@ -61,6 +63,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "2 nodes take no groups. kubectl cliquet status names them."}
+      - alertname: CliquetJobIncomplete
+        eval_time: 7h
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "Faults have kept running jobs incomplete for 30 minutes. The condition Recovering of their ComputeDomains says what would work."}
       - alertname: CliquetImexFailed
         eval_time: 7h
         exp_alerts:

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use cliquet_api::containers::{all_containers, channel_containers, requests_gpu};
-use cliquet_api::intent::{BadAnnotation, Intent, excerpt};
-use cliquet_api::names::annotation::{INDEX, SEGMENT_SIZE};
+use cliquet_api::eviction::cure_for_fatal_eviction;
+use cliquet_api::intent::{BadAnnotation, Intent, RecoveryPolicy, excerpt};
+use cliquet_api::names::annotation::{INDEX, RECOVERY, SEGMENT_SIZE};
 use cliquet_api::workloads::WorkloadKind;
 use cliquet_api::workloads::templates::{Template, children, describe, field_name};
 use serde_json::Value;
@@ -58,6 +59,7 @@ pub fn check(object: &Value, policy: &Policy) -> Findings {
     }
     for template in &templates {
         let intent = template.intent(object).and_then(|intent| can_be_split(kind, object, intent));
+        let intent = intent.and_then(|intent| survives_recovery(kind, object, template, intent));
         match intent.and_then(|intent| can_be_planned(object, template, intent, &policy.schedulers)) {
             Ok(intent) => {
                 findings.warnings.extend(doubt(object, template, intent).map(|it| format!("{subject}: {it}")))
@@ -88,6 +90,21 @@ fn check_roles(kind: &WorkloadKind, object: &Value, subject: &str) -> Vec<Mistak
         Some(Mistake { problem: format!("{subject}: in its Pods{part}, {error}"), cure: None })
     });
     errors.collect()
+}
+
+fn survives_recovery(
+    kind: &WorkloadKind,
+    object: &Value,
+    template: &Template,
+    intent: Option<Intent>,
+) -> Result<Option<Intent>, BadAnnotation> {
+    let evicting = intent.as_ref().and_then(|it| it.recovery).filter(|it| *it != RecoveryPolicy::Wait);
+    match evicting.zip(cure_for_fatal_eviction(kind, object, template)) {
+        Some((policy, cure)) => {
+            Err(BadAnnotation::new(RECOVERY, policy, format!("an eviction would fail the workload; {cure}")))
+        }
+        None => Ok(intent),
+    }
 }
 
 fn can_be_planned(

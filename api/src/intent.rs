@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use strum::{Display, EnumString};
 
 use crate::names::annotation::{
-    CONTAINERS, EXCLUSIVE, GANG, INDEX, NODE, PLACEMENT, PREFIX, SCOPE, SEGMENT_SIZE, SIZE, UNTRACKED,
-    WAIT_FOR_PEERS, WAKE_UP, WITHIN,
+    CONTAINERS, EXCLUSIVE, GANG, INDEX, NODE, PLACEMENT, PREFIX, RECOVERY, SCOPE, SEGMENT_SIZE, SIZE, SPARES,
+    UNTRACKED, WAIT_FOR_PEERS, WAKE_UP, WITHIN,
 };
 use crate::names::is_label_key;
 
@@ -16,9 +16,23 @@ pub const MAX_SEGMENTS: usize = 1024;
 /// The most Pods that a group or a segment may declare.
 pub const MAX_GROUP_SIZE: u32 = 10_000;
 
+/// The most spares that a gang may keep in one rack.
+pub const MAX_SPARES: u32 = 64;
+
 /// The annotations that a Pod with the index may have beside it.
-pub const USER_KEYS: [&str; 9] =
-    [CONTAINERS, SCOPE, SIZE, EXCLUSIVE, GANG, PLACEMENT, SEGMENT_SIZE, WAIT_FOR_PEERS, WITHIN];
+pub const USER_KEYS: [&str; 11] = [
+    CONTAINERS,
+    SCOPE,
+    SIZE,
+    EXCLUSIVE,
+    GANG,
+    PLACEMENT,
+    RECOVERY,
+    SEGMENT_SIZE,
+    SPARES,
+    WAIT_FOR_PEERS,
+    WITHIN,
+];
 
 /// Who shares an index.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +56,19 @@ pub enum GangScope {
     Replica,
     /// Each starts alone.
     Domain,
+}
+
+/// What may be evicted after a fault. Each allows all that those before it do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum RecoveryPolicy {
+    /// No Pod that runs.
+    #[default]
+    Wait,
+    /// A Pod on a node that is out.
+    Replace,
+    /// The rest of its segment too, if their clique cannot heal.
+    Move,
 }
 
 /// Who chooses a Pod's node.
@@ -76,6 +103,10 @@ pub struct Intent {
     pub within: Option<String>,
     /// Whether its gang wants its racks to itself, if the Pod says.
     pub is_exclusive: Option<bool>,
+    /// What may be evicted after a fault, if the Pod says.
+    pub recovery: Option<RecoveryPolicy>,
+    /// How many further nodes its gang keeps in each of its racks, if the Pod says.
+    pub spares: Option<u32>,
 }
 
 /// An annotation that cannot be honoured.
@@ -140,6 +171,8 @@ impl Intent {
                 return Err("it must be the key of a node label, such as topology.kubernetes.io/zone".into());
             }
             (EXCLUSIVE, _) => self.is_exclusive = Some(switch(value)?),
+            (RECOVERY, _) => self.recovery = Some(value.parse().or(Err("it must be wait, replace or move"))?),
+            (SPARES, _) => self.spares = Some(spare_count(value)?),
             // Our own marks, which a copy of a running Pod carries.
             (NODE | WAKE_UP | UNTRACKED, _) => {}
             _ if key.starts_with(PREFIX) => {
@@ -169,6 +202,12 @@ fn switch(value: &str) -> Result<bool, &'static str> {
 fn pod_count(value: &str) -> Result<u32, String> {
     let count = value.parse().ok().filter(|count| (1..=MAX_GROUP_SIZE).contains(count));
     count.ok_or_else(|| format!("it must be a number of Pods from 1 to {MAX_GROUP_SIZE}"))
+}
+
+/// Reads a number of spares.
+pub fn spare_count(value: &str) -> Result<u32, String> {
+    let count = value.parse().ok().filter(|count| *count <= MAX_SPARES);
+    count.ok_or_else(|| format!("it must be a number of nodes from 0 to {MAX_SPARES}"))
 }
 
 fn container_names(value: &str) -> Result<Vec<String>, &'static str> {

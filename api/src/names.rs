@@ -24,6 +24,8 @@ pub const POD_CLAIM: &str = "nvlink-channel";
 pub const GATE: &str = "cliquet.dev/placement";
 /// The taint on a node that waits for a Pod. Its value is the domain's uid.
 pub const RESERVED_TAINT: &str = "cliquet.dev/reserved";
+/// The value of [`RESERVED_TAINT`] on the idle nodes of a clique that is being drained.
+pub const DRAINED: &str = "drained";
 /// What keeps the Cluster Autoscaler and Karpenter from removing a node, as annotations with the value `true`.
 pub const KEEP_NODE: [&str; 2] =
     ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
@@ -91,6 +93,10 @@ pub mod annotation {
     pub const WITHIN: &str = "cliquet.dev/within";
     /// Whether no other gang may be in its racks.
     pub const EXCLUSIVE: &str = "cliquet.dev/exclusive";
+    /// What may be evicted after a fault.
+    pub const RECOVERY: &str = "cliquet.dev/recovery";
+    /// How many further nodes a gang keeps in each of its racks.
+    pub const SPARES: &str = "cliquet.dev/spares";
     /// Written by the allocator on a Pod: the number of its segment in its gang, from 0.
     ///
     /// New keys for Pods stay outside [`PREFIX`], under which an earlier release refuses what it does not know.
@@ -116,6 +122,10 @@ pub mod annotation {
     pub const CORRECTED: &str = "cliquet.dev/corrected-clique-label";
     /// Written by the allocator on a node beside its taint: which of [`KEEP_NODE`](super::KEEP_NODE) it has added, separated by commas.
     pub const KEPT_BY: &str = "cliquet.dev/kept-by";
+    /// Written by the allocator on a node: the uid of the domain whose spare it is, and that one's priority.
+    pub const SPARE_FOR: &str = "cliquet.dev/spare-for";
+    /// Written by the allocator on a node: when it was last out, to within a day.
+    pub const FAILED_AT: &str = "cliquet.dev/failed-at";
     /// Written by the allocator on a ComputeDomain: the clique chosen for it.
     pub const CLIQUE: &str = "cliquet.dev/clique";
     /// Written beside [`CLIQUE`]: the version of that clique's ledger that the choice was made on.

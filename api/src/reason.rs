@@ -65,6 +65,38 @@ pub enum Reason {
         message = "Wait for jobs to end, mend the nodes that the message counts, ask for fewer nodes, or raise the priority. kubectl cliquet status shows who has the rest."
     )]
     NoRoom,
+    /// A running group has lost a node, and its clique has no other.
+    #[strum(
+        message = "Mend or uncordon the node, or do what the message says. With cliquet.dev/recovery: move, Cliquet takes the group to another rack."
+    )]
+    CliqueShort,
+    /// One of the group's Pods is on a node that has failed.
+    #[strum(
+        message = "Mend the node, or do what the message says. With cliquet.dev/recovery: replace or move, Cliquet evicts the Pod."
+    )]
+    NodeFailed,
+    /// Its controller makes no replacement while a Pod is terminating on a node that is down.
+    #[strum(
+        message = "Once the node is certainly off, give it the taint node.kubernetes.io/out-of-service:NoExecute, or delete the Node."
+    )]
+    PodStranded,
+    /// The group is on its way to another clique.
+    #[strum(message = "Nothing. Its replacements start there once its old Pods have ended.")]
+    Moving,
+    /// The group should move to another clique, and cannot.
+    #[strum(message = "Change what the message names. It is tried again by itself.")]
+    MoveBlocked,
+    /// The group's clique is being drained.
+    #[strum(
+        message = "Finish or write a checkpoint before the deadline. kubectl cliquet drain --undo calls it off."
+    )]
+    Draining,
+    /// The gang has fewer spares than it asks for.
+    #[strum(message = "Nothing, or mend the clique's nodes. It takes the next node that comes free there.")]
+    SparesShort,
+    /// The group is whole again, and nothing is going to be evicted.
+    #[strum(message = "Nothing.")]
+    Recovered,
     /// Under channel isolation, the clique has no channel left.
     #[strum(
         message = "Wait for a domain of that clique to end, or load the driver with a higher NVreg_ImexChannelCount."
@@ -213,12 +245,12 @@ pub enum Reason {
     NoSandbox,
     /// IMEX does not serve the domain on some node.
     #[strum(
-        message = "Have an administrator run kubectl cliquet doctor, or cordon that node and delete its Pod, which then takes a spare."
+        message = "Have an administrator run kubectl cliquet doctor. If the node has failed, the ComputeDomain's condition Recovering says what would work."
     )]
     ImexNotReady,
     /// IMEX or NVML cannot be asked on some node.
     #[strum(
-        message = "Nothing while the driver's container restarts: running Pods go on. If it lasts, cordon that node and delete its Pod, which then takes a spare."
+        message = "Nothing while the driver's container restarts: running Pods go on. If it lasts, cordon that node and delete its Pod, which then takes a free node of its clique or is told what would work."
     )]
     ImexUnknown,
     /// Some node's IMEX has not said whom it reaches.
@@ -272,8 +304,8 @@ pub enum Reason {
     /// It was evicted for a group of higher priority.
     #[strum(message = "Nothing, or raise the priority. The group queues again.")]
     Preempted,
-    /// It could not start where it was, and was evicted.
-    #[strum(message = "Nothing, unless it repeats. Then mend what the scheduler names.")]
+    /// It could not start or stay where it was, and was evicted.
+    #[strum(message = "Nothing, unless it repeats. Then mend what the message names.")]
     Replaced,
     /// The node's NVLink fabric is not healthy.
     #[strum(
@@ -304,6 +336,9 @@ impl Reason {
         matches!(
             self,
             NoRoom
+                | CliqueShort
+                | Moving
+                | MoveBlocked
                 | NoChannel
                 | TooLarge
                 | QuotaShort
@@ -323,7 +358,16 @@ impl Reason {
         use Reason::*;
         matches!(
             self,
-            SizeUnknown | ReservationTaken | NotWaitingForPeers | ImexRestarted | Preempted | Replaced
+            SizeUnknown
+                | ReservationTaken
+                | NotWaitingForPeers
+                | ImexRestarted
+                | Preempted
+                | Replaced
+                | NodeFailed
+                | PodStranded
+                | Draining
+                | SparesShort
         )
     }
 }

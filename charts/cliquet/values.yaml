@@ -41,6 +41,26 @@ gangs:
   # With a class, such as best-effort-atomic-scale-up.autoscaling.x-k8s.io, a gang that does not fit asks for nodes by a ProvisioningRequest.
   provisioningClass: ""
 
+recovery:
+  # For Pods without cliquet.dev/recovery: wait, replace or move.
+  policy: wait
+  # For Pods without cliquet.dev/spares.
+  spares: 0
+  # How long a node has failed before it is out.
+  nodePatience: 2m
+  # How long a segment lacks a node in its clique before it moves.
+  movePatience: 5m
+  # How long a node that was out is chosen last.
+  failureMemory: 168h
+  # With more than this share of the nodes failed, and more than two, nothing is evicted for a fault or a drain.
+  maxFailedPercent: 25
+  # The most moves that faults may start in an hour.
+  movesPerHour: 20
+  # A node has failed if it matches one of these: condition:TYPE, taint:KEY[=VALUE] or label:KEY[=VALUE].
+  failedIf: ["condition:GpuNvlinkWatch", "condition:GpuMemWatch", "condition:SysLogsXIDError", "condition:SysLogsSXIDError", "condition:SysLogsGPUFallenOff", "condition:NVSwitchDown", "taint:node.kubernetes.io/out-of-service", "taint:cloud.google.com/impending-node-termination", "taint:aws-node-termination-handler/scheduled-maintenance", "taint:remediator.kubernetes.azure.com/unschedulable"]
+  # A node is chosen last if it matches one of these.
+  lastIf: ["label:cloud.google.com/scheduled-maintenance-time", "condition:VMEventScheduled"]
+
 webhook:
   # Annotated Pods are refused while none answers.
   replicas: 2

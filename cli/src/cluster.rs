@@ -8,7 +8,9 @@ use clap::{CommandFactory, Parser};
 use cliquet_admission::Policy;
 use cliquet_api::intent::excerpt;
 use cliquet_api::names::{DEFAULT_SCHEDULER, is_name};
+use cliquet_api::workloads::Registry;
 use cliquet_planner::Settings;
+use cliquet_planner::model::Kind;
 use cliquet_service::cluster::{CallError, call, client_for};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
@@ -145,6 +147,12 @@ pub fn settings(deployments: &[Deployment]) -> Result<Settings> {
     });
     Settings::try_parse_from([String::new()].into_iter().chain(flags))
         .context("cannot read the flags of cliquet-allocator")
+}
+
+/// Those that the planner's decisions rest on.
+pub fn kinds_to_forecast(workloads: Registry) -> impl Iterator<Item = Kind> {
+    let unused = [Kind::ControllerRevision, Kind::DaemonSet, Kind::ComputeDomainClique];
+    Kind::all(workloads).filter(move |kind| !unused.contains(kind) && !Kind::FOR_PROVISIONING.contains(kind))
 }
 
 /// Which part of Cliquet one of its own objects belongs to.

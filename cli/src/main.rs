@@ -4,6 +4,7 @@ mod audit;
 mod cluster;
 mod completion;
 mod doctor;
+mod drain;
 mod explain;
 mod inject;
 mod manifests;
@@ -50,6 +51,10 @@ enum Command {
     ///
     /// It exits with 1 at the timeout, and explains what is missing.
     Wait(wait::Options),
+    /// Close a rack to new work, and move its segments to others by a deadline
+    ///
+    /// It does not wait. It exits with 1 if a segment could not move now, and the drain holds all the same.
+    Drain(drain::Options),
     /// Check the cluster, its nodes and Cliquet itself, and say how to cure what is wrong
     ///
     /// It exits with 1 if a check fails, and with 2 if one could not be made.
@@ -83,6 +88,7 @@ async fn main() -> ExitCode {
         Command::Explain(options) => explain::run(&options, &target).await,
         Command::Plan(options) => plan::run(&options, &target).await,
         Command::Wait(options) => wait::run(&options, &target).await,
+        Command::Drain(options) => drain::run(&options, &target).await,
         Command::Doctor(options) => doctor::run(&options, &target).await,
         Command::Verify(options) => verify::run(&options, &target).await,
         Command::CheckChannel(options) => verify::channel::run(&options).await,

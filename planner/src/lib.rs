@@ -10,6 +10,8 @@ mod wait;
 
 pub mod snapshot;
 
+mod health;
+
 mod gang;
 
 mod capacity;

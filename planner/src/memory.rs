@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+use crate::health::Health;
 use crate::model::{CliqueId, Key};
 use crate::writes::Write;
 use crate::{maintain, report, schedule};
@@ -13,6 +14,7 @@ use crate::{maintain, report, schedule};
 pub struct Memory {
     /// The cliques whose daemons wait for a canary.
     pub(crate) postponed: BTreeSet<CliqueId>,
+    pub(crate) health: Health,
     pub(crate) schedule: schedule::Memory,
     /// The domains with a Pod that waits for another's taint to go.
     pub(crate) awaiting_taint: BTreeSet<Key>,
@@ -33,8 +35,12 @@ impl Memory {
 
     /// When to plan again if nothing changes.
     pub fn wake_at(&self) -> Option<Timestamp> {
-        let times =
-            [self.schedule.domains.wake_at(), self.maintain.domains.wake_at(), self.report.domains.wake_at()];
+        let times = [
+            self.health.wake_at(),
+            self.schedule.domains.wake_at(),
+            self.maintain.domains.wake_at(),
+            self.report.domains.wake_at(),
+        ];
         times.into_iter().flatten().min()
     }
 

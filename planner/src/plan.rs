@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use crate::capacity::Capacity;
 use crate::commit::commit;
 use crate::gang::assemble;
+use crate::health::{Health, judge};
 use crate::maintain::{maintain, tidy};
 use crate::memory::Memory;
 use crate::report::{Event, Forecast, Milestone, beside_nvidias_driver, report};
@@ -38,14 +39,20 @@ pub fn plan(
     if snapshot.has_nvidia_driver() {
         return (Plan { events: beside_nvidias_driver(snapshot, changes), ..Plan::default() }, memory);
     }
-    let domains: BTreeSet<_> = memory.due(now).chain(&changes.domains).cloned().collect();
+    let domains: BTreeSet<_> = memory
+        .due(now)
+        .chain(memory.schedule.watching(&changes.room))
+        .chain(&changes.domains)
+        .cloned()
+        .collect();
 
+    let health = judge(snapshot, settings, changes, memory.health, now);
     let tidied = tidy(snapshot, settings, changes, memory.postponed);
     let gangs = assemble(snapshot, settings, domains);
     let capacity = Capacity::new(snapshot, settings, &tidied.drafts, &tidied.upgrading);
-    let (decided, schedule) = schedule(&gangs, capacity, changes, memory.schedule, Mode::Live, now);
+    let (decided, schedule) = schedule(&gangs, capacity, &health, changes, memory.schedule, Mode::Live, now);
     let committed = commit(snapshot, settings, &decided, tidied.drafts.clone());
-    let (upkeep, maintain) = maintain(snapshot, settings, changes, &decided, memory.maintain, now);
+    let (upkeep, maintain) = maintain(snapshot, settings, &health, changes, &decided, memory.maintain, now);
     let (told, report) = report(snapshot, &committed, &upkeep, memory.report, now);
 
     let awaiting_taint = committed.awaiting_taint();
@@ -55,18 +62,20 @@ pub fn plan(
         events: told.events,
         milestones: told.milestones,
     };
-    (plan, Memory { postponed: tidied.postponed, schedule, awaiting_taint, maintain, report })
+    (plan, Memory { postponed: tidied.postponed, health, schedule, awaiting_taint, maintain, report })
 }
 
 /// What a new leader would decide for every domain, if it waited for no further Pods.
 pub fn forecast(snapshot: &mut Snapshot, settings: &Settings, now: Timestamp) -> Vec<Forecast> {
+    snapshot.judge_nodes_by(settings);
     snapshot.touch_all();
     let (changes, snapshot) = (snapshot.take_changes(), &*snapshot);
 
+    let health = judge(snapshot, settings, &changes, Health::default(), now);
     let tidied = tidy(snapshot, settings, &changes, BTreeSet::new());
     let gangs = assemble(snapshot, settings, changes.domains.iter().cloned());
     let capacity = Capacity::new(snapshot, settings, &tidied.drafts, &tidied.upgrading);
-    let (decided, _) = schedule(&gangs, capacity, &changes, Default::default(), Mode::Forecast, now);
+    let (decided, _) = schedule(&gangs, capacity, &health, &changes, Default::default(), Mode::Forecast, now);
     let of_gangs = decided
         .gangs
         .iter()

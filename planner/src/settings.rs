@@ -1,11 +1,19 @@
 use std::time::Duration;
 
 use cliquet_api::flags::{duration, label_key};
-use cliquet_api::intent::GangScope;
+use cliquet_api::intent::{GangScope, RecoveryPolicy, spare_count};
 use cliquet_api::resources::Isolation;
 use cliquet_api::workloads::Registry;
 
-use crate::model::Kind;
+use crate::model::{HealthRules, Kind};
+
+/// NVSentinel's fatal conditions, and the taints by which Kubernetes, GKE, AWS and AKS say that a node is about to go.
+const FAILED_IF: &str = "condition:GpuNvlinkWatch,condition:GpuMemWatch,condition:SysLogsXIDError,\
+    condition:SysLogsSXIDError,condition:SysLogsGPUFallenOff,condition:NVSwitchDown,\
+    taint:node.kubernetes.io/out-of-service,taint:cloud.google.com/impending-node-termination,\
+    taint:aws-node-termination-handler/scheduled-maintenance,taint:remediator.kubernetes.azure.com/unschedulable";
+/// Maintenance that may be days away, or only a pause.
+const LAST_IF: &str = "label:cloud.google.com/scheduled-maintenance-time,condition:VMEventScheduled";
 
 /// How the planner is set up.
 #[derive(Clone, Debug, clap::Parser)]
@@ -46,6 +54,33 @@ pub struct Settings {
     /// The class of the ProvisioningRequests by which gangs that do not fit ask for nodes [default: they do not ask]
     #[arg(long, value_name = "CLASS")]
     pub provisioning_class: Option<String>,
+    /// What may be evicted after a fault, where a Pod does not say: wait, replace or move
+    #[arg(long, value_name = "POLICY", default_value_t)]
+    pub recovery: RecoveryPolicy,
+    /// How many further nodes a gang keeps in each of its racks, where a Pod does not say
+    #[arg(long, value_name = "COUNT", default_value_t = 0, value_parser = spare_count)]
+    pub spares: u32,
+    /// How long a node has failed before it is out
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
+    pub node_patience: Duration,
+    /// How long a segment lacks a node in its clique before it moves
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    pub move_patience: Duration,
+    /// How long a node that was out is chosen last
+    #[arg(long, value_name = "TIME", default_value = "168h", value_parser = duration)]
+    pub failure_memory: Duration,
+    /// With more than this share of the nodes failed, and more than two, nothing is evicted for a fault or a drain
+    #[arg(long, value_name = "PERCENT", default_value_t = 25, value_parser = clap::value_parser!(u8).range(0..=100))]
+    pub max_failed_percent: u8,
+    /// The most moves that faults may start in an hour
+    #[arg(long, value_name = "COUNT", default_value_t = 20)]
+    pub moves_per_hour: usize,
+    /// A node has failed if it matches one of these: condition:TYPE, taint:KEY[=VALUE] or label:KEY[=VALUE]
+    #[arg(long, value_name = "RULES", default_value = FAILED_IF)]
+    pub failed_if: HealthRules,
+    /// A node is chosen last if it matches one of these
+    #[arg(long, value_name = "RULES", default_value = LAST_IF)]
+    pub last_if: HealthRules,
     /// Further kinds of workload, as the chart's value workloadKinds
     #[arg(long = "workload-kinds", value_name = "JSON", default_value = "[]")]
     pub workloads: Registry,

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cliquet_api::names::annotation::KEPT_BY;
+use cliquet_api::names::annotation::{FAILED_AT, KEPT_BY, SPARE_FOR};
 use cliquet_api::names::{DOMAIN_FINALIZER, GATE, KEEP_NODE, MANAGER, RESERVED_TAINT, label};
 use cliquet_api::resources::ComputeDomain;
 use cliquet_service::cluster::{call, list};
@@ -50,9 +50,11 @@ async fn sweep(client: &Client) -> Result<usize> {
         let added = note
             .iter()
             .flat_map(|note| note.split(',').filter(|key| KEEP_NODE.contains(key)).chain([KEPT_BY]));
-        let annotations = Map::from_iter(added.map(|key| (key.to_owned(), Value::Null)));
+        let own = [FAILED_AT, SPARE_FOR].into_iter().filter(|key| node.annotations().contains_key(*key));
+        let annotations = Map::from_iter(added.chain(own).map(|key| (key.to_owned(), Value::Null)));
+        let has_any = others.len() < taints.len() || !annotations.is_empty();
         let change = json!({"metadata": {"annotations": annotations}, "spec": {"taints": others}});
-        (others.len() < taints.len() || note.is_some()).then_some((node, change))
+        has_any.then_some((node, change))
     });
     for (node, change) in tainted.await? {
         count += patch(&nodes, &node, change).await?;

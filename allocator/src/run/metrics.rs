@@ -1,13 +1,17 @@
 //! The allocator's metrics: the one of NVIDIA's controller under its name, and our own.
 
+use std::sync::atomic::AtomicU64;
+
 use cliquet_service::probes::Registry;
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use strum::VariantArray;
 
 use cliquet_planner::Settings;
-use cliquet_planner::report::Milestone;
 use cliquet_planner::report::overview::{NodeUse, NodeView, Overview};
+use cliquet_planner::report::{Milestone, OutageCause};
 use cliquet_planner::snapshot::Snapshot;
 
 type GaugeBy = Family<[(&'static str, &'static str); 1], Gauge>;
@@ -23,6 +27,8 @@ pub struct Metrics {
     queue_oldest: Gauge,
     queue_wait: Histogram,
     formation: Histogram,
+    recovery: Histogram,
+    incomplete: Family<[(&'static str, &'static str); 1], Counter<f64, AtomicU64>>,
 }
 
 impl Default for Metrics {
@@ -40,6 +46,8 @@ impl Default for Metrics {
             queue_oldest,
             queue_wait,
             formation,
+            recovery: Histogram::new(exponential_buckets(1.0, 3.0, 12)),
+            incomplete: Family::default(),
         }
     }
 }
@@ -82,6 +90,19 @@ impl Metrics {
             "From a domain's first node until all are connected",
             it.formation.clone(),
         );
+        own.register(
+            "recovery_seconds",
+            "From a fault or a move until all of a segment's Pods run again",
+            it.recovery.clone(),
+        );
+        own.register(
+            "incomplete_seconds",
+            "The same time, summed over segments as it passes",
+            it.incomplete.clone(),
+        );
+        OutageCause::VARIANTS
+            .iter()
+            .for_each(|cause| it.observe(Milestone::Incomplete(*cause, Default::default())));
         it
     }
 
@@ -97,6 +118,10 @@ impl Metrics {
         match milestone {
             Milestone::Placed(time) => self.queue_wait.observe(time.as_secs_f64()),
             Milestone::Formed(time) => self.formation.observe(time.as_secs_f64()),
+            Milestone::Recovered(time) => self.recovery.observe(time.as_secs_f64()),
+            Milestone::Incomplete(cause, time) => {
+                _ = self.incomplete.get_or_create(&[("cause", cause.into())]).inc_by(time.as_secs_f64())
+            }
         }
     }
 

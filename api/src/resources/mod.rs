@@ -3,8 +3,10 @@
 mod clique;
 mod compute_domain;
 mod condition;
+mod drain;
 mod fabric_node;
 mod gang;
+mod moves;
 
 pub use clique::{
     Clique, CliqueSpec, CliqueStatus, DaemonUpgrade, DomainAuthority, Isolation, LedgerDomain, LedgerMember,
@@ -15,8 +17,10 @@ pub use compute_domain::{
     Readiness, TemplateName,
 };
 pub use condition::PlainCondition;
+pub use drain::{Drain, DrainSpec};
 pub use fabric_node::{
     DEFAULT_CHANNEL_COUNT, DriverFacts, FabricHealth, FabricNode, FabricNodeSpec, FabricNodeStatus,
     FabricState, ImexState, ImexStatus, InheritedDomain,
 };
 pub use gang::{Gang, GangAttempt, GangPhase, GangSegment, GangSpec};
+pub use moves::{Move, MoveCause, MovePhase, MoveSpec};

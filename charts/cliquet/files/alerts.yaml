@@ -31,6 +31,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} nodes take no groups. kubectl cliquet status names them."
+      - alert: CliquetJobIncomplete
+        expr: sum(rate(cliquet_incomplete_seconds_total[5m])) > 0
+        for: 30m
+        labels: {severity: critical}
+        annotations:
+          summary: "Faults have kept running jobs incomplete for 30 minutes. The condition Recovering of their ComputeDomains says what would work."
       - alert: CliquetImexFailed
         expr: max by (node) (cliquet_imex_failed) == 1
         for: 5m

@@ -8,8 +8,6 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cliquet-allocator], verbs: [get, update]}
-  # To replace outdated daemons.
-  - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [cliquet-allocator], verbs: [get, patch]}
 ---
@@ -28,6 +26,8 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # To replace outdated daemons, and for a drain that ignores disruption budgets.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
@@ -44,8 +44,8 @@ rules:
   {{- end }}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains/status], verbs: [patch]}
-  - {apiGroups: [cliquet.dev], resources: [cliques, gangs], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [cliquet.dev], resources: [fabricnodes], verbs: [list, watch]}
+  - {apiGroups: [cliquet.dev], resources: [cliques, gangs, moves], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [cliquet.dev], resources: [drains, fabricnodes], verbs: [list, watch]}
   # To remove what NVIDIA's driver has left.
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch, patch, delete]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomaincliques], verbs: [list, watch, delete]}
@@ -90,6 +90,11 @@ spec:
             - --provisioning-class={{ . }}
             {{- end }}
             - --exclusive={{ .exclusive | default false }}
+            {{- end }}
+            {{- /* With --reuse-values from an earlier release, any of these may be missing. */}}
+            {{- range $key, $value := .Values.recovery }}
+            {{- $flag := eq $key "policy" | ternary "recovery" (kebabcase $key) }}
+            - {{ kindIs "slice" $value | ternary $value (list $value) | join "," | printf "--%s=%s" $flag | quote }}
             {{- end }}
             {{- with .Values.allocator }}
             - --preemption={{ .preemption }}

@@ -213,9 +213,9 @@ impl Walk<'_> {
         let phase = self.pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or_default();
         match (domain, intent) {
             _ if has_ended(self.pod) => Step::blocked(Reason::Ended, format!("it is in the phase {phase}")),
-            _ if self.pod.metadata.deletion_timestamp.is_some() => {
-                Step::blocked(Reason::Terminating, "it is being deleted")
-            }
+            _ if self.pod.metadata.deletion_timestamp.is_some() => self
+                .warning("PodStranded")
+                .map_or_else(|| Step::blocked(Reason::Terminating, "it is being deleted"), Step::told),
             (Some(domain), _) => Step::done(self.created(), format!("it claims the channel of {domain}")),
             (None, Ok(None)) if spec.resource_claims.is_some() && !self.facts.knows_domains => Step {
                 end: self.created(),

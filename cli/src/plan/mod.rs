@@ -26,7 +26,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::pods::{Admission, Groups};
-use crate::cluster::{Target, list_some, own, policy, settings};
+use crate::cluster::{Target, kinds_to_forecast, list_some, own, policy, settings};
 use crate::manifests::Files;
 use crate::output::{Output, Screen, Tone, harmless, print};
 
@@ -84,11 +84,8 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let deployments =
         own::<Deployment>(&client).await.context("cannot read the flags of Cliquet's Deployments")?;
     let policy = policy(&deployments);
-    let unused = [Kind::ControllerRevision, Kind::DaemonSet, Kind::ComputeDomainClique];
-    let kinds = Kind::all(policy.workloads)
-        .filter(|kind| !unused.contains(kind) && !Kind::FOR_PROVISIONING.contains(kind));
     let (cluster, priorities) = tokio::join!(
-        snapshot(&client, kinds, policy.workloads),
+        snapshot(&client, kinds_to_forecast(policy.workloads), policy.workloads),
         list_some(&classes, Default::default(), |_| true)
     );
     let cluster = cluster?;

@@ -19,7 +19,7 @@ use self::picture::picture;
 use crate::cluster::{Target, own, settings};
 use crate::output::{Output, Screen, print, try_print};
 
-pub const KINDS: [Kind; 8] = [
+pub const KINDS: [Kind; 7] = [
     Kind::Node,
     Kind::FabricNode,
     Kind::Clique,
@@ -27,7 +27,6 @@ pub const KINDS: [Kind; 8] = [
     Kind::Pod,
     Kind::ResourceClaim,
     Kind::ResourceSlice,
-    Kind::DeviceClass,
 ];
 const FRAME: Duration = Duration::from_millis(500);
 const CLEAR: &str = "\x1b[H\x1b[J";
@@ -45,6 +44,7 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let client = target.connect().await?;
     let settings = settings(&own(&client).await.unwrap_or_default())?;
     let mut cluster = snapshot(&client, KINDS, settings.workloads).await?;
+    cluster.judge_nodes_by(&settings);
     let render = |overview: &Overview, is_live: bool| {
         options.output.render(overview, |screen| {
             let screen = Screen { rows: screen.rows.filter(|_| is_live), ..screen };

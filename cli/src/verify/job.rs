@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cliquet_api::names::annotation::{CONTAINERS, INDEX, SCOPE, WAIT_FOR_PEERS};
+use cliquet_api::names::annotation::{CONTAINERS, INDEX, RECOVERY, SCOPE, SPARES, WAIT_FOR_PEERS};
 use cliquet_api::names::label::HOSTNAME;
 use cliquet_api::names::{GPU, RESERVED_TAINT};
 use cliquet_api::quantity::amount;
@@ -62,8 +62,8 @@ pub fn job(name: &str, nodes: &[Node], allocator: &PodSpec, options: &Options) -
         "containers": [main],
         "volumes": [{"name": "shared-memory", "emptyDir": {"medium": "Memory"}}],
     });
-    let annotations =
-        json!({INDEX: "0", SCOPE: "workload", CONTAINERS: "channel,main", WAIT_FOR_PEERS: "true"});
+    // It is there to test these very nodes, whatever the chart's defaults.
+    let annotations = json!({INDEX: "0", SCOPE: "workload", CONTAINERS: "channel,main", WAIT_FOR_PEERS: "true", RECOVERY: "wait", SPARES: "0"});
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": {
         "completionMode": "Indexed",
         "completions": nodes.len(),

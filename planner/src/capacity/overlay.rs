@@ -84,7 +84,23 @@ impl<'a> Capacity<'a> {
 
     /// A domain of the gang whose turn it is.
     pub fn claimant(&self, domain: &'a DomainUid, is_placed: bool) -> Claimant<'a> {
-        Claimant { domain, is_placed, is_running: is_placed || self.gang.has_started }
+        let GangRules { has_started, priority, spares_to_leave, .. } = self.gang;
+        Claimant {
+            domain,
+            is_placed,
+            is_running: is_placed || has_started,
+            priority,
+            respects_spares: spares_to_leave.is_some(),
+        }
+    }
+
+    /// A copy for a first search, if spares could make that differ.
+    pub fn leaving_spares(&self, wanted: usize) -> Option<Self> {
+        (wanted > 0 || self.snapshot.has_spares()).then(|| {
+            let mut copy = self.clone();
+            copy.gang.spares_to_leave = Some(wanted);
+            copy
+        })
     }
 
     pub fn promise_on(&self, node: &NodeInfo) -> Option<Reservation<'a>> {
@@ -96,7 +112,7 @@ impl<'a> Capacity<'a> {
     pub fn closed_by(&self, node: &'a NodeInfo, to: Claimant, when: When) -> Option<Reservation<'a>> {
         // A gang's segments come to a shared node together, so each knows what the others need of it.
         let is_shared_with = |it: &Reservation| {
-            node.is_shared()
+            (node.is_shared() || matches!(it, Reservation::Spare(..)))
                 && !matches!(it, Reservation::Ledger(holder) if !node.is_in(&holder.clique))
                 && it.domain().is_some_and(|uid| self.gang.has(uid))
         };

@@ -20,6 +20,8 @@ pub(crate) enum Reservation<'a> {
     Awaited(&'a DomainUid),
     /// It is being saved up for a domain that others keep overtaking.
     Backfill(&'a DomainUid),
+    /// It is a spare of a domain with this priority.
+    Spare(&'a DomainUid, i32),
     /// This plan sets it aside, for its daemon to be replaced.
     DaemonUpgrade,
 }
@@ -32,6 +34,9 @@ pub(crate) struct Claimant<'a> {
     pub is_placed: bool,
     /// Whether any segment of its gang has.
     pub is_running: bool,
+    pub priority: i32,
+    /// Whether it leaves the spares of a lower priority alone too.
+    pub respects_spares: bool,
 }
 
 /// Those that the snapshot shows, and then what this plan has promised.
@@ -39,7 +44,13 @@ pub(crate) fn reservations_on<'a>(
     node: &'a NodeInfo,
     promised: Option<Reservation<'a>>,
 ) -> impl Iterator<Item = Reservation<'a>> {
-    node.holders.iter().map(Reservation::Ledger).chain(node.pods().map(Reservation::Pod)).chain(promised)
+    let spare = node.spare.iter().map(|it| Reservation::Spare(&it.domain, it.priority));
+    node.holders
+        .iter()
+        .map(Reservation::Ledger)
+        .chain(node.pods().map(Reservation::Pod))
+        .chain(spare)
+        .chain(promised)
 }
 
 impl<'a> Reservation<'a> {
@@ -47,7 +58,7 @@ impl<'a> Reservation<'a> {
     pub fn domain(self) -> Option<&'a DomainUid> {
         match self {
             Self::Ledger(holder) => Some(&holder.uid),
-            Self::Assigned(uid) | Self::Awaited(uid) | Self::Backfill(uid) => Some(uid),
+            Self::Assigned(uid) | Self::Awaited(uid) | Self::Backfill(uid) | Self::Spare(uid, _) => Some(uid),
             Self::Pod(_) | Self::DaemonUpgrade => None,
         }
     }
@@ -78,6 +89,12 @@ impl<'a> Reservation<'a> {
             }
             // A running group that lacks a Pod goes first.
             Self::Backfill(_) => !to.is_running,
+            // A higher priority that finds no other room takes a spare, rather than evict the whole gang.
+            Self::Spare(uid, priority) => {
+                when.keeps_domain(uid)
+                    && !node.is_held_by(to.domain)
+                    && (to.priority == priority || (to.priority > priority && to.respects_spares))
+            }
             Self::Awaited(_) | Self::DaemonUpgrade => true,
         }
     }
@@ -102,12 +119,20 @@ mod tests {
             (Reservation::Assigned(&owner), [false, true, true]),
             (Reservation::Awaited(&owner), [false, true, true]),
             (Reservation::Backfill(&owner), [false, false, true]),
+            (Reservation::Spare(&owner, 0), [false, true, true]),
+            (Reservation::Spare(&owner, 1), [false, false, false]),
             (Reservation::DaemonUpgrade, [true, true, true]),
         ] {
             let closes = |(domain, is_placed)| {
                 reservation.closes(
                     node,
-                    Claimant { domain, is_placed, is_running: is_placed },
+                    Claimant {
+                        domain,
+                        is_placed,
+                        is_running: is_placed,
+                        priority: 0,
+                        respects_spares: false,
+                    },
                     When::Now,
                     &HashSet::new(),
                 )
@@ -122,7 +147,13 @@ mod tests {
         cluster.ledger("owner", &["a1"]);
         let (node, to) = (
             cluster.node("a1"),
-            Claimant { domain: &DomainUid::new("other"), is_placed: false, is_running: false },
+            Claimant {
+                domain: &DomainUid::new("other"),
+                is_placed: false,
+                is_running: false,
+                priority: 0,
+                respects_spares: false,
+            },
         );
         let gone = Gone { domains: [&*node.holders[0].uid].into(), ..Gone::default() };
         let closes = |when| reservations_on(node, None).any(|it| it.closes(node, to, when, &HashSet::new()));

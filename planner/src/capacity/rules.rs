@@ -11,6 +11,9 @@ pub(crate) struct GangRules<'a> {
     pub is_exclusive: bool,
     /// Whether some of it runs. Nodes that are only being saved up are then open to the rest, or each could wait for the other.
     pub has_started: bool,
+    pub priority: i32,
+    /// Present in a first search, which leaves others their spares and wants this many in each clique.
+    pub spares_to_leave: Option<usize>,
 }
 
 impl GangRules<'_> {

@@ -56,6 +56,7 @@ pub(super) fn recover(pod: &Pod, recovery: &Recovery) -> Option<Write> {
     match recovery {
         Recovery::Unassign(claim) => Some(claims::deallocate(claim)),
         Recovery::Wait(_) => None,
+        Recovery::Delete(_) => Some(pods::replace_past_budgets(pod)),
         Recovery::Replace(_) => Some(pods::replace(pod)),
     }
 }

@@ -12,7 +12,7 @@ use super::{Outcome, ledger_status};
 use crate::capacity::Drafts;
 use crate::gang::{AnnotatedPod, Chooser, NodeAccess};
 use crate::model::{Domain, Key};
-use crate::schedule::{Decision, GangDecision, PlacedDecision, Schedule};
+use crate::schedule::{Decision, GangDecision, MoveStep, PlacedDecision, Schedule};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::writes::{self, Write};
@@ -64,7 +64,11 @@ pub(crate) fn commit<'a>(
             .extend(write.into_iter().chain(gang.records.iter().skip(1).copied().map(discard)));
     }
     for (outcome, clearance) in outcomes.iter_mut().zip(&clearances) {
-        let Decision { segment, evictions, .. } = outcome.decision;
+        let Decision { segment, evictions, move_step, .. } = outcome.decision;
+        outcome.writes.extend(move_step.as_ref().and_then(|step| match step {
+            MoveStep::Store(spec) => Some(writes::moves::store(segment.stored_move, spec)),
+            MoveStep::End => segment.stored_move.map(writes::moves::end),
+        }));
         outcome.writes.extend(evictions.iter().copied().map(writes::pods::evict));
         segment.domain.inspect(|domain| place_pending(&mut ledgers, outcome, domain, clearance));
         ledgers.give_up_unused_nodes(outcome);

@@ -60,7 +60,9 @@ fn gang<'a>(snapshot: &'a Snapshot, settings: &'a Settings, mut segments: Vec<Se
         starts_whole && firsts().any(|it| may_have_unannounced_siblings(snapshot, settings, it));
     let workload = pending().chain(pods()).map(|it| &it.annotated.position.workload).next();
     let is_exclusive = is_ours && intents().any(|it| it.is_exclusive.unwrap_or(settings.exclusive));
+    let spares = intents().map(|it| it.spares.unwrap_or(settings.spares)).max().filter(|_| is_ours);
     let mut gang = Gang {
+        spares: spares.unwrap_or(0) as usize,
         workload: workload.or(parts.first().map(|(owner, ..)| &owner.id)),
         within: within.filter(|key| is_ours && !key.is_empty()),
         starts_whole,

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
+use cliquet_api::resources::MovePhase;
 use cliquet_api::workloads::WorkloadId;
 use jiff::Timestamp;
 
 use super::{AnnotatedPod, Chooser, ClaimRepair, NodeAccess, PlacedPod};
-use crate::model::{CliqueId, Domain, Key, Pod, PodRequirements};
+use crate::model::{CliqueId, Domain, Key, MoveRecord, Pod, PodRequirements};
 use crate::snapshot::NodeInfo;
 use crate::wait::WaitReason;
 
@@ -35,6 +36,8 @@ pub(crate) struct Segment<'a> {
     pub clique: Option<&'a CliqueId>,
     /// Whether a live Pod has its node in that clique, after which the segment can no longer move.
     pub is_placed: bool,
+    /// It may be that of an earlier domain of its name.
+    pub stored_move: Option<&'a MoveRecord>,
 }
 
 /// Pods of one template that do not exist yet.
@@ -64,12 +67,19 @@ impl<'a> Segment<'a> {
             claim_repairs,
             clique,
             is_placed,
+            stored_move: None,
         }
     }
 
     /// Whether there is anything of it to remember.
     pub fn exists(&self) -> bool {
         self.domain.is_some() || self.needs_domain
+    }
+
+    /// Its own move, if that is in this phase.
+    pub fn move_in(&self, phase: MovePhase) -> Option<&'a MoveRecord> {
+        self.stored_move
+            .filter(|it| it.is(phase) && self.domain.is_some_and(|own| own.uid == it.spec.domain_uid))
     }
 
     pub fn pending_since(&self) -> Option<Timestamp> {

@@ -23,8 +23,9 @@ pub(super) struct Siblings<'a> {
 pub(super) fn segment<'a>(snapshot: &'a Snapshot, key: Key, siblings: &mut Siblings<'a>) -> Segment<'a> {
     let annotated: Vec<_> = snapshot.annotated_pods(&key).collect();
     let unstarted = || annotated.iter().copied().filter(|pod| pod.is_pending && pod.is_live());
-    let domain = snapshot.domain(&key);
-    let mut segment = Segment { needs_domain: unstarted().next().is_some(), ..Segment::empty(key, domain) };
+    let (domain, stored_move) = (snapshot.domain(&key), snapshot.move_of(&key));
+    let mut segment =
+        Segment { needs_domain: unstarted().next().is_some(), stored_move, ..Segment::empty(key, domain) };
     let Some(domain) = domain else {
         if segment.key.name.is_empty() {
             let message =

@@ -25,6 +25,8 @@ pub(crate) struct Gang<'a> {
     pub within: Option<&'a str>,
     /// Whether it wants no other gang in its racks.
     pub is_exclusive: bool,
+    /// How many further nodes it keeps in each of its racks.
+    pub spares: usize,
 }
 
 impl<'a> Gang<'a> {
@@ -99,6 +101,11 @@ impl<'a> Gang<'a> {
     /// The lowest among its pending Pods, so that none gets ahead on a sibling's priority.
     pub fn priority(&self) -> Option<i32> {
         self.pending().map(|it| it.pod.priority).min()
+    }
+
+    /// The lowest among all its Pods.
+    pub fn running_priority(&self) -> Option<i32> {
+        self.segments.iter().flat_map(|it| &it.counted).map(|it| it.pod.priority).min()
     }
 
     pub fn pending_since(&self) -> Option<Timestamp> {

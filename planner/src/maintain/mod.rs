@@ -5,6 +5,7 @@ mod domains;
 mod labels;
 mod ledgers;
 mod memory;
+mod node_notes;
 mod nodes;
 mod nvidia;
 mod provisioning;

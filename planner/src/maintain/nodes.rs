@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use cliquet_api::names::label;
+use cliquet_api::names::{DRAINED, label};
 use cliquet_api::resources::SHARED_DOMAIN;
 use jiff::Timestamp;
 
@@ -73,8 +73,12 @@ pub(super) fn keep_nodes<'a, 'n>(
             node.is_shared() || promises.get(&node.id).is_none_or(|it| it.domain() == Some(uid))
         };
         let is_overdue = wanted.is_some_and(|(_, is_overdue)| *is_overdue);
-        let wanted = wanted.map(|(uid, _)| uid).filter(|_| !node.pods().any(|pod| pod.is_placed_by_kueue));
-        let (actual, wanted) = (node.tainted_for(), wanted.filter(is_still_its).map(|uid| &**uid));
+        let wanted = wanted.map(|(uid, _)| uid).filter(is_still_its).map(|uid| &**uid);
+        // A cordon does as much, and lets DaemonSets in, as an upgrade of the driver needs.
+        let is_drained = node.is_draining && node.holders.is_empty() && !object.is_cordoned;
+        let wanted = wanted.or(is_drained.then_some(DRAINED));
+        let (actual, wanted) =
+            (node.tainted_for(), wanted.filter(|_| !node.pods().any(|pod| pod.is_placed_by_kueue)));
         // A descheduler evicts a running Pod for a taint that it does not tolerate, so those come first.
         let mut exposed =
             node.pods().filter(|pod| wanted.is_some_and(|uid| pod.is_exposed_to_taint_of(uid))).peekable();

@@ -8,10 +8,12 @@ use super::daemons::upgrade_daemons;
 use super::domains::{keep_domain, wake_unblocked};
 use super::ledgers::tidy_ledger;
 use super::memory::Memory;
+use super::node_notes::{note_failures, note_spares};
 use super::nodes::{NodeUpkeep, keep_nodes, wanted_taints};
 use super::nvidia::remove_leftovers;
 use super::provisioning::{keep_request, request_news};
 use crate::capacity::Drafts;
+use crate::health::Health;
 use crate::model::{CliqueId, Key};
 use crate::schedule::Schedule;
 use crate::settings::Settings;
@@ -78,6 +80,7 @@ pub(crate) struct DomainUpkeep<'a> {
 pub(crate) fn maintain<'a>(
     snapshot: &'a Snapshot,
     settings: &Settings,
+    health: &Health,
     changes: &Changes,
     schedule: &Schedule<'a>,
     mut memory: Memory,
@@ -91,6 +94,7 @@ pub(crate) fn maintain<'a>(
         let mut writes = Vec::new();
         let problem = keep_domain(snapshot, settings.workloads, segment, &mut writes, &mut timers).err();
         writes.extend(segment.placed.iter().filter_map(wake_unblocked));
+        writes.extend(note_spares(snapshot, decision));
         let class = settings.provisioning_class.as_deref();
         writes.extend(
             class.into_iter().flat_map(|class| keep_request(snapshot, class, gang, decision, &mut timers)),
@@ -102,6 +106,7 @@ pub(crate) fn maintain<'a>(
     }
     let names = changes.nodes.iter().chain(&memory.tainted);
     let mut nodes = keep_nodes(snapshot, names, memory.domains.notes(), &schedule.promises, now);
+    nodes.writes.extend(note_failures(snapshot, settings, health, changes, now));
     memory.tainted = std::mem::take(&mut nodes.tainted);
     (Upkeep { domains, nodes, leftover_writes: remove_leftovers(snapshot, &changes.inherited) }, memory)
 }
@@ -147,6 +152,7 @@ mod tests {
             (upkeep, memory) = maintain(
                 &cluster.snapshot,
                 &Settings::default(),
+                &Health::default(),
                 &Changes::default(),
                 &schedule,
                 memory,

@@ -1,6 +1,6 @@
 //! The kinds of API object that plans rest on.
 
-use cliquet_api::resources::{Clique, ComputeDomain, FabricNode, Gang};
+use cliquet_api::resources::{Clique, ComputeDomain, Drain, FabricNode, Gang, Move};
 use cliquet_api::workloads::{Registry, WorkloadKind};
 use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet};
 use k8s_openapi::api::core::v1 as core;
@@ -17,6 +17,8 @@ pub enum Kind {
     FabricNode,
     Clique,
     Gang,
+    Move,
+    Drain,
     ComputeDomain,
     Pod,
     ResourceClaim,
@@ -57,6 +59,8 @@ impl Kind {
             Self::FabricNode,
             Self::Clique,
             Self::Gang,
+            Self::Move,
+            Self::Drain,
             Self::ComputeDomain,
             Self::Pod,
             Self::ControllerRevision,
@@ -86,7 +90,14 @@ impl Kind {
         use Kind::*;
         matches!(
             self,
-            Workload(_) | ComputeDomainClique | Gang | DeviceTaintRule(_) | PodGroup(_) | ProvisioningRequest
+            Workload(_)
+                | ComputeDomainClique
+                | Gang
+                | Move
+                | Drain
+                | DeviceTaintRule(_)
+                | PodGroup(_)
+                | ProvisioningRequest
         )
     }
 
@@ -100,6 +111,8 @@ impl Kind {
             Self::FabricNode => ApiResource::erase::<FabricNode>(&()),
             Self::Clique => ApiResource::erase::<Clique>(&()),
             Self::Gang => ApiResource::erase::<Gang>(&()),
+            Self::Move => ApiResource::erase::<Move>(&()),
+            Self::Drain => ApiResource::erase::<Drain>(&()),
             Self::ComputeDomain => ApiResource::erase::<ComputeDomain>(&()),
             Self::Pod => ApiResource::erase::<core::Pod>(&()),
             Self::ResourceClaim => ApiResource::erase::<dra::ResourceClaim>(&()),

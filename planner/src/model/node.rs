@@ -4,7 +4,14 @@ use cliquet_api::names::{KEEP_NODE, RESERVED_TAINT, annotation, label};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 
-use super::{Demand, Meta};
+use super::{Demand, DomainUid, Meta};
+
+/// Whose spare a node is.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Spare {
+    pub domain: DomainUid,
+    pub priority: i32,
+}
 
 #[derive(Debug)]
 pub(crate) struct Node {
@@ -16,6 +23,10 @@ pub(crate) struct Node {
     /// Whether the GPU Operator waits for the driver's clients to leave it.
     pub is_paused: bool,
     pub is_ready: bool,
+    /// The types of its other conditions that hold.
+    pub true_conditions: Vec<String>,
+    pub failed_at: Option<Timestamp>,
+    pub spare: Option<Spare>,
     pub runtime: String,
     pub has_annotations: bool,
     /// Of the annotations that keep autoscalers from removing it, those that it has.
@@ -33,7 +44,15 @@ impl Node {
         let mut annotations = node.metadata.annotations.unwrap_or_default();
         let note = annotations.get(annotation::CORRECTED).cloned();
         let corrected = note.as_ref().and_then(|note| note.split_once(' '));
+        let spare = annotations.get(annotation::SPARE_FOR).and_then(|note| note.split_once(' '));
+        let holding = status.conditions.into_iter().flatten().filter(|it| it.status == "True");
+        let (ready, true_conditions): (Vec<_>, _) = holding.map(|it| it.type_).partition(|it| it == "Ready");
         Self {
+            true_conditions,
+            failed_at: annotations.get(annotation::FAILED_AT).and_then(|time| time.parse().ok()),
+            spare: spare.and_then(|(uid, it)| {
+                Some(Spare { domain: DomainUid::new(uid), priority: it.parse().ok()? })
+            }),
             runtime: status.node_info.map(|it| it.container_runtime_version).unwrap_or_default(),
             corrected: corrected.and_then(|(wrong, time)| Some((wrong.to_owned(), time.parse().ok()?))),
             is_paused: labels.iter().any(|(key, value)| label::is_pause(key, value)),
@@ -44,7 +63,7 @@ impl Node {
             taints: spec.taints.unwrap_or_default(),
             allocatable: Demand::read(status.allocatable.as_ref()),
             is_cordoned: spec.unschedulable == Some(true) || meta.is_deleting,
-            is_ready: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
+            is_ready: !ready.is_empty(),
             meta,
         }
     }

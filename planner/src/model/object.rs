@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cliquet_api::names::{NVIDIA_DAEMON_CLASS, label};
-use cliquet_api::resources::FabricNodeStatus;
+use cliquet_api::resources::{DrainSpec, FabricNodeStatus};
 use cliquet_api::workloads::Registry;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
@@ -12,8 +12,8 @@ use serde_json::Value;
 use super::provisioning::domain_of;
 use super::volumes::{DEFAULT_CLASS, NO_PROVISIONER};
 use super::{
-    Budget, Claim, CliqueId, DeviceClass, Domain, GangRecord, Key, Kind, Ledger, Leftover, Meta, Node, Owner,
-    Pod, ProvisioningRequest, Quota, Revision, Slice, TaintRule, Template, Volume, VolumeClaim,
+    Budget, Claim, CliqueId, DeviceClass, Domain, GangRecord, Key, Kind, Ledger, Leftover, Meta, MoveRecord,
+    Node, Owner, Pod, ProvisioningRequest, Quota, Revision, Slice, TaintRule, Template, Volume, VolumeClaim,
 };
 
 #[derive(Clone, Debug)]
@@ -22,6 +22,8 @@ pub(crate) enum Body {
     Fabric(Arc<FabricNodeStatus>),
     Ledger(Arc<Ledger>),
     Gang(Arc<GangRecord>),
+    Move(Arc<MoveRecord>),
+    Drain(Arc<DrainSpec>),
     Domain(Arc<Domain>),
     Pod(Arc<Pod>),
     Claim(Arc<Claim>),
@@ -92,6 +94,8 @@ impl Object {
                 Some(Body::Ledger(Ledger { clique, meta, spec, status: typed(&value["status"])? }.into()))
             }
             Kind::Gang => Some(Body::Gang(GangRecord { meta, spec: typed(&value["spec"])? }.into())),
+            Kind::Move => Some(Body::Move(MoveRecord::read(meta, typed(&value["spec"])?).into())),
+            Kind::Drain => Some(Body::Drain(typed(&value["spec"])?)),
             Kind::ComputeDomain => Some(Body::Domain(Domain::read(meta, typed(value)?).into())),
             Kind::Pod => {
                 let granted = typed::<Option<_>>(&value["status"])?.unwrap_or_default();

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use cliquet_api::eviction::{cure_for_fatal_eviction, is_fatal};
 use cliquet_api::intent::{GangScope, Intent};
 use cliquet_api::kueue;
 use cliquet_api::names::label;
@@ -17,14 +18,18 @@ use super::{PodRequirements, VolumeClaim};
 #[derive(Debug, PartialEq)]
 pub(crate) struct Owner {
     pub id: WorkloadId,
+    pub kind: &'static WorkloadKind,
+    pub uid: String,
     pub is_from_helm: bool,
     pub is_staged: bool,
     /// Whether Kueue says when it runs.
     pub is_queued: bool,
     /// That of its kind.
     pub gang: GangScope,
-    /// Whether a rule of its `podFailurePolicy` may fail it for a Pod that kubelet has ended, tracked or not.
-    pub fails_with_pods: bool,
+    /// Present if it may fail for a Pod that kubelet has ended, tracked or not: what to change.
+    pub fatal_eviction: Option<String>,
+    /// Whether it may for one that is deleted rather than evicted.
+    pub fails_on_deletion: bool,
     /// Whether it is one run of a CronJob.
     pub is_run: bool,
     /// Whether a rolling update ends no Pod before a further one is ready.
@@ -61,7 +66,7 @@ impl Owner {
     }
 
     pub(super) fn read(
-        kind: &WorkloadKind,
+        kind: &'static WorkloadKind,
         metadata: &ObjectMeta,
         object: &Value,
         workloads: Registry,
@@ -108,7 +113,13 @@ impl Owner {
             list("/spec/volumeClaimTemplates").filter_map(|it| Deserialize::deserialize(it).ok());
         let owner = Self {
             volume_claims: volume_claims.map(VolumeClaim::read).collect(),
-            fails_with_pods: list("/spec/podFailurePolicy/rules").any(|rule| rule["action"] == "FailJob"),
+            fatal_eviction: kind
+                .templates(object)
+                .iter()
+                .find_map(|it| cure_for_fatal_eviction(kind, object, it)),
+            fails_on_deletion: list("/spec/podFailurePolicy/rules").any(is_fatal),
+            kind,
+            uid: metadata.uid.clone().unwrap_or_default(),
             injected: named.collect(),
             id: kind.id(metadata.name.as_ref()?),
             is_from_helm: manager.is_some_and(|manager| manager == "Helm"),
@@ -121,7 +132,7 @@ impl Owner {
         };
         (!owner.roles.is_empty()
             || !owner.injected.is_empty()
-            || ((owner.is_staged || owner.fails_with_pods) && has_claims))
+            || ((owner.is_staged || owner.fatal_eviction.is_some()) && has_claims))
             .then_some(owner)
     }
 }

@@ -23,10 +23,16 @@ pub(crate) enum FilterFailure<'a> {
     Problem(NodeProblem),
     #[strum(to_string = "refused by the scheduler a moment ago")]
     Avoided,
+    #[strum(to_string = "where its IMEX has just failed")]
+    ImexFailed,
     #[strum(to_string = "in use")]
     InUse,
     #[strum(to_string = "reserved for an earlier group")]
     Reserved,
+    #[strum(to_string = "kept as another gang's spare")]
+    Spare,
+    #[strum(to_string = "being drained")]
+    Draining,
     #[strum(to_string = "taken by its other segments")]
     Sibling,
     #[strum(to_string = "beside another gang, where one is exclusive")]
@@ -64,6 +70,8 @@ pub(crate) enum AvoidedNode {
     Refused,
     /// It should have come free long ago. It will do if it does.
     Overdue,
+    /// A Pod of it was evicted there, because IMEX had failed.
+    ImexFailed,
 }
 
 /// One segment's view of the capacity.
@@ -166,13 +174,16 @@ impl<'t, 'a> Trial<'t, 'a> {
         if let Some(problem) = node.problem_for(Some(self.claimant.domain)) {
             return Err(FilterFailure::Problem(problem));
         }
+        require(!node.is_draining || self.claimant.is_placed, FilterFailure::Draining)?;
         match self.avoided.iter().find(|(id, _)| *id == node.id) {
             Some((_, AvoidedNode::Refused)) => return Err(FilterFailure::Avoided),
+            Some((_, AvoidedNode::ImexFailed)) => return Err(FilterFailure::ImexFailed),
             Some((_, AvoidedNode::Overdue)) if !when.is_now() => return Err(FilterFailure::InUse),
             _ => {}
         }
         match self.capacity.closed_by(node, self.claimant, when) {
             Some(Reservation::Ledger(_)) => Err(FilterFailure::InUse),
+            Some(Reservation::Spare(..)) => Err(FilterFailure::Spare),
             Some(_) => Err(FilterFailure::Reserved),
             None if capacity.is_excluded(node, self.claimant, when) => Err(FilterFailure::Exclusive),
             None => require(self.has_channel(node, when), FilterFailure::NoChannel),

@@ -102,7 +102,7 @@ fn is_first_fit_best(batches: &[Batch]) -> bool {
 }
 
 /// A domain's own nodes, those with Pods first. Then the freest of the others, so that it takes as few as it can,
-/// or where nodes are shared the fullest, so that whole ones are left.
+/// or where nodes are shared the fullest, so that whole ones are left. Suspect ones come last.
 pub(crate) fn nodes_in_order<'a>(
     snapshot: &'a Snapshot,
     clique: &CliqueId,
@@ -113,7 +113,14 @@ pub(crate) fn nodes_in_order<'a>(
         let is_own = node.is_held_by(uid);
         let is_occupied = is_own && node.pods().any(|pod| pod.annotated.is_some());
         let preference = snapshot.free_gpus(node) * if node.is_shared() { 1 } else { -1 };
-        (!is_own, !is_occupied, node.is_closed_to(Some(uid)), preference, node.holders.is_empty())
+        (
+            !is_own,
+            !is_occupied,
+            node.is_closed_to(Some(uid)),
+            node.is_suspect,
+            preference,
+            node.holders.is_empty(),
+        )
     });
     nodes
 }

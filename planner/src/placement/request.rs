@@ -62,13 +62,16 @@ impl<'a> PodRequest<'a> {
     }
 
     pub fn blocked(snapshot: &'a Snapshot, pod: AnnotatedPod<'a>, among: &[AnnotatedPod]) -> Self {
-        Self { is_blocked: true, ..Self::replacing(snapshot, pod, among) }
-    }
-
-    /// For a Pod like this one, with its volumes.
-    pub fn replacing(snapshot: &'a Snapshot, pod: AnnotatedPod<'a>, among: &[AnnotatedPod]) -> Self {
         let volumes = pod.pod.requirements.volumes.clone();
         let likely = PodRequirements { volumes, ..likely_sibling(snapshot, pod, among) };
+        Self { is_blocked: true, ..Self::new(snapshot, likely.into(), None, pod.annotated.is_direct()) }
+    }
+
+    /// For a Pod like this one, with its volumes and any host that its author has named.
+    pub fn replacing(snapshot: &'a Snapshot, pod: AnnotatedPod<'a>, among: &[AnnotatedPod]) -> Self {
+        let (volumes, node_selector) =
+            (pod.pod.requirements.volumes.clone(), pod.pod.requirements.node_selector.clone());
+        let likely = PodRequirements { volumes, node_selector, ..likely_sibling(snapshot, pod, among) };
         Self::new(snapshot, likely.into(), None, pod.annotated.is_direct())
     }
 

@@ -8,7 +8,7 @@ use super::packing::{Packing, nodes_in_order};
 use super::request::{PodRequest, Seat};
 use crate::capacity::When;
 use crate::model::{Bulk, CliqueId, DomainUid};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{NodeInfo, Snapshot};
 
 /// Which of the cliques that fit to take.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +38,12 @@ pub(crate) struct Search<'t, 'a> {
 pub(crate) struct Assignment<'t, 'a> {
     pub clique: &'a CliqueId,
     pub pods: Vec<Seat<'t, 'a>>,
+}
+
+impl Assignment<'_, '_> {
+    fn is_sound(&self) -> bool {
+        self.pods.iter().all(|(_, node)| !node.is_suspect)
+    }
 }
 
 impl<'t, 'a> Search<'t, 'a> {
@@ -113,7 +119,9 @@ impl<'t, 'a> Search<'t, 'a> {
             others.sort_by_key(
                 |(_, room)| if self.strategy == Strategy::Tightest { *room } else { usize::MAX - room },
             );
-            others.into_iter().find_map(|(clique, _)| self.within(clique, when))
+            let mut fitting = others.into_iter().filter_map(|(clique, _)| self.within(clique, when));
+            let first = fitting.next()?;
+            Some(if first.is_sound() { first } else { fitting.find(Assignment::is_sound).unwrap_or(first) })
         })
     }
 
@@ -121,8 +129,24 @@ impl<'t, 'a> Search<'t, 'a> {
     pub fn within(&self, clique: &'a CliqueId, when: When) -> Option<Assignment<'t, 'a>> {
         self.base.has_bulk(&self.requests, self.snapshot().nodes.in_clique(clique), when).then_some(())?;
         let nodes = nodes_in_order(self.snapshot(), clique, self.domain());
-        let mut all = self.base.with_all(&self.requests, &nodes, when)?;
+        let mut all =
+            self.base.with_all(&self.requests, &nodes, when).filter(|all| self.leaves_spares(all, &nodes))?;
         Some(Assignment { clique, pods: all.pods.split_off(self.base.pods.len()) })
+    }
+
+    fn leaves_spares(&self, packing: &Packing<'t, 'a>, nodes: &[&'a NodeInfo]) -> bool {
+        let capacity = self.base.trial.capacity;
+        let Some(wanted) = capacity.gang.spares_to_leave.filter(|count| *count > 0) else { return true };
+        let is_lendable = |node: &NodeInfo| {
+            let mut users = node.pods().filter(|pod| !pod.belongs_to_node());
+            users.clone().next().is_some() && users.all(|pod| pod.priority < capacity.gang.priority)
+        };
+        let spares = nodes.iter().filter(|node| {
+            let when = if is_lendable(node) && node.spare.is_none() { When::Emptied } else { When::Now };
+            packing.pods.iter().all(|(_, taken)| taken.id != node.id)
+                && self.base.check(self.requests[0], node, when).is_ok()
+        });
+        spares.count() >= wanted
     }
 
     /// Nodes for the Pods up to the first that finds none.

@@ -11,7 +11,13 @@ pub(super) fn with_search<T>(cluster: &Cluster, ask: impl FnOnce(Search) -> T) -
     let (settings, drafts, segment) = (Settings::default(), Drafts::default(), cluster.segment("g"));
     let trial = Trial {
         capacity: &Capacity::new(&cluster.snapshot, &settings, &drafts, &[]),
-        claimant: Claimant { domain: &segment.domain.unwrap().uid, is_placed: false, is_running: false },
+        claimant: Claimant {
+            domain: &segment.domain.unwrap().uid,
+            is_placed: false,
+            is_running: false,
+            priority: 0,
+            respects_spares: false,
+        },
         avoided: Vec::new(),
         overdue_channels: &Default::default(),
         effort: Default::default(),

@@ -20,6 +20,10 @@ pub enum Topic {
     Barrier,
     /// That an IMEX of its domain has ended under it.
     Restart,
+    /// What a fault or a drain means for it.
+    Recovery,
+    /// Whether its gang has its spares.
+    Spares,
     /// What is wrong with a node.
     Fault,
     /// That a node's clique label is wrong.

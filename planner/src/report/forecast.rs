@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use cliquet_api::reason::Reason;
 use serde::Serialize;
 
+use super::trouble::word_trouble;
 use super::wording::word;
 use crate::gang::Gang;
 use crate::model::Key;
-use crate::schedule::{Decision, Recovery};
+use crate::schedule::{Decision, Recovery, Trouble};
 
 /// What would become of one group's waiting Pods.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -32,6 +33,43 @@ pub struct Forecast {
     pub reason: Option<Reason>,
     /// That Event's message.
     pub message: Option<String>,
+    /// Present if it has Pods in a clique that is being drained.
+    #[serde(skip)]
+    pub departure: Option<Departure>,
+}
+
+/// What becomes of a segment that must leave its clique.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Departure {
+    /// The cliques that its Pods are in.
+    #[serde(skip)]
+    pub from: BTreeSet<String>,
+    /// How many they are.
+    pub pods: usize,
+    /// The clique that it would move to.
+    pub to: Option<String>,
+    /// Its nodes there.
+    pub nodes: Vec<String>,
+    /// Why it would not move.
+    pub blocker: Option<String>,
+}
+
+impl Departure {
+    fn of(Decision { segment, trouble, .. }: &Decision) -> Option<Self> {
+        let live = segment.placed.iter().filter(|it| it.pod.is_live() && !it.pod.belongs_to_node());
+        let nodes = Vec::from_iter(live.filter_map(|it| it.node).filter(|node| node.is_draining));
+        let from = nodes.iter().filter_map(|node| node.clique.as_deref()).map(str::to_owned).collect();
+        let own = Some(Self { from, pods: nodes.len(), ..Self::default() }).filter(|it| it.pods > 0)?;
+        Some(match trouble {
+            Some(Trouble::Moving { to, nodes, hindrance: None, .. }) => Self {
+                to: Some(to.to_string()),
+                nodes: nodes.iter().map(|node| node.name.clone()).collect(),
+                ..own
+            },
+            Some(other) => Self { blocker: Some(word_trouble(segment, other).message), ..own },
+            None => own,
+        })
+    }
 }
 
 impl Forecast {
@@ -39,7 +77,7 @@ impl Forecast {
         let Decision { segment, placed, choice, .. } = decision;
         let nodes = Vec::from_iter(choice.nodes());
         let stuck = placed.iter().filter_map(|it| match it.recovery.as_ref()? {
-            Recovery::Wait(wait) | Recovery::Replace(wait) => Some(wait),
+            Recovery::Wait(wait) | Recovery::Replace(wait) | Recovery::Delete(wait) => Some(wait),
             Recovery::Unassign(_) => None,
         });
         let wait = segment.blocked.iter().map(|(_, wait)| wait).chain(stuck).next().cloned();
@@ -60,6 +98,7 @@ impl Forecast {
                 .collect(),
             reason,
             message,
+            departure: Departure::of(decision),
         }
     }
 }

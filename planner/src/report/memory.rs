@@ -1,5 +1,6 @@
 use cliquet_api::reason::Reason;
 use jiff::Timestamp;
+use strum::{IntoStaticStr, VariantArray};
 
 use crate::model::Key;
 use crate::timers::PerDomain;
@@ -21,6 +22,29 @@ pub(crate) struct Notes {
     pub(super) forming_since: Option<Timestamp>,
     /// A write for the domain that the API server refuses.
     pub(super) refusal: Option<(Purpose, WaitReason)>,
+    pub(super) outage: Option<Outage>,
+    /// Whether its owner was told of a fault or a drain, and not of its end.
+    pub(super) is_warned: bool,
+}
+
+/// Why a segment that has run is not whole.
+#[derive(Clone, Copy, Debug, PartialEq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+#[allow(missing_docs, reason = "all but the last are reasons")]
+pub enum OutageCause {
+    NodeFailed,
+    PodStranded,
+    CliqueShort,
+    Moving,
+    /// Its new Pods are being made, placed or started.
+    Restarting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Outage {
+    pub began: Timestamp,
+    pub counted_until: Timestamp,
+    pub cause: OutageCause,
 }
 
 /// What mostly passes before anyone would read of it. Pods are named by their uid.

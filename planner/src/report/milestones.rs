@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::memory::Notes;
+use super::memory::{Notes, OutageCause};
 use crate::commit::Outcome;
 use crate::snapshot::Snapshot;
 
@@ -18,6 +18,10 @@ pub enum Milestone {
     Placed(Duration),
     /// From a domain's first node until all were connected.
     Formed(Duration),
+    /// From a fault, or a move's first eviction, until all of a segment's Pods ran again.
+    Recovered(Duration),
+    /// A further part of such a time.
+    Incomplete(OutageCause, Duration),
 }
 
 pub(super) fn milestones(

@@ -8,13 +8,16 @@ mod nodes;
 pub mod overview;
 mod pods;
 mod preemption;
+mod recovery;
 mod status;
 mod tell;
+mod trouble;
 mod wording;
 
 pub use event::{Event, Topic};
-pub use forecast::Forecast;
+pub use forecast::{Departure, Forecast};
 pub(crate) use memory::Memory;
+pub use memory::OutageCause;
 pub use milestones::Milestone;
 pub(crate) use nodes::beside_nvidias_driver;
 pub(crate) use tell::report;

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use cliquet_api::names::DRAINED;
 use cliquet_api::reason::Reason;
 use cliquet_api::resources::Isolation;
 use jiff::Timestamp;
@@ -57,7 +58,7 @@ pub enum NodeUse {
     Free,
     /// It has Pods of a domain.
     Domain,
-    /// It is kept for a group's Pods to come.
+    /// It is kept for a group's Pods to come, or as a spare.
     Reserved,
     /// Pods of no domain have some of its GPUs.
     Busy,
@@ -178,26 +179,32 @@ fn node_view(snapshot: &Snapshot, node: &NodeInfo) -> NodeView {
     let (gpus, idle) = (node.supply().map_or(0, Supply::gpus), snapshot.free_gpus(node));
     let mut domains: Vec<_> = node.holders.iter().map(|holder| holder.domain.to_string()).collect();
     if domains.is_empty() {
-        let saved_for = node.tainted_for().and_then(|uid| snapshot.domain_by_uid(uid));
+        let idle_spare = node.spare.as_ref().filter(|_| idle == gpus).map(|it| &*it.domain);
+        let saved_for = node.tainted_for().or(idle_spare).and_then(|uid| snapshot.domain_by_uid(uid));
         domains.extend(saved_for.map(|domain| domain.meta.key.to_string()));
     }
     let has_domain_pods = node.pods().any(|pod| snapshot.domain_key_of(pod).is_some());
-    let state = match node.sickness() {
+    let problem = node.sickness().map(|it| it.to_string());
+    let problem =
+        problem.or_else(|| (node.tainted_for() == Some(DRAINED)).then(|| "being drained".to_owned()));
+    let state = match problem {
         Some(_) => NodeUse::Sick,
         None if has_domain_pods && !node.holders.is_empty() => NodeUse::Domain,
         None if !domains.is_empty() => NodeUse::Reserved,
         None if idle < gpus || node.problem.is_some() => NodeUse::Busy,
         None => NodeUse::Free,
     };
-    let is_open =
-        node.problem_for(None).is_none() && node.tainted_for().is_none() && !node.is_closed_to(None);
+    let is_open = node.problem_for(None).is_none()
+        && node.tainted_for().is_none()
+        && node.spare.is_none()
+        && !node.is_closed_to(None);
     let detail = node.fabric.iter().flat_map(|it| &it.conditions).find(|it| !it.message.is_empty());
     let detail = detail.map(|condition| format!(": {}", condition.message)).unwrap_or_default();
     NodeView {
         name: node.name.clone(),
         state,
         domains,
-        problem: node.sickness().map(|sickness| format!("{sickness}{detail}")),
+        problem: problem.map(|problem| format!("{problem}{detail}")),
         is_broken: node.is_broken(),
         gpus,
         free_gpus: if is_open { idle } else { 0 },

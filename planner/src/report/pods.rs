@@ -95,7 +95,7 @@ impl<'a> PodReport<'a> {
         let pod = decision.placed.pod;
         match &decision.recovery {
             Some(Recovery::Wait(wait)) => self.tell(pod, wait),
-            Some(Recovery::Replace(wait)) => {
+            Some(Recovery::Replace(wait) | Recovery::Delete(wait)) => {
                 let refusal = refusal.filter(|(purpose, _)| *purpose == writes::pods::replace(pod).purpose);
                 self.tell(pod, refusal.map_or(wait, |(_, refusal)| refusal));
                 let message = format!("being evicted, to be placed afresh: {}", wait.message);

@@ -12,9 +12,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::Event;
 use super::memory::Timer;
+use super::trouble::word_trouble;
 use crate::gang::{Segment, Shortfall, running_apart};
 use crate::model::{Domain, Kind};
-use crate::schedule::{Decision, PartialGang};
+use crate::schedule::{Decision, PartialGang, Trouble};
 use crate::snapshot::{ImexMembers, Snapshot, disconnected_members, unready_members};
 use crate::timers::Timers;
 use crate::wait::WaitReason;
@@ -134,7 +135,10 @@ fn own_status(
         WaitReason::new(Reason::PartialGang, message)
     });
     let lacks_template = wait.filter(|wait| wait.reason == Reason::TemplateTaken);
+    let trouble = decision.trouble.as_ref().map(|it| word_trouble(segment, it));
+    let has_failed_node = matches!(decision.trouble, Some(Trouble::NodeFailed { .. }));
     let problem = unready
+        .or(trouble.as_ref().filter(|_| has_failed_node))
         .or(split)
         .or(off_fabric.filter(|_| domain.is_ours))
         .or(too_few)
@@ -146,7 +150,7 @@ fn own_status(
     let (serving, not_serving) = (format!("IMEX is ready on {count}"), unready.or(off_fabric).or(empty));
     let waiting = wait.map(|wait| format!("; a Pod waits: {}", wait.message)).unwrap_or_default();
     let cut_off = not_serving.or(split).cloned().or_else(|| disconnected_members(&snapshot.nodes, &members));
-    let all = vec![
+    let mut all = vec![
         match off_fabric.filter(|_| problem.is_none()) {
             // A hand-written domain is Ready there, as under NVIDIA's driver.
             Some(note) => conditions.dated("Ready", "True", note.reason, &note.message),
@@ -160,6 +164,7 @@ fn own_status(
         conditions.unless("IMEXReady", not_serving, &serving),
         peers_condition(snapshot, conditions, &members, cut_off.as_ref().or(partial.as_ref())),
     ];
+    all.extend(trouble.iter().map(|it| conditions.dated("Recovering", "True", it.reason, &it.message)));
     (ComputeDomainStatus { status: readiness(problem.is_none()), nodes, conditions: all }, cut_off.is_none())
 }
 

@@ -8,7 +8,9 @@ use super::milestones::{Milestone, milestones};
 use super::nodes::node_events;
 use super::pods::{PodReport, barrier_events, reservation_events, restart_events, size_events};
 use super::preemption::preemption_events;
+use super::recovery::{follow_outage, keep_one_for_each_workload, spares_event, trouble_events};
 use super::status::keep_status;
+use super::trouble::word_trouble;
 use crate::commit::Commit;
 use crate::maintain::Upkeep;
 use crate::model::Kind;
@@ -56,6 +58,16 @@ pub(crate) fn report(
             report.events.extend(barrier_events(outcome, domain));
             report.events.extend(restart_events(segment, domain, now));
 
+            report.milestones.extend(follow_outage(outcome.decision, &mut notes, now));
+            let trouble = outcome.decision.trouble.as_ref().map(|it| word_trouble(segment, it));
+            report.events.extend(trouble_events(
+                snapshot,
+                outcome.decision,
+                domain,
+                trouble.as_ref(),
+                &mut notes,
+            ));
+            report.events.extend(outcome.decision.spares.as_ref().map(|it| spares_event(it, domain)));
             let wait = upkeep.problem.as_ref().or(pods.first_wait.as_ref());
             // Any other write would make the version that this one rests on outdated.
             let may_write = !writes().any(|write| write.kind == Kind::ComputeDomain);
@@ -70,6 +82,7 @@ pub(crate) fn report(
             memory.domains.put(&segment.key, notes, timers);
         }
     }
+    keep_one_for_each_workload(&mut report.events);
     report.events.extend(node_events(&upkeep.nodes.seen, &upkeep.nodes.mislabelled));
     (report, memory)
 }

@@ -7,14 +7,15 @@ use cliquet_api::reason::Reason;
 use cliquet_api::rollout::{SURGE_CURE, cure_for_new_domain};
 use cliquet_api::words::{counted, listed};
 
+use super::trouble::word_trouble;
 use crate::capacity::no_channel;
 use crate::placement::{Extent, NoFit};
 use crate::schedule::{
-    Decision, GangWait, Objection, PreemptionBar, QuotaShortage, StuckRollout, Victim, Wait,
+    Decision, GangWait, Objection, PreemptionBar, QuotaShortage, StuckRollout, Trouble, Victim, Wait,
 };
 use crate::wait::WaitReason;
 
-pub(super) fn word(Decision { segment, choice, .. }: &Decision, wait: &Wait) -> WaitReason {
+pub(super) fn word(Decision { segment, choice, trouble, .. }: &Decision, wait: &Wait) -> WaitReason {
     match wait {
         Wait::MixedPlacement => WaitReason::new(
             Reason::MixedPlacement,
@@ -45,6 +46,10 @@ pub(super) fn word(Decision { segment, choice, .. }: &Decision, wait: &Wait) -> 
                 .iter()
                 .map(|(clique, _)| format!("; nodes that come free in {clique} are saved for it"));
             wait.message.extend(saved);
+            if let Some(trouble @ (Trouble::CliqueShort { .. } | Trouble::Moving { .. })) = trouble {
+                let next = word_trouble(segment, trouble);
+                wait = WaitReason::new(next.reason, format!("{}; {}", wait.message, next.message));
+            }
             wait
         }
         Wait::Quota(QuotaShortage { quota, resource, pods, to_suspend }) => {
@@ -58,9 +63,9 @@ pub(super) fn word(Decision { segment, choice, .. }: &Decision, wait: &Wait) -> 
             WaitReason::new(Reason::QuotaShort, cure.fold(lack, |text, cure| text + &cure))
         }
         Wait::NodeQuota(wait) => wait.clone(),
-        Wait::Afresh => WaitReason::new(
-            Reason::RoomComing,
-            "its clique can no longer hold its group, which starts afresh in another once its other Pods have ended",
+        Wait::Moving => trouble.as_ref().map_or_else(
+            || WaitReason::new(Reason::Moving, "its group moves"),
+            |it| word_trouble(segment, it),
         ),
         Wait::Rollout(rollout) => WaitReason::new(Reason::RolloutBlocked, of_rollout(rollout)),
         Wait::Gang { title, segments, within, why } => {

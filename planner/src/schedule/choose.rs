@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use cliquet_api::resources::MovePhase;
+
 use super::backfill::backfill_reservation;
 use super::kueue::object_to_kueues_choice;
 use super::memory::Notes;
@@ -41,6 +43,7 @@ pub(super) struct Standing {
     pub may_backfill: bool,
     /// Whether it preempts only once its claims exist.
     pub needs_claims: bool,
+    pub spares: usize,
     /// The nodes that only a certain Pod's replacement may have.
     pub vacated: BTreeSet<String>,
 }
@@ -49,12 +52,13 @@ impl<'a> Turn<'_, 'a> {
     /// The choice among these cliques or all, and if it found no room the clique that came nearest.
     pub fn choose(&self, among: Option<&[&'a CliqueId]>) -> (Choice<'a>, Option<&'a CliqueId>) {
         let (segment, trial, mut choice) = (self.segment, self.trial(), Choice::default());
+        let arriving = segment.move_in(MovePhase::Arriving).map(|it| &it.to);
         let mut search = Search {
             base: Packing::new(&trial),
             requests: self.requests.iter().collect(),
             confined_to: segment.confinement(),
             among,
-            preferred: segment.clique.filter(|clique| self.is_entering(clique)),
+            preferred: arriving.or(segment.clique.filter(|clique| self.is_entering(clique))),
             strategy: if self.size.is_known { Strategy::Tightest } else { Strategy::Emptiest },
         };
         if (segment.is_placed && !segment.starts_run) || segment.pending.is_empty() {
@@ -68,9 +72,8 @@ impl<'a> Turn<'_, 'a> {
             );
             choice.wait(&search.requests, Wait::Quota(shortage));
             return (choice, None);
-        } else if let Some(found) = search.best(When::Now) {
-            choice.assigned =
-                in_rank_order(&search, &segment.key, found.pods.iter().map(Assigned::of).collect());
+        } else if let Some(found) = self.leaving_spares(&search).or_else(|| seats(&search)) {
+            choice.assigned = in_rank_order(&search, &segment.key, found);
             return (choice, None);
         }
         if search.requests.is_empty() {
@@ -79,6 +82,14 @@ impl<'a> Turn<'_, 'a> {
         let (wait, roomiest) = self.make_room(&search, &mut choice);
         choice.wait(&search.requests, wait);
         (choice, roomiest)
+    }
+
+    /// A placement that is under way stays where it is.
+    fn leaving_spares(&self, search: &Search<'_, 'a>) -> Option<Vec<Assigned<'a>>> {
+        let capacity =
+            self.capacity.leaving_spares(self.standing.spares).filter(|_| search.preferred.is_none())?;
+        let trial = self.notes.trial(&capacity, self.domain, self.segment.is_placed);
+        seats(&Search { base: Packing::new(&trial), requests: search.requests.clone(), ..*search })
     }
 
     fn trial(&self) -> Trial<'_, 'a> {
@@ -155,6 +166,10 @@ impl<'a> Turn<'_, 'a> {
         let owed = Vec::from_iter(nodes.filter(would_do));
         if search.base.with_all(&search.requests, &owed, When::Ideally).is_some() { owed } else { Vec::new() }
     }
+}
+
+fn seats<'a>(search: &Search<'_, 'a>) -> Option<Vec<Assigned<'a>>> {
+    Some(search.best(When::Now)?.pods.iter().map(Assigned::of).collect())
 }
 
 /// The nodes that a domain holds and could still use.

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Objection, PreemptionBar, QuotaShortage, StuckRollout, Victim};
+use cliquet_api::resources::MoveSpec;
+
+use super::{Objection, PreemptionBar, QuotaShortage, StuckRollout, Trouble, Victim};
 use crate::gang::{Gang, NodeAccess, PlacedPod, Segment, Shortfall};
 use crate::model::{Claim, CliqueId, Pod, PodRequirements};
 use crate::placement::{Assigned, NoFit, PodRequest};
@@ -48,6 +50,10 @@ pub(crate) struct Decision<'a> {
     pub is_size_known: bool,
     pub shortfall: Option<Shortfall>,
     pub partial_gang: Option<PartialGang>,
+    pub trouble: Option<Trouble<'a>>,
+    pub move_step: Option<MoveStep>,
+    /// Present if it keeps its gang's in its clique.
+    pub spares: Option<Spares<'a>>,
     /// Where nodes can be asked for: the Pods that it needs room for, and how many of each.
     pub needs: Vec<(Arc<PodRequirements>, usize)>,
     /// The Pods to evict for it, be they victims of this plan or of an earlier one.
@@ -74,6 +80,9 @@ impl<'a> Decision<'a> {
             is_size_known: true,
             shortfall: None,
             partial_gang: None,
+            trouble: None,
+            move_step: None,
+            spares: None,
             needs: Vec::new(),
             evictions,
             kept,
@@ -81,6 +90,18 @@ impl<'a> Decision<'a> {
             guarded,
         }
     }
+}
+
+/// What becomes of the record of a segment's move.
+pub(crate) enum MoveStep {
+    Store(MoveSpec),
+    End,
+}
+
+pub(crate) struct Spares<'a> {
+    pub clique: &'a CliqueId,
+    pub wanted: usize,
+    pub nodes: Vec<&'a NodeInfo>,
 }
 
 /// A gang in which so many segments lack Pods.
@@ -107,6 +128,8 @@ pub(crate) enum Recovery<'a> {
     Wait(WaitReason),
     /// A pin cannot be undone, so the only cure is a new Pod.
     Replace(WaitReason),
+    /// The same, past its disruption budget.
+    Delete(WaitReason),
 }
 
 /// What a guarded node waits for.
@@ -130,8 +153,6 @@ pub(crate) struct Choice<'a> {
     pub backfill: Option<(&'a CliqueId, Vec<&'a NodeInfo>)>,
     /// Nodes of its clique that would make a running segment whole, once they come free.
     pub owed: Vec<&'a NodeInfo>,
-    /// The clique of the awaited nodes, if it is to leave its own for them.
-    pub elsewhere: Option<&'a CliqueId>,
     /// Nodes that were reserved for Pods to come, and that other Pods have taken.
     pub taken: Vec<&'a NodeInfo>,
     pub victims: Vec<Victim<'a>>,
@@ -163,8 +184,8 @@ pub(crate) enum Wait {
     Quota(QuotaShortage),
     NodeQuota(WaitReason),
     Rollout(StuckRollout),
-    /// It starts afresh in another clique.
-    Afresh,
+    /// Its segment's old Pods have yet to leave their clique.
+    Moving,
     /// Its whole gang waits, which has this title and needs room for so many segments.
     Gang {
         title: String,

@@ -1,15 +1,18 @@
 //! Spares a gang that fitted nowhere its search, for as long as no clique offers it anything else.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use super::memory::CachedGangNoFit;
+use super::memory::{CachedGangNoFit, Timer};
 use crate::capacity::{Gone, When};
 use crate::model::{Bulk, CliqueId};
 use crate::placement::{GangSearch, SegmentRequest};
 use crate::snapshot::{ChangedCliques, NodeInfo};
+use crate::timers::Timers;
 
 /// A gang with more kinds of segment than this is searched for in every plan.
 const MOST_KINDS: usize = 4;
+const CONFIRM_AFTER: Duration = Duration::from_secs(10);
 
 /// What each of these cliques offers the gang. It is `None` where other cliques bear on that too.
 pub(super) fn offers<'c>(
@@ -53,4 +56,14 @@ pub(super) fn still_holds(
     };
     !cached.saved.iter().any(|(clique, _)| changed.contains(clique))
         && offers(search, priority, changed.union(claimed)).is_some_and(is_same)
+}
+
+/// Offers leave out some of what a search rests on, such as who may be preempted. So any change brings one in the end.
+pub(super) fn confirm_later(
+    cached: &mut CachedGangNoFit,
+    changed: &ChangedCliques,
+    timers: &mut Timers<Timer>,
+) {
+    cached.confirm_at = cached.confirm_at.or((!changed.is_empty()).then(|| timers.now() + CONFIRM_AFTER));
+    cached.confirm_at.inspect(|time| timers.plan_again_at(*time));
 }

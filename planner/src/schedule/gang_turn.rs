@@ -3,20 +3,24 @@
 use std::collections::BTreeSet;
 
 use cliquet_api::intent::MAX_SEGMENTS;
+use cliquet_api::resources::MovePhase;
 
 use super::choose::own_open_nodes;
 use super::gang_backfill::save_cliques;
-use super::gang_cache::{offers, still_holds};
+use super::gang_cache::{confirm_later, offers, still_holds};
 use super::gang_choice::{GangChoice, choose_together};
 use super::memory::{CachedGangNoFit, Past};
+use super::move_start::consider_move;
+use super::moves::give_up_if_lost;
 use super::node_quota::wish;
 use super::patience::Progress;
 use super::preemption_bar::Preemptor;
 use super::queue::{Entry, Mode, Needs, Queue, Turns};
 use super::quota::quota_shortage;
 use super::ranks::in_rank_order;
+use super::spares::keep_spares;
 use super::{Choice, GangWait, PreemptionBar, Verdict, Wait};
-use crate::capacity::GangRules;
+use crate::capacity::{GangRules, When};
 use crate::gang::{Chooser, Gang, Segment};
 use crate::model::{CliqueId, Domain};
 use crate::placement::{GangSearch, Layout, SegmentRequest};
@@ -39,13 +43,24 @@ struct Start<'a> {
 }
 
 pub(super) fn take_turns<'a>(queue: &mut Queue<'a>, turns: &mut Turns<'a>) -> Verdict {
+    let gang = turns.gang;
+    queue.capacity.gang = rules(gang, turns.entries[0].decision.priority);
+    let is_preempted =
+        gang.segments.iter().filter_map(|it| it.domain).any(|it| queue.preempted.contains(&it.uid));
+    let verdict = find_room(queue, turns, is_preempted);
+    turns.entries.iter_mut().for_each(|entry| give_up_if_lost(&mut entry.decision));
+    if !is_preempted {
+        turns.entries.iter_mut().for_each(|entry| consider_move(queue, gang, entry));
+        keep_spares(queue, turns);
+    }
+    verdict
+}
+
+fn find_room<'a>(queue: &mut Queue<'a>, turns: &mut Turns<'a>, is_preempted: bool) -> Verdict {
     let Turns { gang, progress, has_changed, .. } = *turns;
-    let (has_several, mut domains) =
-        (gang.segments.len() > 1, gang.segments.iter().filter_map(|it| it.domain));
-    queue.capacity.gang = rules(gang);
+    let has_several = gang.segments.len() > 1;
     let cached =
         turns.entries.iter_mut().filter_map(|it| it.notes.gang_no_fit.take()).last().filter(|_| !has_changed);
-    let is_preempted = domains.any(|domain| queue.preempted.contains(&domain.uid));
     turns.entries.iter_mut().filter(|_| is_preempted).for_each(|it| it.notes.past = Past::New);
     // A replacement that was let go now would outlive the eviction, and keep a part of the gang running.
     if is_preempted && has_several {
@@ -58,24 +73,26 @@ pub(super) fn take_turns<'a>(queue: &mut Queue<'a>, turns: &mut Turns<'a>) -> Ve
     let is_joint = gang.starts_whole
         && (has_several || gang.within.is_some())
         && gang.segments.iter().any(|it| is_unplaced(it) && !it.pending.is_empty());
-    let (mut starters, mut lacks_domain) = (Vec::new(), false);
+    let (mut starters, mut is_part_missing) = (Vec::new(), false);
     for entry in &mut turns.entries {
         let segment = entry.decision.segment;
-        if !is_joint || !is_unplaced(segment) {
+        let is_moving = segment.move_in(MovePhase::Evicting).is_some();
+        if !is_joint || !is_unplaced(segment) || is_moving {
             queue.take_turn(gang, progress, entry);
+            is_part_missing |= is_moving && !progress.has_started;
         } else if gang.segments.len() > MAX_SEGMENTS {
             hold_back(queue, gang, progress, entry, GangWait::OverLimit);
         } else if let Some(domain) = segment.domain {
             let needs = queue.needs(progress, entry);
             starters.extend((!needs.requests.is_empty()).then_some(Starter { entry, domain, needs }));
         } else {
-            lacks_domain |= segment.needs_domain;
+            is_part_missing |= segment.needs_domain;
         }
     }
     if starters.is_empty() {
         return if is_joint { Verdict::NoPlace } else { Verdict::NothingToStart };
     }
-    let chosen = match lacks_domain {
+    let chosen = match is_part_missing {
         true => Start { verdict: Verdict::NoPlace, ..keep_places(queue, &starters, progress.has_started) },
         false => start(queue, gang, progress, &mut starters, cached),
     };
@@ -103,7 +120,7 @@ pub(super) fn take_turns<'a>(queue: &mut Queue<'a>, turns: &mut Turns<'a>) -> Ve
     verdict
 }
 
-fn rules<'a>(gang: &'a Gang<'a>) -> GangRules<'a> {
+fn rules<'a>(gang: &'a Gang<'a>, priority: i32) -> GangRules<'a> {
     let domains =
         gang.segments.iter().filter(|_| gang.segments.len() > 1).filter_map(|it| Some(&*it.domain?.uid));
     let mut nodes = gang.segments.iter().flat_map(Segment::own_nodes);
@@ -113,6 +130,8 @@ fn rules<'a>(gang: &'a Gang<'a>) -> GangRules<'a> {
         area,
         is_exclusive: gang.is_exclusive,
         has_started: gang.has_started(),
+        priority,
+        spares_to_leave: None,
     }
 }
 
@@ -133,14 +152,14 @@ fn hold_back<'a>(queue: &Queue<'a>, gang: &Gang, progress: Progress, entry: &mut
 impl<'a> Starter<'_, 'a> {
     fn request<'t>(&'t self, queue: &Queue<'a>, gang: &Gang<'a>) -> SegmentRequest<'t, 'a> {
         let (snapshot, Entry { decision, notes, .. }) = (queue.capacity.snapshot, &*self.entry);
-        let stored = gang.record().and_then(|record| record.place_of(&decision.segment.key));
-        let mut home = Vec::from_iter(
-            stored.iter().flat_map(|it| &it.nodes).filter_map(|name| snapshot.nodes.get(name)),
-        );
+        let arriving = decision.segment.move_in(MovePhase::Arriving).map(|it| &it.spec.nodes);
+        let stored = arriving.or_else(|| Some(&gang.record()?.place_of(&decision.segment.key)?.nodes));
+        let mut home =
+            Vec::from_iter(stored.into_iter().flatten().filter_map(|name| snapshot.nodes.get(name)));
         home.extend(
             snapshot
                 .nodes_held_by(self.domain)
-                .filter(|node| stored.is_none_or(|it| !it.nodes.contains(&node.name))),
+                .filter(|node| stored.is_none_or(|it| !it.contains(&node.name))),
         );
         let clique = decision.segment.confinement().or(home.iter().find_map(|node| node.clique.as_ref()));
         home.retain(|node| clique.is_some_and(|clique| node.is_in(clique)));
@@ -176,10 +195,11 @@ fn start<'a>(
     gang: &'a Gang<'a>,
     progress: Progress,
     starters: &mut [Starter<'_, 'a>],
-    cached: Option<Box<CachedGangNoFit>>,
+    mut cached: Option<Box<CachedGangNoFit>>,
 ) -> Start<'a> {
     let lead = starters.iter().position(|it| !it.entry.decision.segment.pending.is_empty()).unwrap_or(0);
     let Entry { decision, notes, timers } = &mut *starters[lead].entry;
+    cached.iter_mut().for_each(|it| confirm_later(it, queue.changed, timers));
     let (segment, is_restarting, may_backfill) =
         (decision.segment, progress.is_restarting(notes.past, timers), queue.may_backfill(gang, timers));
     if !starters.iter().all(|it| it.needs.is_complete) {
@@ -211,7 +231,14 @@ fn start<'a>(
     };
     match cached.filter(|it| is_current(it)) {
         Some(cached) => turn.wait(cached.wait.clone(), &cached.saved.clone(), Some(cached)),
-        None => turn.choose(),
+        None => {
+            let choosy =
+                queue.capacity.leaving_spares(gang.spares).filter(|_| search.empty_at_home().is_none());
+            let found = choosy.and_then(|it| {
+                GangSearch::new(&it, &queue.network, &requests, gang.within, anchor).find(When::Now)
+            });
+            found.map_or_else(|| turn.choose(), |layout| turn.assign(layout))
+        }
     }
 }
 
@@ -326,6 +353,7 @@ impl<'a> JointTurn<'_, '_, 'a> {
             may_backfill: self.may_backfill,
             saved: saved.clone(),
             offers,
+            confirm_at: None,
         });
         self.wait(wait, &saved, cached.map(Box::new))
     }

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Wait;
+use super::{Hindrance, Wait};
 use crate::capacity::Capacity;
 use crate::model::{Bulk, CliqueId, Domain, DomainUid, Key};
 use crate::placement::{AvoidedNode, Trial};
-use crate::snapshot::{NodeId, Snapshot};
+use crate::snapshot::{ChangedCliques, NodeId, Snapshot};
 use crate::timers::{PerDomain, Timers};
 
-const AVOID_FOR: Duration = Duration::from_secs(10 * 60);
+pub(super) const AVOID_FOR: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Debug, Default)]
 pub(crate) struct Memory {
@@ -24,6 +24,19 @@ pub(crate) struct Memory {
     pub(super) promised: BTreeSet<CliqueId>,
     /// Whether it counted on evictions.
     pub(super) had_victims: bool,
+    /// The moves that faults have started in the last hour, by the uid of their record.
+    pub(super) recent_moves: BTreeMap<String, Timestamp>,
+    /// The domains that keep spares, and where.
+    pub(super) spare_keepers: BTreeMap<Key, CliqueId>,
+}
+
+impl Memory {
+    /// The domains that may have lost a spare or can have one.
+    pub fn watching<'m>(&'m self, changed: &'m ChangedCliques) -> impl Iterator<Item = &'m Key> {
+        let has_changed =
+            move |clique| matches!(changed, ChangedCliques::Only(some) if some.contains::<CliqueId>(clique));
+        self.spare_keepers.iter().filter(move |(_, clique)| has_changed(*clique)).map(|(domain, _)| domain)
+    }
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -32,7 +45,9 @@ pub(crate) struct Notes {
     /// Whether this leader has seen it from its start, and never with all its Pods bound.
     pub(super) was_never_whole: bool,
     pub(super) has_finished_pods: bool,
-    pub(super) departure: Option<Departure>,
+    /// How many Pods it had when it was last seen whole.
+    pub(super) size_when_whole: usize,
+    pub(super) last_search: Option<Box<LastSearch>>,
     /// Where each Pod last was, by identity, so that its replacement goes back there.
     pub(super) last_nodes: BTreeMap<String, String>,
     /// The clique that is being saved up for it.
@@ -68,13 +83,15 @@ pub(super) struct CachedGangNoFit {
     pub saved: Vec<(CliqueId, Vec<String>)>,
     /// What each clique offered: amounts, and counts of nodes and of Pods.
     pub offers: BTreeMap<CliqueId, (Bulk, Vec<usize>)>,
+    pub confirm_at: Option<Timestamp>,
 }
 
-/// The nodes on which a segment starts afresh, once its Pods have ended.
+/// For another clique, by a segment that has not moved there.
 #[derive(Debug, PartialEq)]
-pub(super) struct Departure {
-    pub nodes: Vec<String>,
-    pub until: Timestamp,
+pub(super) struct LastSearch {
+    pub at: Timestamp,
+    pub found: Result<CliqueId, Hindrance>,
+    pub is_outdated: bool,
 }
 
 /// Evictions that were decided. They are seen through, since a group that is half evicted helps no one.
@@ -111,8 +128,10 @@ pub(crate) enum Timer {
     GangPodCount(usize),
     /// Its gang has had no Pod on a node.
     Restart,
-    /// It has its clique, and pending Pods too.
+    /// Its clique has had no room for a pending Pod.
     Short,
+    /// Its old Pods have left, and no new one has a node.
+    Arriving,
     /// No Pod has this identity.
     Vacant(String),
     /// A pinned Pod has not been tried by its scheduler.

@@ -1,19 +1,25 @@
-//! Takes the gangs in queue order, and decides for each: keep, place, await, preempt or wait.
+//! Takes the gangs in queue order, and decides for each: keep, place, await, preempt, move or wait.
 
-mod afresh;
 mod backfill;
+mod budgets;
 mod cache;
 mod choose;
 mod decision;
+mod destination;
 mod evictions;
+mod failed_nodes;
 mod gang_backfill;
 mod gang_cache;
 mod gang_choice;
 mod gang_preemption;
 mod gang_turn;
+mod hindrance;
 mod holdings;
 mod kueue;
 mod memory;
+mod move_cause;
+mod move_start;
+mod moves;
 mod node_quota;
 mod overdue;
 mod passes;
@@ -27,11 +33,15 @@ mod recovery;
 mod refill;
 mod requests;
 mod rollout;
+mod spares;
+mod trouble;
 mod victims;
 mod wholeness;
 
+pub(crate) use budgets::BrokenBudget;
 pub(crate) use decision::{
-    Choice, Decision, GangDecision, GangWait, Guard, PartialGang, PlacedDecision, Recovery, Verdict, Wait,
+    Choice, Decision, GangDecision, GangWait, Guard, MoveStep, PartialGang, PlacedDecision, Recovery, Spares,
+    Verdict, Wait,
 };
 pub(crate) use kueue::Objection;
 pub(crate) use memory::Memory;
@@ -40,4 +50,5 @@ pub(crate) use preemption_bar::PreemptionBar;
 pub(crate) use queue::Mode;
 pub(crate) use quota::QuotaShortage;
 pub(crate) use rollout::StuckRollout;
+pub(crate) use trouble::{Hindrance, Outlook, Trouble};
 pub(crate) use victims::Victim;

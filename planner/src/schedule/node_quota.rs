@@ -74,10 +74,9 @@ impl<'a> ClosedNodes<'a> {
 }
 
 pub(super) fn wish<'a>(segment: &'a Segment<'a>, domain: &'a Domain, choice: &Choice<'a>) -> Wish<'a> {
-    // More may be saved up than it is going to take, and one that starts afresh gives up what it has.
+    // More may be saved up than it is going to take.
     let saved = choice.backfill.iter().flat_map(|(_, nodes)| nodes).take(segment.counted.len().max(1));
-    let own = segment.own_nodes().filter(|_| choice.elsewhere.is_none());
-    (segment, domain, own.chain(choice.nodes()).chain(saved.copied()).collect())
+    (segment, domain, segment.own_nodes().chain(choice.nodes()).chain(saved.copied()).collect())
 }
 
 /// The GPUs that the namespace may have, and a quota that says so. There is no limit if its Pods ask for some in a way that has none.

@@ -10,7 +10,7 @@ use crate::snapshot::{NodeInfo, Snapshot};
 use crate::timers::Timers;
 
 /// How long after a Pod should have ended, or a node have been let go, that is no longer expected.
-const OVERDUE_AFTER: Duration = Duration::from_secs(60);
+pub(super) const OVERDUE_AFTER: Duration = Duration::from_secs(60);
 const AT_ONCE: Duration = Duration::from_millis(100);
 
 pub(super) fn forget_what_came_free(snapshot: &Snapshot, notes: &mut Notes) {

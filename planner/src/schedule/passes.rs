@@ -1,5 +1,8 @@
 //! The two passes over the gangs: what they have, and then in queue order what they get.
 
+use std::time::Duration;
+
+use cliquet_api::resources::MoveCause;
 use jiff::Timestamp;
 
 use super::gang_turn::take_turns;
@@ -12,7 +15,10 @@ use super::wholeness::partial_gang;
 use super::{Decision, GangDecision, Wait};
 use crate::capacity::{Capacity, Promises};
 use crate::gang::Gang;
+use crate::health::Health;
 use crate::snapshot::{ChangedCliques, Changes};
+
+const HOUR: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub(crate) struct Schedule<'a> {
@@ -26,21 +32,30 @@ pub(crate) struct Schedule<'a> {
 pub(crate) fn schedule<'a>(
     gangs: &'a [Gang<'a>],
     mut capacity: Capacity<'a>,
+    health: &'a Health,
     changes: &'a Changes,
     memory: Memory,
     mode: Mode,
     now: Timestamp,
 ) -> (Schedule<'a>, Memory) {
-    let Memory { mut domains, unsettled, promised, had_victims } = memory;
+    let Memory { mut domains, unsettled, promised, had_victims, mut recent_moves, mut spare_keepers } =
+        memory;
     let (snapshot, changed) =
         (capacity.snapshot, if had_victims { &ChangedCliques::All } else { &changes.room });
     capacity.unsettled = unsettled;
-    let mut queue = Queue::new(capacity, changed, promised, mode);
+    let mut queue = Queue::new(capacity, health, changed, promised, mode);
+    let moves = gangs.iter().flat_map(|it| &it.segments).filter_map(|it| it.stored_move);
+    moves
+        .filter(|it| it.spec.cause == MoveCause::Fault)
+        .for_each(|it| _ = recent_moves.entry(it.meta.uid.clone()).or_insert(now));
+    recent_moves.retain(|_, since| now < *since + HOUR);
+    queue.moves_this_hour = recent_moves.len();
 
     let mut all = Vec::new();
     for gang in gangs {
         let mut turns = Turns { gang, progress: Progress::of(gang), entries: Vec::new(), has_changed: false };
-        let (count, priority) = (gang.segment_count(), gang.priority().unwrap_or(i32::MIN));
+        let (count, priority) =
+            (gang.segment_count(), gang.priority().or_else(|| gang.running_priority()).unwrap_or(i32::MIN));
         for (number, segment) in gang.segments.iter().enumerate() {
             let (mut notes, mut timers) = domains.take(&segment.key, now);
             let has_changed = timers.has_fired() || changes.domains.contains(&segment.key);
@@ -67,7 +82,7 @@ pub(crate) fn schedule<'a>(
         // A running gang's room on a shared node shows only once it has had its turn.
         let only_keeps = turns.progress.has_started && turns.gang.pending().next().is_none();
         let is_sharing = turns.entries.iter().any(|entry| is_sharing(snapshot, &entry.decision));
-        (!(only_keeps && is_sharing), turns.gang.queue_position(turns.restart_priority()))
+        (!(only_keeps && is_sharing), turns.gang.queue_position(turns.standing_priority(snapshot)))
     });
 
     let mut schedule = Schedule::default();
@@ -79,6 +94,10 @@ pub(crate) fn schedule<'a>(
             if decision.segment.exists() || notes.pending_victims.is_some() {
                 domains.put(&decision.segment.key, notes, timers);
             }
+            match &decision.spares {
+                Some(spares) => spare_keepers.insert(decision.segment.key.clone(), spares.clique.clone()),
+                None => spare_keepers.remove(&decision.segment.key),
+            };
             schedule.decisions.push(decision);
         }
         schedule.gangs.push(GangDecision {
@@ -92,7 +111,8 @@ pub(crate) fn schedule<'a>(
 
     let (promised, unsettled) =
         (queue.capacity.promised_cliques(), std::mem::take(&mut queue.capacity.unsettled));
-    let memory = Memory { domains, unsettled, promised, had_victims: !queue.pending_victims.is_empty() };
+    let had_victims = !queue.pending_victims.is_empty();
+    let memory = Memory { domains, unsettled, promised, had_victims, recent_moves, spare_keepers };
     (Schedule { promises: queue.capacity.into_promises(), ..schedule }, memory)
 }
 
@@ -128,7 +148,9 @@ mod tests {
             Capacity::new(&cluster.snapshot, &settings, &drafts, &[]),
             Timestamp::from_second(seconds).unwrap(),
         );
-        let (schedule, _) = schedule(&gangs, capacity, &changes, Memory::default(), Mode::Forecast, now);
+        let health = Health::default();
+        let (schedule, _) =
+            schedule(&gangs, capacity, &health, &changes, Memory::default(), Mode::Forecast, now);
         let describe = |Decision { segment, choice, evictions, .. }: &Decision| {
             let names = |verb: &str, names: Vec<&str>| {
                 (!names.is_empty()).then(|| format!("{verb} {}", names.join(" ")))

@@ -1,9 +1,9 @@
 //! Choosing whom to evict. A gated Pod preempts nothing by itself, so this falls to us.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use super::PreemptionBar;
+use super::budgets::budgets_spent;
 use super::victims::{Victim, gone, victims_below};
 use crate::capacity::When;
 use crate::placement::{Assignment, Search};
@@ -62,26 +62,4 @@ pub(super) fn cost<'v, 'a: 'v>(
         let priority = victim.pods.iter().map(|pod| pod.priority).fold(priority, i32::max);
         (priority, gpus.saturating_add(victim.gpus(snapshot)), pods + victim.pods.len())
     })
-}
-
-/// How many disruption budgets cover these Pods, or `None` if evicting them all would break one.
-pub(super) fn budgets_spent<'v, 'a: 'v>(
-    snapshot: &Snapshot,
-    victims: impl IntoIterator<Item = &'v Victim<'a>>,
-) -> Option<usize> {
-    let mut spent = HashMap::<_, usize>::new();
-    for pod in victims.into_iter().flat_map(|victim| &victim.pods).filter(|pod| !pod.is_pending) {
-        let budgets = snapshot.budgets_in(&pod.meta.key.namespace).into_iter().enumerate();
-        let covering: Vec<_> =
-            budgets.filter(|(_, budget)| budget.selector.matches(&pod.requirements.labels)).collect();
-        for (position, budget) in &covering {
-            let count = spent.entry((&pod.meta.key.namespace, *position)).or_default();
-            *count += 1;
-            // The Eviction API refuses a Pod that two budgets cover.
-            if *count > budget.allowed || covering.len() > 1 {
-                return None;
-            }
-        }
-    }
-    Some(spent.len())
 }

@@ -4,12 +4,16 @@ use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
-use super::afresh::{continue_departure, depart_once_reserved, look_elsewhere};
+use cliquet_api::resources::MovePhase;
+
+use super::budgets::budgets_of;
 use super::cache::{choose_cheaply, worth_a_look};
 use super::choose::{Standing, Turn};
 use super::evictions::{begin_eviction, continue_eviction};
+use super::failed_nodes::leave_failed_nodes;
 use super::holdings::{emptying_nodes, has_room_at_stake, hold_choice, note_unsettled, sort_guards};
 use super::memory::{CachedNoFit, Notes, Past, Timer};
+use super::moves::continue_move;
 use super::node_quota::ClosedNodes;
 use super::overdue::{forget_what_came_free, give_up_if_overdue};
 use super::patience::Progress;
@@ -19,10 +23,11 @@ use super::victims::Victim;
 use super::wholeness::note_wholeness;
 use super::{Choice, Decision, Guard, PlacedDecision, Wait};
 use crate::capacity::Capacity;
-use crate::gang::{Chooser, Gang, NodeAccess, Size};
+use crate::gang::{Chooser, Gang, NodeAccess, Segment, Size};
+use crate::health::Health;
 use crate::model::{CliqueId, Domain, DomainUid};
 use crate::placement::{Network, PodRequest};
-use crate::snapshot::ChangedCliques;
+use crate::snapshot::{ChangedCliques, Snapshot};
 use crate::timers::Timers;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +39,11 @@ pub(crate) enum Mode {
 
 pub(super) struct Queue<'a> {
     pub capacity: Capacity<'a>,
+    pub health: &'a Health,
+    /// How many faults have started.
+    pub moves_this_hour: usize,
+    /// By namespace and name, the budgets that a move is spending. Two that spent one at once could both stop halfway.
+    pub busy_budgets: BTreeSet<(&'a str, &'a str)>,
     /// Those of this plan and of evictions under way. Their room is as good as made.
     pub pending_victims: Vec<Victim<'a>>,
     /// The domains of those, also in the plan that finds their last Pod evicted.
@@ -74,8 +84,20 @@ pub(super) struct Needs<'a> {
 }
 
 impl Turns<'_> {
+    /// The priority at which it wants room even if no Pod of it waits.
+    pub fn standing_priority(&self, snapshot: &Snapshot) -> Option<i32> {
+        let is_draining = || {
+            !snapshot.nodes.drains.is_empty()
+                && self.gang.segments.iter().flat_map(Segment::own_nodes).any(|it| it.is_draining)
+        };
+        self.restart_priority().or_else(|| {
+            (self.progress.has_started && (self.gang.spares > 0 || is_draining()))
+                .then(|| self.gang.running_priority())?
+        })
+    }
+
     /// If it has no Pod on a node but has a right to its place, the priority at which it ran there.
-    pub fn restart_priority(&self) -> Option<i32> {
+    fn restart_priority(&self) -> Option<i32> {
         let priorities = self.entries.iter().filter_map(|entry| match entry.notes.past {
             past @ Past::Ran { priority } => self.progress.may_keep_place(past).then_some(priority),
             _ => None,
@@ -87,6 +109,7 @@ impl Turns<'_> {
 impl<'a> Queue<'a> {
     pub fn new(
         capacity: Capacity<'a>,
+        health: &'a Health,
         changed: &'a ChangedCliques,
         claimed: BTreeSet<CliqueId>,
         mode: Mode,
@@ -94,6 +117,9 @@ impl<'a> Queue<'a> {
         let (pending_victims, preempted, closed, is_backfill_taken, network) = Default::default();
         Self {
             capacity,
+            health,
+            moves_this_hour: 0,
+            busy_budgets: BTreeSet::new(),
             pending_victims,
             preempted,
             closed,
@@ -124,7 +150,7 @@ impl<'a> Queue<'a> {
             is_steady = !has_news
                 && segment.is_placed
                 && decision.placed.iter().all(is_running)
-                && notes.departure.is_none();
+                && segment.stored_move.is_none();
             forget_what_came_free(snapshot, notes);
             let running = segment.placed.iter().filter(|it| it.is_ours_and_live()).map(|it| it.pod.priority);
             notes.past = match (running.min(), notes.past) {
@@ -134,8 +160,13 @@ impl<'a> Queue<'a> {
                 _ => Past::New,
             };
             note_wholeness(&self.capacity, progress, decision, notes, timers);
-            continue_departure(&mut self.capacity, domain, decision, notes, timers);
+            leave_failed_nodes(&self.capacity, self.health, decision, notes, timers);
         }
+        continue_move(&mut self.capacity, decision, timers);
+        self.busy_budgets.extend(
+            segment.move_in(MovePhase::Evicting).into_iter().flat_map(|_| budgets_of(snapshot, segment)),
+        );
+        self.claimed.extend(segment.stored_move.map(|it| it.to.clone()));
         let listed = snapshot.ledgers_of(&segment.key).map(|ledger| &ledger.clique);
         let kept = decision.kept.iter().filter_map(|id| snapshot.nodes[*id].clique.as_ref());
         self.claimed.extend((!is_steady).then(|| listed.chain(kept).cloned()).into_iter().flatten());
@@ -160,13 +191,12 @@ impl<'a> Queue<'a> {
             };
             if !segment.is_placed && segment.has_pods_placed_by(Chooser::Scheduler) {
                 hold_back(Wait::MixedPlacement);
-            } else if segment.is_placed && entry.notes.departure.is_some() {
-                hold_back(Wait::Afresh);
+            } else if segment.move_in(MovePhase::Evicting).is_some() {
+                hold_back(Wait::Moving);
             } else {
                 let choice = self.choose(gang, progress, entry, domain, cached.as_deref());
                 let choice = self.closed.limit(snapshot, segment, domain, choice);
                 self.carry_out(entry, domain, choice);
-                depart_once_reserved(domain, &mut entry.decision, &mut entry.notes, &mut entry.timers);
             }
         }
         self.end_turn(progress, entry);
@@ -228,12 +258,9 @@ impl<'a> Queue<'a> {
             is_restarting: is_new && progress.is_restarting(notes.past, timers),
             may_backfill: is_new && self.may_backfill(gang, timers),
             needs_claims: self.mode == Mode::Live,
+            spares: gang.spares,
             vacated: vacated_nodes(segment, &size, notes, timers),
         };
-        let is_short =
-            segment.is_placed && !segment.pending.is_empty() && notes.was_never_whole && size.is_known;
-        let may_start_afresh =
-            is_short && timers.has_held(Timer::Short, self.capacity.settings.bind_deadline);
         let turn = Turn {
             capacity: &self.capacity,
             pending_victims: &self.pending_victims,
@@ -245,30 +272,29 @@ impl<'a> Queue<'a> {
             standing,
         };
         let among = cached.and_then(|cached| worth_a_look(&turn, cached, self.changed, &self.claimed));
-        let (mut choice, no_fit) = choose_cheaply(&turn, cached, among.as_deref());
-        if may_start_afresh {
-            look_elsewhere(&turn, &mut choice);
-        }
+        let (choice, no_fit) = choose_cheaply(&turn, cached, among.as_deref());
         notes.no_fit = no_fit.map(Box::new);
         choice
     }
 
     /// Makes a choice count against the gangs that follow.
-    pub fn carry_out(
-        &mut self,
-        Entry { decision, notes, timers, .. }: &mut Entry<'a>,
-        domain: &'a Domain,
-        choice: Choice<'a>,
-    ) {
+    pub fn carry_out(&mut self, entry: &mut Entry<'a>, domain: &'a Domain, choice: Choice<'a>) {
+        let Entry { decision, notes, timers } = entry;
         decision.choice = choice;
         notes.keeps_shared_room = hold_choice(&mut self.capacity, domain, decision);
-        let Choice { assigned, awaited, backfill, victims, .. } = &decision.choice;
+        let Choice { assigned, awaited, backfill, .. } = &decision.choice;
         let saved = backfill.iter().flat_map(|(_, nodes)| nodes);
         let nodes = assigned.iter().map(|it| &it.node).chain(awaited).chain(saved);
         self.claimed.extend(nodes.filter_map(|node| node.clique.clone()));
         self.is_backfill_taken |= backfill.is_some();
         notes.backfill = backfill.as_ref().map(|(clique, _)| CliqueId::clone(clique));
         awaited.iter().for_each(|node| give_up_if_overdue(&self.capacity, domain, node, notes, timers));
+        self.preempt(entry);
+    }
+
+    /// Begins to evict the victims of its choice.
+    pub fn preempt(&mut self, Entry { decision, notes, timers }: &mut Entry<'a>) {
+        let victims = &decision.choice.victims;
         if !victims.is_empty() {
             notes.pending_victims = Some(begin_eviction(victims, timers.now()));
             self.preempted.extend(victims.iter().flat_map(|it| &it.domains).map(|domain| domain.uid.clone()));

@@ -234,8 +234,8 @@ pub(super) fn doubt_of_replacement(capacity: &Capacity, pod: &Pod) -> Option<Str
     };
     // Kubelet gives a Pod that is bound the phase Failed, even if it never started.
     let known = capacity.snapshot.owner(&pod.meta.key.namespace, owner);
-    if pod.bound_to.is_some() && known.is_some_and(|it| it.fails_with_pods) {
-        return Some(format!("Evicting it could fail the Job {} by its podFailurePolicy", owner.name));
+    if let Some(cure) = known.filter(|_| pod.bound_to.is_some()).and_then(|it| it.fatal_eviction.as_ref()) {
+        return Some(format!("Evicting it could fail the {} {}, so {cure}", owner.kind, owner.name));
     }
     (!capacity.settings.workloads.replaces_pods(owner))
         .then(|| format!("Delete this Pod if the {} {} would replace it", owner.kind, owner.name))

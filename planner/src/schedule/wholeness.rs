@@ -19,6 +19,9 @@ pub(super) fn note_wholeness(
     decision.shortfall = shortfall(capacity.snapshot, segment, notes.has_finished_pods);
     let is_whole =
         || decision.shortfall.is_none() && segment.placed.iter().all(|it| it.pod.bound_to.is_some());
+    if !segment.is_placed || decision.shortfall.is_none() {
+        notes.size_when_whole = segment.own_nodes().count();
+    }
     // One that has been given up waiting for its further Pods is as whole as it gets, and may be at work.
     let mut is_starting = || {
         !segment.pending.is_empty() || progress.awaits_pods(segment, notes.past, capacity.settings, timers)

@@ -32,6 +32,10 @@ impl Default for ChangedCliques {
 }
 
 impl ChangedCliques {
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Only(known) if known.is_empty())
+    }
+
     pub fn extend(&mut self, cliques: impl IntoIterator<Item = CliqueId>) {
         if let Self::Only(known) = self {
             known.extend(cliques);

@@ -8,6 +8,7 @@ use cliquet_api::resources::Readiness;
 
 use super::{ChangedCliques, Changes, Holder, NodeInfo, Snapshot};
 use crate::model::{Body, Claim, ClaimSource, CliqueId, DomainUid, Key, Kind, Ledger, Object, Owner, Pod};
+use crate::settings::Settings;
 
 fn put<K: Ord, V: Clone>(map: &mut BTreeMap<K, V>, key: K, value: &V, is_added: bool) {
     match is_added {
@@ -27,6 +28,13 @@ impl Snapshot {
             self.changes.succeeded.extend(finished.cloned());
             self.replace(object.kind, object.key, object.body.map(|body| (object.version, body)));
         }
+    }
+
+    /// Sets the rules by which other tools' verdicts on nodes are read. Until then there are none.
+    pub fn judge_nodes_by(&mut self, settings: &Settings) {
+        (self.nodes.failed_if, self.nodes.last_if) = (settings.failed_if.clone(), settings.last_if.clone());
+        let names = Vec::from_iter(self.nodes.all().map(|node| node.name.clone()));
+        names.iter().for_each(|name| self.edit_node(name, |_| {}));
     }
 
     /// Whether it has any version of an object.
@@ -68,7 +76,9 @@ impl Snapshot {
     /// Counts everything as changed.
     pub fn touch_all(&mut self) {
         let domains = self.annotated_pods.keys().chain(self.listings.keys()).chain(self.domain_keys.values());
-        self.changes.domains.extend(domains.chain(self.gang_records.keys()).cloned());
+        self.changes
+            .domains
+            .extend(domains.chain(self.gang_records.keys()).chain(self.moves.keys()).cloned());
         self.changes.room = ChangedCliques::All;
         self.changes.inherited.extend(self.leftovers.keys().cloned());
         self.changes.nodes.extend(self.nodes.all().map(|node| node.name.clone()));
@@ -152,6 +162,17 @@ impl Snapshot {
                     self.changes.domains.insert(domain);
                 }
             }
+            Body::Move(record) => {
+                put(&mut self.moves, record.domain(), record, is_added);
+                self.changes.domains.insert(record.domain());
+                self.changes.room.extend([record.to.clone()]);
+            }
+            Body::Drain(drain) => {
+                let clique = CliqueId::new(&key.name);
+                let names = Vec::from_iter(self.nodes.in_clique(&clique).map(|node| node.name.clone()));
+                put(&mut self.nodes.drains, clique, drain, is_added);
+                names.iter().for_each(|name| self.edit_node(name, |_| {}));
+            }
             Body::Domain(domain) => {
                 match is_added {
                     true => self.domain_keys.insert(domain.uid.clone(), key.clone()),
@@ -162,6 +183,7 @@ impl Snapshot {
                         if is_added { self.ready_domains + 1 } else { self.ready_domains - 1 };
                 }
                 self.changes.domains.insert(key.clone());
+                self.changes.nodes.extend(self.spares.get(&domain.uid).cloned());
             }
             Body::Pod(pod) => self.index_pod(pod, is_added),
             Body::Claim(claim) => self.index_claim(claim, is_added),
@@ -230,6 +252,10 @@ impl Snapshot {
 
     fn index_node(&mut self, name: &str, is_added: bool) {
         self.touch_node(name);
+        if let Some(spare) = self.nodes.get(name).and_then(|node| node.spare.as_ref()) {
+            self.spares.set(spare.domain.clone(), name.to_owned(), is_added);
+            self.changes.domains.extend(self.domain_keys.get(&spare.domain).cloned());
+        }
         if let Some(uid) = self.nodes.get(name).and_then(NodeInfo::nvidia_domain) {
             self.nvidia_nodes.set(DomainUid::new(uid), name.to_owned(), is_added);
             self.changes.inherited.insert(DomainUid::new(uid));

@@ -10,6 +10,7 @@ macro_rules! only {
 mod catalogue;
 mod changes;
 mod demand;
+mod fault;
 mod imex;
 mod index;
 mod node_info;
@@ -22,6 +23,7 @@ mod volumes;
 pub(crate) use catalogue::devices_in;
 pub(crate) use changes::ChangedCliques;
 pub use changes::Changes;
+pub(crate) use fault::Fault;
 pub(crate) use imex::{ImexMembers, disconnected_members, unready_members};
 pub(crate) use node_info::{Holder, NodeId, NodeInfo};
 pub(crate) use nodes::Nodes;

@@ -7,7 +7,7 @@ use cliquet_api::reason::Reason;
 use cliquet_api::resources::{DEFAULT_CHANNEL_COUNT, FabricNodeStatus, FabricState, ImexState, Isolation};
 
 use super::NodeProblem;
-use crate::model::{CliqueId, Demand, DomainUid, Key, Ledger, Node, Pod, Slice, Supply};
+use crate::model::{CliqueId, Demand, DomainUid, HealthRule, Key, Ledger, Node, Pod, Slice, Spare, Supply};
 
 /// A position in the snapshot's table of nodes. It may be reused, so it is good for one plan only.
 pub(crate) type NodeId = usize;
@@ -37,6 +37,13 @@ pub(crate) struct NodeInfo {
     /// Whether a ledger has set it aside, for its daemon to be replaced.
     pub is_upgrading: bool,
     pub problem: Option<NodeProblem>,
+    /// The rule by which another tool says that it has failed.
+    pub(super) report: Option<Box<HealthRule>>,
+    /// Whether it is degraded, has failed lately or is due for maintenance, and so is chosen last.
+    pub is_suspect: bool,
+    pub is_draining: bool,
+    /// Copied from its object.
+    pub spare: Option<Spare>,
     /// A setting under which it takes no further domain. One that it serves is no worse off for staying.
     pub(super) bad_setting: Option<NodeProblem>,
 }
@@ -152,7 +159,7 @@ impl NodeInfo {
         self.sickness().is_some() && !self.is_set_aside() && !self.is_off_fabric()
     }
 
-    fn is_set_aside(&self) -> bool {
+    pub(super) fn is_set_aside(&self) -> bool {
         self.object.as_ref().is_some_and(|node| node.is_cordoned || node.is_paused)
     }
 
@@ -170,6 +177,7 @@ impl NodeInfo {
         Some(match status.imex.state {
             _ if node.is_cordoned => NodeProblem::Cordoned,
             _ if !node.is_ready => NodeProblem::NotReady,
+            _ if self.report.is_some() => NodeProblem::Reported,
             _ if node.is_paused => NodeProblem::Paused,
             _ if let Some(problem) = NodeProblem::of_fabric(status.fabric.state) => problem,
             _ if self.nvidia_domain().is_some() => NodeProblem::LeftToNvidia,

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
 
+use cliquet_api::resources::DrainSpec;
+
 use super::catalogue::Catalogue;
 use super::{NodeId, NodeInfo};
-use crate::model::{CliqueId, Demand, Ledger};
+use crate::model::{CliqueId, Demand, HealthRules, Ledger};
 
 #[derive(Debug, Default)]
 pub(crate) struct Nodes {
@@ -18,6 +20,9 @@ pub(crate) struct Nodes {
     pub catalogue: Catalogue,
     /// The ledgers that are under channel isolation.
     shared: HashMap<CliqueId, Arc<Ledger>>,
+    pub drains: BTreeMap<CliqueId, Arc<DrainSpec>>,
+    pub(super) failed_if: HealthRules,
+    pub(super) last_if: HealthRules,
     /// The cliques whose nodes have changed since this was emptied.
     pub(super) edited: BTreeSet<CliqueId>,
 }
@@ -44,6 +49,12 @@ impl Nodes {
         node.requested = Demand::sum(node.pods().map(|pod| &pod.requirements.demand));
         node.has_terminating = node.pods.iter().any(|pod| pod.meta.is_deleting);
         node.shared = node.clique.as_ref().and_then(|clique| self.shared.get(clique)).cloned();
+        let object = node.object.as_deref();
+        node.report = object.and_then(|it| self.failed_if.first_match(it)).cloned().map(Box::new);
+        node.is_suspect = node.is_degraded()
+            || object.is_some_and(|it| it.failed_at.is_some() || self.last_if.first_match(it).is_some());
+        node.is_draining = node.clique.as_ref().is_some_and(|clique| self.drains.contains_key(clique));
+        node.spare = object.and_then(|it| it.spare.clone());
         node.bad_setting = node.find_bad_setting();
         node.problem = node.find_problem();
         node.allocatable = node.object.as_ref().map(|it| it.allocatable.clone()).unwrap_or_default();

@@ -10,6 +10,9 @@ pub(crate) enum NodeProblem {
     Cordoned,
     #[strum(to_string = "not ready")]
     NotReady,
+    /// It matches one of the chart's rules.
+    #[strum(to_string = "reported as failed")]
+    Reported,
     #[strum(to_string = "paused by the GPU Operator")]
     Paused,
     #[strum(to_string = "with a fabric that is still registering")]

@@ -11,7 +11,7 @@ use super::relation::Relation;
 use super::{Changes, NodeInfo, Nodes};
 use crate::model::{
     Body, Budget, Claim, ClaimSource, CliqueId, Domain, DomainUid, GangRecord, Key, Kind, Ledger, Leftover,
-    Owner, OwnerRole, Pod, ProvisioningRequest, Quota, Revision, Template, Wants,
+    MoveRecord, Owner, OwnerRole, Pod, ProvisioningRequest, Quota, Revision, Template, Wants,
 };
 
 /// The cluster as last seen.
@@ -40,6 +40,10 @@ pub struct Snapshot {
     pub(super) grouped: Relation<Key, Key>,
     /// The Gangs that list a domain.
     pub(super) gang_records: Relation<Key, Key>,
+    /// By their domain.
+    pub(super) moves: BTreeMap<Key, Arc<MoveRecord>>,
+    /// The nodes that are noted as a domain's spares.
+    pub(super) spares: Relation<DomainUid, String>,
     /// Those whose ledger has a domain that wants no other gang there.
     pub(crate) exclusive_cliques: BTreeSet<CliqueId>,
     /// The cliques whose ledgers list a domain.
@@ -157,6 +161,19 @@ impl Snapshot {
         self.gang_records.get(domain).filter_map(|key| self.gang_record(&key.name))
     }
 
+    /// That of a domain of this name.
+    pub(crate) fn move_of(&self, domain: &Key) -> Option<&MoveRecord> {
+        self.moves.get(domain).map(Arc::as_ref)
+    }
+
+    pub(crate) fn has_spares(&self) -> bool {
+        self.spares.keys().next().is_some()
+    }
+
+    pub(crate) fn spares_of<'a>(&'a self, uid: &DomainUid) -> impl Iterator<Item = &'a NodeInfo> + use<'a> {
+        self.spares.get(uid).filter_map(|name| self.nodes.get(name))
+    }
+
     /// The nodes that the stored ledgers give to a domain.
     pub(crate) fn nodes_held_by<'a>(&'a self, domain: &'a Domain) -> impl Iterator<Item = &'a NodeInfo> {
         let nodes = self.ledgers_of(&domain.meta.key).flat_map(|ledger| self.nodes.in_clique(&ledger.clique));
@@ -175,8 +192,10 @@ impl Snapshot {
         self.numbered.get(&Key::new(namespace, workload)).filter_map(|key| self.pod(key))
     }
 
-    pub(crate) fn budgets_in<'a>(&'a self, namespace: &str) -> Vec<&'a Budget> {
-        self.within(Kind::PodDisruptionBudget, namespace).filter_map(only!(Budget)).map(Arc::as_ref).collect()
+    /// Those that cover a Pod.
+    pub(crate) fn budgets_of<'a>(&'a self, pod: &Pod) -> Vec<&'a Budget> {
+        let all = self.within(Kind::PodDisruptionBudget, &pod.meta.key.namespace).filter_map(only!(Budget));
+        all.filter(|it| it.selector.matches(&pod.requirements.labels)).map(Arc::as_ref).collect()
     }
 
     pub(crate) fn quotas_in<'a>(&'a self, namespace: &str) -> Vec<&'a Quota> {

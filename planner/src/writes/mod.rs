@@ -4,6 +4,7 @@ pub(crate) mod claims;
 pub(crate) mod domains;
 pub(crate) mod gangs;
 pub(crate) mod ledgers;
+pub(crate) mod moves;
 pub(crate) mod nodes;
 mod patches;
 pub(crate) mod pods;

@@ -1,17 +1,30 @@
 //! To Nodes.
 
-use cliquet_api::names::{KEEP_NODE, RESERVED_TAINT, annotation, label};
+use cliquet_api::names::{DRAINED, KEEP_NODE, RESERVED_TAINT, annotation, label};
 use jiff::Timestamp;
 use json_patch::PatchOperation;
 use serde_json::{Map, Value, json};
 
 use super::patches::{add, append, edit, merge, remove};
 use super::{Purpose, Urgency, Write};
-use crate::model::{Kind, Node};
+use crate::model::{Kind, Node, Spare};
 
 pub(crate) fn set_label(node: &Node, key: &str, value: Option<&str>) -> Write {
     merge(Purpose::LabelNode, Kind::Node, &node.meta, json!({"metadata": {"labels": {key: value}}}))
         .at(Urgency::Upkeep)
+}
+
+pub(crate) fn set_spare(node: &Node, spare: Option<&Spare>) -> Write {
+    annotate(node, annotation::SPARE_FOR, spare.map(|it| format!("{} {}", it.domain, it.priority)))
+}
+
+pub(crate) fn set_failed_at(node: &Node, time: Option<Timestamp>) -> Write {
+    annotate(node, annotation::FAILED_AT, time.map(|it| it.strftime("%FT%TZ").to_string()))
+        .at(Urgency::Upkeep)
+}
+
+fn annotate(node: &Node, key: &str, value: Option<String>) -> Write {
+    merge(Purpose::AnnotateNode, Kind::Node, &node.meta, json!({"metadata": {"annotations": {key: value}}}))
 }
 
 /// The note is what tells any leader that someone has put the wrong label back.
@@ -30,8 +43,10 @@ pub(crate) fn set_taint(node: &Node, domain_uid: Option<&str>) -> Write {
     let addition = taint.map(|taint| append(&["spec", "taints"], node.taints.is_empty(), taint));
     // Another domain's Pod may be waiting for an old taint to go.
     let urgency = if old.is_some() { Urgency::Decision } else { Urgency::Upkeep };
-    let operations =
-        removal.into_iter().chain(addition).chain(keep_from_autoscalers(node, domain_uid.is_some()));
+    let operations = removal
+        .into_iter()
+        .chain(addition)
+        .chain(keep_from_autoscalers(node, domain_uid.is_some_and(|it| it != DRAINED)));
     edit(Purpose::TaintNode, Kind::Node, &node.meta, operations.collect()).at(urgency)
 }
 

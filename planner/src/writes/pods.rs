@@ -5,7 +5,7 @@ use cliquet_api::names::{JOB_FINALIZER, RESERVED_TAINT, annotation, label};
 use json_patch::PatchOperation;
 use serde_json::{Value, json};
 
-use super::patches::{add, append, edit, merge, remove};
+use super::patches::{add, append, delete, edit, merge, remove};
 use super::{Action, Purpose, Urgency, Write};
 use crate::model::{Annotated, Domain, Kind, Pod, REVISION_LABEL, Tracking};
 use crate::snapshot::NodeInfo;
@@ -109,7 +109,15 @@ pub(crate) fn evict(pod: &Pod) -> Write {
     Write::new(Purpose::EvictPod, Kind::Pod, &pod.meta.key, Action::Evict(pod.meta.uid.clone()))
 }
 
-/// The next step in evicting a Pod that is stuck, and may have started since we last heard of it.
+/// As [`replace`], whatever a disruption budget says. The Pod has its grace period all the same.
+pub(crate) fn replace_past_budgets(pod: &Pod) -> Write {
+    match pod.tracking {
+        Tracking::Yes(_) => replace(pod),
+        _ => delete(Purpose::DeletePod, Kind::Pod, &pod.meta),
+    }
+}
+
+/// The next step in evicting a Pod for its controller to replace, unless it has changed since we last heard of it.
 pub(crate) fn replace(pod: &Pod) -> Write {
     let Tracking::Yes(position) = pod.tracking else {
         return Write { action: Action::EvictUnchanged(pod.meta.version), ..evict(pod) };

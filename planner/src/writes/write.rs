@@ -75,6 +75,14 @@ pub enum Purpose {
     AbortGang,
     #[strum(to_string = "delete the gang")]
     DeleteGang,
+    #[strum(to_string = "record the nodes of the move")]
+    ReserveMove,
+    #[strum(to_string = "commit the move")]
+    CommitMove,
+    #[strum(to_string = "record the progress of the move")]
+    AdvanceMove,
+    #[strum(to_string = "delete the move")]
+    DeleteMove,
     #[strum(to_string = "create the ProvisioningRequest")]
     RequestNodes,
     #[strum(to_string = "create the PodTemplate")]
@@ -111,6 +119,8 @@ pub enum Purpose {
     TolerateTaint,
     #[strum(to_string = "evict the Pod")]
     EvictPod,
+    #[strum(to_string = "delete the Pod")]
+    DeletePod,
     #[strum(to_string = "take the Job's finalizer off the Pod")]
     SuspendTracking,
     #[strum(to_string = "put the Job's finalizer back on the Pod")]
@@ -123,6 +133,8 @@ pub enum Purpose {
     LabelNode,
     #[strum(to_string = "update the node's taint")]
     TaintNode,
+    #[strum(to_string = "annotate the node")]
+    AnnotateNode,
     #[strum(to_string = "delete what NVIDIA's driver left")]
     DeleteLeftover,
 }

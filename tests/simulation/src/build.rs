@@ -145,6 +145,20 @@ pub fn node(name: &str) -> Value {
         .with(json!({"metadata": {"labels": {"kubernetes.io/hostname": name}}, "spec": {}, "status": status}))
 }
 
+/// A node's conditions, as a patch: whether it is ready, and the others that hold.
+pub fn node_conditions(is_ready: bool, others: &[&str]) -> Value {
+    let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "Unknown" }});
+    let others = others.iter().map(|kind| json!({"type": kind, "status": "True"}));
+    json!({"status": {"conditions": Vec::from_iter(others.chain([ready]))}})
+}
+
+/// The order to empty a rack.
+pub fn drain(rack: usize, deadline: jiff::Timestamp, ignores_budgets: bool) -> Value {
+    let spec =
+        json!({"deadline": deadline.strftime("%FT%TZ").to_string(), "ignoresBudgets": ignores_budgets});
+    object("cliquet.dev/v1alpha1", "Drain", &clique_id(rack)).with(json!({"spec": spec}))
+}
+
 /// A volume on a node, and the claim that is bound to it. Both have the node's name.
 pub fn local_volume(node: &str) -> [Value; 2] {
     let reach = json!({"required": {"nodeSelectorTerms": [{"matchFields": [node_pin(node)]}]}});

@@ -2,7 +2,7 @@
 //! `SEED` replays one with a trace.
 
 use std::panic::catch_unwind;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use cliquet_simulation::schedule::{Sabotage, Schedule};
 
@@ -12,8 +12,16 @@ fn number(name: &str) -> Option<u64> {
         .map(|text| text.parse().unwrap_or_else(|_| panic!("{name}={text:?} is not a number")))
 }
 
+/// How many moves the schedules of this process have made.
+static MOVES: AtomicUsize = AtomicUsize::new(0);
+
 fn failure(seed: u64, sabotage: Option<Sabotage>) -> Option<String> {
-    let panic = catch_unwind(|| Schedule::new(seed, sabotage).run()).err()?;
+    let run = || {
+        let mut schedule = Schedule::new(seed, sabotage);
+        schedule.run();
+        MOVES.fetch_add(schedule.move_count(), Ordering::Relaxed);
+    };
+    let panic = catch_unwind(run).err()?;
     Some(
         panic
             .downcast::<String>()
@@ -43,6 +51,7 @@ fn invariants_1_to_12_hold_in_every_schedule() {
         let workers: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
+    println!("{} moves were made", MOVES.load(Ordering::Relaxed));
     let replay = |(seed, why): &(u64, String)| {
         format!("{why}\nreplay it with: SEED={seed} cargo test --workspace --test schedules invariants\n")
     };
@@ -65,6 +74,10 @@ fn the_checks_catch_each_planted_fault() {
         (Sabotage::SegmentsAlone, "invariant 3"),
         (Sabotage::NoAbort, "invariant 11"),
         (Sabotage::EvictBeforeReserving, "invariant 12"),
+        (Sabotage::EvictBeforeCommittingMove, "invariant 12"),
+        (Sabotage::IgnorePolicy, "invariant 12"),
+        (Sabotage::ForgetTerminating, "invariant 3: the move"),
+        (Sabotage::EndlessMove, "invariant 11"),
     ] {
         let seed =
             (0..500).find(|seed| failure(*seed, Some(sabotage)).is_some_and(|why| why.contains(invariant)));

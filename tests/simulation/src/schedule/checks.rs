@@ -123,8 +123,9 @@ impl Schedule {
             self.nodes.iter().flat_map(running).map(|sandbox| &sandbox.pod).collect();
         for pod in self.user_pods().iter().filter(|pod| !all_running.contains(pod) && *pod != "plain") {
             let why = self.leaders[0].0.why(pod);
-            let is_lasting =
-                ["NoRoom", "TooLarge", "NoChannel", "NodeTaken"].iter().any(|reason| why.starts_with(reason));
+            let is_lasting = ["NoRoom", "CliqueShort", "MoveBlocked", "TooLarge", "NoChannel", "NodeTaken"]
+                .iter()
+                .any(|reason| why.starts_with(reason));
             assert!(is_lasting, "invariants 9 and 10: {pod} does not run, and was told {why:?}");
         }
         for (node, sandbox) in self.nodes.iter().flat_map(|node| running(node).map(move |it| (node, it))) {
@@ -172,7 +173,8 @@ impl Schedule {
     }
 
     pub(super) fn check_nothing_is_left(&self) {
-        let kinds = [Kind::ComputeDomain, Kind::ResourceClaimTemplate, Kind::ResourceClaim, Kind::Gang];
+        let kinds =
+            [Kind::ComputeDomain, Kind::ResourceClaimTemplate, Kind::ResourceClaim, Kind::Gang, Kind::Move];
         let left = kinds
             .into_iter()
             .flat_map(|kind| self.world.all(kind))
@@ -195,6 +197,7 @@ impl Schedule {
             assert!(is_clean, "invariant 8: something is left on {}: {:?}", node.name, node.files);
             let stored = self.world.get(Kind::Node, &node.name).expect("it exists");
             let is_marked = stored["metadata"]["labels"][label::IN_USE].is_string()
+                || stored["metadata"]["annotations"][annotation::SPARE_FOR].is_string()
                 || !stored["spec"]["taints"].items().is_empty();
             assert!(!is_marked, "invariant 8: {stored}");
             let daemon =

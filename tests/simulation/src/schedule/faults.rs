@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::sandbox::Stage;
 use super::{Part, Schedule};
-use crate::build::daemon_revision;
+use crate::build::{daemon_revision, node_conditions, rack_of};
 use crate::world::Leader;
 
 #[derive(Clone, Copy, Debug)]
@@ -31,12 +31,16 @@ enum Fault {
     /// It never calls Unprepare for what has stopped.
     KubeletForgets,
     Intrude,
+    FailNode,
+    MendNode,
+    /// Or its end.
+    Drain,
     UpgradeDaemons,
     /// One leader is replaced, and the other goes on with the old setting.
     SwitchIsolation,
 }
 
-const FAULTS: [Fault; 20] = {
+const FAULTS: [Fault; 23] = {
     use Fault::*;
     [
         DeletePod,
@@ -57,6 +61,9 @@ const FAULTS: [Fault; 20] = {
         RestartKubelet,
         KubeletForgets,
         Intrude,
+        FailNode,
+        MendNode,
+        Drain,
         UpgradeDaemons,
         SwitchIsolation,
     ]
@@ -86,7 +93,11 @@ impl Schedule {
                 node.files.writes_left = None;
             }
             Fault::KillDaemon => node.kill_daemon(time),
-            Fault::KillImex => node.kill_imex(now, time),
+            Fault::KillImex => {
+                self.history.failed_nodes.insert(node.name.clone());
+                self.history.lost_imex.insert(node.name.clone());
+                node.kill_imex(now, time)
+            }
             Fault::Reboot => node.reboot(world),
             Fault::FillDisk => node.files.writes_left = is_on.then_some(0),
             Fault::DamageRecord => {
@@ -117,6 +128,10 @@ impl Schedule {
                     node.call_prepare("intruder".to_owned(), claim, time);
                 }
             }
+            Fault::FailNode => self.fail_node(index, is_on),
+            Fault::MendNode => world.patch(Kind::Node, &node.name, node_conditions(true, &[])),
+            Fault::Drain if is_on => self.drain_rack(rack_of(&self.nodes[index].name)),
+            Fault::Drain => world.remove(Kind::Drain, &node.clique()),
             Fault::SwitchIsolation => {
                 world.settings.isolation = if is_on { Isolation::Channel } else { Isolation::Domain };
                 self.leaders[0].0 = Leader::elected(world);
@@ -130,8 +145,16 @@ impl Schedule {
 
     pub(super) fn hang(&mut self) {
         let (leader, node) = (self.rng.usize(..2), self.rng.usize(..self.nodes.len()));
-        let kinds =
-            [Kind::Pod, Kind::ResourceClaim, Kind::ComputeDomain, Kind::Clique, Kind::FabricNode, Kind::Gang];
+        let kinds = [
+            Kind::Pod,
+            Kind::ResourceClaim,
+            Kind::ComputeDomain,
+            Kind::Clique,
+            Kind::FabricNode,
+            Kind::Gang,
+            Kind::Move,
+            Kind::Node,
+        ];
         let parts = [
             Part::Writes(leader),
             Part::Watch(leader, kinds[self.rng.usize(..kinds.len())]),
@@ -156,6 +179,8 @@ impl Schedule {
         for node in &mut self.nodes {
             (node.fabric, node.files.writes_left) = (FabricState::Healthy, None);
             self.world.patch(Kind::Node, &node.name, json!({"spec": {"unschedulable": null}}));
+            self.world.patch(Kind::Node, &node.name, node_conditions(true, &[]));
+            self.world.remove(Kind::Drain, &node.clique());
         }
         // The allocator's loop does this once a minute.
         self.leaders[0].0.touch_all();

@@ -7,6 +7,7 @@ mod faults;
 mod gangs;
 mod kubelet;
 pub mod machine;
+mod moves;
 mod node;
 mod room;
 mod run;
@@ -43,6 +44,14 @@ pub enum Sabotage {
     NoAbort,
     /// A leader takes a gang's reservation for stored as soon as it has planned it.
     EvictBeforeReserving,
+    /// A leader takes a move for committed as soon as it has planned that.
+    EvictBeforeCommittingMove,
+    /// Pods that ask for nothing are treated as if they allowed a move.
+    IgnorePolicy,
+    /// A leader takes a Pod for gone once it is terminating.
+    ForgetTerminating,
+    /// The record of a move is never deleted.
+    EndlessMove,
 }
 
 /// What may hang for a long while. Numbers are those of leaders and nodes.
@@ -55,6 +64,22 @@ enum Part {
     Daemon(usize),
     Kubelet(usize),
     Publishing(usize),
+}
+
+/// What has ever been true. A leader may act late, so that is what it is held to.
+#[derive(Default)]
+struct MoveHistory {
+    failed_nodes: BTreeSet<String>,
+    /// A group may stay away from these for minutes.
+    lost_imex: BTreeSet<String>,
+    unreachable_nodes: BTreeSet<String>,
+    tainted_nodes: BTreeSet<String>,
+    /// With whether budgets were to be ignored.
+    drained_cliques: BTreeSet<(String, bool)>,
+    /// The domains that have had a Pod with the policy `move`.
+    movable: BTreeSet<String>,
+    /// The domains whose move was stored as Evicting, and the cliques that they left.
+    moved: BTreeSet<(String, String)>,
 }
 
 /// One run.
@@ -74,6 +99,7 @@ pub struct Schedule {
     delayed: Vec<(Part, Write)>,
     /// Each domain that a stored Gang has had a place for, with whether that was committed.
     phases: BTreeSet<(String, bool)>,
+    history: MoveHistory,
     /// The highest priority that a group has had.
     top_priority: usize,
     serial: usize,

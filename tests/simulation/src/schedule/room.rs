@@ -42,7 +42,7 @@ impl Schedule {
             let mut racks = 1..=super::RACKS.len();
             let wrong = match why.split(':').next() {
                 Some("TooLarge") => racks.find(|rack| fits(&self.world, &pods, &mut self.empty_nodes(*rack))),
-                Some("NoRoom") => {
+                Some("NoRoom" | "CliqueShort" | "MoveBlocked") => {
                     racks.find(|rack| fits(&self.world, &pods, &mut self.open_nodes(*rack, pods[0])))
                 }
                 _ => None,
@@ -126,9 +126,12 @@ impl Schedule {
             let mut others = ledger
                 .holders(node.name())
                 .filter(|(it, _)| group_of(&it.name) != own && !is_victim(&it.name));
+            let spare = node["metadata"]["annotations"][annotation::SPARE_FOR].text().split_once(' ');
             let mut taints = node["spec"]["taints"].items().iter().filter(|it| it["key"] == RESERVED_TAINT);
             others.all(|(_, member)| ledger.shared.is_some() && !member.expecting)
                 && taints.all(|taint| is_own(&taint["value"]))
+                && !self.history.lost_imex.contains(node.name())
+                && spare.is_none_or(|(uid, _)| is_own(&uid.into()))
         };
         let open = self.nodes_of(rack).filter(is_open);
         open.map(|node| self.occupied(node, |pod| !is_victim(domain_of(pod)))).collect()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use cliquet_api::intent::GangScope;
+use cliquet_api::intent::{GangScope, RecoveryPolicy};
 use cliquet_api::resources::Isolation;
 use cliquet_planner::Settings;
 use cliquet_planner::model::{Kind, Object};
@@ -18,6 +18,8 @@ use crate::build::{self, Json, daemon_revision, node_name};
 use crate::world::{Cluster, Leader};
 
 const STEPS: usize = 250;
+/// The steps take about ten seconds in all.
+const PATIENCE: Duration = Duration::from_millis(200);
 /// Longer than the bind deadline and the grace for a replacement together.
 const CALM: Duration = Duration::from_secs(110);
 
@@ -27,7 +29,19 @@ impl Schedule {
         let isolation = if seed.is_multiple_of(2) { Isolation::Domain } else { Isolation::Channel };
         let gang =
             if sabotage == Some(Sabotage::SegmentsAlone) { GangScope::Domain } else { GangScope::Workload };
-        let mut world = Cluster::new(Settings { isolation, gang: Some(gang), ..Settings::default() });
+        let recovery = if sabotage == Some(Sabotage::IgnorePolicy) {
+            RecoveryPolicy::Move
+        } else {
+            RecoveryPolicy::Wait
+        };
+        let mut world = Cluster::new(Settings {
+            isolation,
+            gang: Some(gang),
+            recovery,
+            node_patience: PATIENCE,
+            move_patience: PATIENCE,
+            ..Settings::default()
+        });
         let names = (1..).zip(RACKS).flat_map(|(rack, size)| (1..=size).map(move |it| node_name(rack, it)));
         let nodes: Vec<_> = names.map(|name| Node::new(&name)).collect();
         nodes.iter().for_each(|node| world.create(build::node(&node.name)));
@@ -46,6 +60,7 @@ impl Schedule {
             hung,
             delayed,
             phases: BTreeSet::new(),
+            history: Default::default(),
             top_priority: 0,
             serial: 0,
             revision: 1,
@@ -56,11 +71,12 @@ impl Schedule {
     }
 
     /// Panics if an invariant breaks. It returns how many writes were made.
-    pub fn run(mut self) -> u64 {
+    pub fn run(&mut self) -> u64 {
         // Most begin with jobs that run, since those have the most to lose.
         (0..self.rng.usize(..5)).for_each(|_| self.act_as_user());
         self.settle();
         self.leaders[1].0 = Leader::elected(&self.world);
+        self.strike_a_job();
         // Some schedules are all faults, and some leave room for deep races.
         let (fault_percent, pace) = (self.rng.u8(..10), self.rng.u8(60..100));
         for _ in 0..STEPS {
@@ -82,6 +98,7 @@ impl Schedule {
         }
         self.stop_faults();
         self.wait(CALM);
+        self.check_moves_have_ended();
         self.check_converged();
         self.check_gangs_converged();
         self.check_groups_that_fit_are_placed();
@@ -137,6 +154,12 @@ impl Schedule {
     }
 
     fn plan(&mut self, which: usize) -> Vec<Write> {
+        if self.sabotage == Some(Sabotage::ForgetTerminating) {
+            let ending =
+                self.world.all(Kind::Pod).filter(|pod| pod["metadata"]["deletionTimestamp"].is_string());
+            let ending = ending.filter_map(|pod| Object::read(Kind::Pod, pod, Default::default()).ok());
+            ending.for_each(|pod| self.leaders[which].0.snapshot.apply(pod.deleted()));
+        }
         let mut writes = self.leaders[which].0.plan(self.world.now);
         writes.iter().for_each(|write| self.check_gang_write(write, which));
         writes.retain(|write| match (self.sabotage, write.purpose, &write.action) {
@@ -145,6 +168,18 @@ impl Schedule {
                 let record = record.clone().with(json!({"metadata": {"resourceVersion": "1"}}));
                 let supposed = Object::read(Kind::Gang, &record, Default::default()).expect("it is a Gang");
                 self.leaders[which].0.snapshot.apply(supposed);
+                false
+            }
+            (Some(Sabotage::EndlessMove), Purpose::DeleteMove, _) => false,
+            (Some(Sabotage::EvictBeforeCommittingMove), Purpose::CommitMove, Action::Merge(patch)) => {
+                let version = (self.world.version() + 1).to_string();
+                let record = patch
+                    .clone()
+                    .with(json!({"metadata": {"name": write.key.name, "resourceVersion": version}}));
+                self.leaders[which]
+                    .0
+                    .snapshot
+                    .apply(Object::read(Kind::Move, &record, Default::default()).expect("it is a Move"));
                 false
             }
             _ => true,
@@ -160,6 +195,7 @@ impl Schedule {
     /// Without a leader, the reply is lost.
     pub(super) fn send(&mut self, write: &Write, leader: Option<usize>) {
         self.check_eviction(write);
+        self.check_own_eviction(write);
         let before = self
             .world
             .get(write.kind, &write.key.name)
@@ -174,6 +210,7 @@ impl Schedule {
                 write.purpose, write.key.name, write.action
             )
         });
+        has_changed.then(|| self.check_stored_move(write));
         if has_changed && write.kind == Kind::Gang {
             self.check_stored_gang(&write.key.name, &before.unwrap_or_default());
         }
@@ -270,6 +307,7 @@ impl Schedule {
             }
         }
         self.check_safety();
+        self.check_movers_are_in_one_clique();
     }
 
     /// Runs everything but the second leader, until nothing happens.
@@ -279,17 +317,22 @@ impl Schedule {
         for round in 0.. {
             assert!(round < 300, "invariant 9: the cluster does not settle");
             let before = activity(self);
-            self.run_controllers(100);
-            (0..self.nodes.len()).for_each(|node| self.run_node(node, 100));
-            self.leaders[0].0.catch_up(&self.world);
-            for write in self.plan(0) {
-                self.send(&write, Some(0));
-            }
-            self.observe();
+            self.take_round();
             if activity(self) == before {
                 return;
             }
         }
+    }
+
+    /// Runs each of those once.
+    pub(super) fn take_round(&mut self) {
+        self.run_controllers(100);
+        (0..self.nodes.len()).for_each(|node| self.run_node(node, 100));
+        self.leaders[0].0.catch_up(&self.world);
+        for write in self.plan(0) {
+            self.send(&write, Some(0));
+        }
+        self.observe();
     }
 
     pub(super) fn wait(&mut self, time: Duration) {

@@ -40,9 +40,11 @@ impl Schedule {
             1 => pod_affinity("podAntiAffinity", label::HOSTNAME, json!({"matchLabels": {"app": name}})),
             _ => json!({}),
         };
+        let recovery = [None, Some("replace"), Some("move"), Some("move")][self.rng.usize(..4)];
         let template = indexed(&name[1..], gpus)
             .annotated(annotation::WAIT_FOR_PEERS, self.rng.u8(..4) == 0)
-            .with(json!({"spec": {"priority": priority}}))
+            .annotated(annotation::SPARES, u8::from(self.rng.u8(..6) == 0))
+            .with(json!({"metadata": {"annotations": {annotation::RECOVERY: recovery}}, "spec": {"priority": priority}}))
             .with(constraint);
         if self.rng.u8(..3) == 0 {
             let (size, serial) = (self.rng.usize(1..=2), self.world.version());
@@ -122,7 +124,11 @@ impl Schedule {
             .cloned()
             .collect();
         for pod in missing {
-            self.happens(pace).then(|| self.world.create(pod));
+            if self.happens(pace) {
+                let name = pod.name().to_owned();
+                self.world.create(pod);
+                self.note_new_pod(&name);
+            }
         }
         let names = self.world.all(Kind::Pod).map(Json::name);
         let unwanted = names

@@ -57,6 +57,8 @@ pub fn key(kind: Kind, name: &str) -> Key {
             | Kind::FabricNode
             | Kind::Clique
             | Kind::Gang
+            | Kind::Move
+            | Kind::Drain
             | Kind::ResourceSlice
             | Kind::PersistentVolume
             | Kind::StorageClass

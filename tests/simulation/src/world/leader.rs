@@ -28,7 +28,9 @@ pub struct Leader {
 impl Leader {
     /// A leader that has seen nothing.
     pub fn new(settings: Settings) -> Self {
-        Self { settings, ..Self::default() }
+        let mut snapshot = Snapshot::default();
+        snapshot.judge_nodes_by(&settings);
+        Self { settings, snapshot, ..Self::default() }
     }
 
     /// A leader that has just listed everything.

@@ -145,6 +145,7 @@ impl Cluster {
             (Action::Edit(patch), Some(mut object)) => {
                 json_patch::patch(&mut object, patch).ok().map(|()| object)
             }
+            (Action::EvictUnchanged(_), Some(object)) if self.is_protected(&object) => None,
             (Action::Delete(seen) | Action::EvictUnchanged(seen), Some(object))
                 if object["metadata"]["resourceVersion"] == seen.to_string().as_str() =>
             {

@@ -1,6 +1,5 @@
 //! Every eviction is needed, and costs the workload nothing where the fault was ours.
 
-use cliquet_planner::report::Topic;
 use cliquet_simulation::world::UNSCHEDULABLE;
 
 use crate::*;

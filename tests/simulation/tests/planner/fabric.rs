@@ -3,7 +3,6 @@
 use cliquet_api::names::label;
 use cliquet_api::resources::Isolation;
 use cliquet_planner::Settings;
-use cliquet_planner::report::Topic;
 
 use crate::peers::bind;
 use crate::*;

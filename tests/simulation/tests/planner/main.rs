@@ -2,12 +2,14 @@
 
 mod changes;
 mod devices;
+mod drains;
 mod evictions;
 mod exclusive;
 mod explanations;
 mod fabric;
 mod gangs;
 mod gpu_claims;
+mod health;
 mod invariants;
 mod isolation;
 mod kueue;
@@ -21,10 +23,12 @@ mod pod_groups;
 mod provisioning;
 mod queue;
 mod quotas;
+mod recovery;
 mod rollouts;
 mod runs;
 mod shortcuts;
 mod sizes;
+mod spares;
 mod spread;
 mod stale;
 mod subgroups;
@@ -37,6 +41,7 @@ use std::time::Duration;
 
 use cliquet_api::names::annotation;
 use cliquet_planner::model::Kind;
+use cliquet_planner::report::Topic;
 use cliquet_planner::writes::Purpose;
 use cliquet_simulation::build::*;
 use cliquet_simulation::controllers::pods_of;
@@ -123,6 +128,48 @@ fn set_quota(world: &mut World, hard: u32, used: u32) {
 #[track_caller]
 fn assert_told(world: &World, pod: &str, words: &str) {
     assert!(world.leader.why(pod).contains(words), "{pod} was told {:?}", world.leader.why(pod));
+}
+
+fn annotate(workload: Value, key: &str, value: impl ToString) -> Value {
+    with_template(workload, json!({"metadata": {"annotations": {key: value.to_string()}}}))
+}
+
+/// Lets time pass, in which a workload's controller replaces its Pods within a few seconds.
+fn run_for(world: &mut World, workload: &Value, time: Duration) {
+    let end = world.now + time;
+    while world.now < end {
+        world.wait(5 * SECOND);
+        let missing = Vec::from_iter(
+            pods_of(workload).into_iter().filter(|it| world.get(Kind::Pod, it.name()).is_none()),
+        );
+        missing.into_iter().for_each(|pod| world.create(pod));
+    }
+    world.wait(SECOND);
+}
+
+fn set_ready(world: &mut World, node: &str, is_ready: bool) {
+    world.patch(Kind::Node, node, node_conditions(is_ready, &[]));
+}
+
+fn move_phases(world: &World) -> Vec<&str> {
+    world.all(Kind::Move).map(|it| it["spec"]["phase"].text()).collect()
+}
+
+/// Of a Pod that runs, a domain or a workload.
+#[track_caller]
+fn assert_warned(world: &World, name: &str, words: &str) {
+    let told = world.leader.events.get(&(name.to_owned(), Topic::Recovery));
+    assert!(told.is_some_and(|it| it.contains(words)), "{name} was told {told:?}");
+}
+
+fn budget(app: &str, allowed: usize, healthy: usize, desired: usize, expected: usize) -> Value {
+    let status = json!({"disruptionsAllowed": allowed, "currentHealthy": healthy, "desiredHealthy": desired, "expectedPods": expected});
+    object("policy/v1", "PodDisruptionBudget", app)
+        .with(json!({"spec": {"selector": {"matchLabels": {"app": app}}}, "status": status}))
+}
+
+fn linger(world: &mut World, pod: &str) {
+    world.patch(Kind::Pod, pod, json!({"metadata": {"annotations": {LINGER: ""}}}));
 }
 
 fn stop_lingering(world: &mut World, pod: &str) {

@@ -3,7 +3,6 @@
 use cliquet_api::claims::{claim_spec, direct_allocation};
 use cliquet_api::names::TEMPLATE_CLASS;
 use cliquet_api::resources::AllocationMode;
-use cliquet_planner::report::Topic;
 
 use crate::*;
 
@@ -169,7 +168,7 @@ fn what_cannot_be_asked_is_unknown_and_a_known_fault_comes_first() {
     for doubt in [json!({"imex": {"state": "Unknown"}}), json!({"fabric": {"state": "Unknown"}})] {
         assert_eq!(conditions_after(&[("rack1-node1", doubt.clone())]), "Unknown True Unknown Unknown");
         let failed = ("rack1-node2", json!({"imex": {"state": "Failed"}}));
-        assert_eq!(conditions_after(&[("rack1-node1", doubt), failed]), "False True False False");
+        assert_eq!(conditions_after(&[("rack1-node1", doubt), failed]), "False True False False True");
     }
 }
 

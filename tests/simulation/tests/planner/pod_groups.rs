@@ -1,6 +1,5 @@
 //! Pods that name one of Kubernetes' own PodGroups.
 
-use cliquet_planner::report::Topic;
 use cliquet_simulation::world::UNSCHEDULABLE;
 
 use crate::*;

@@ -1,6 +1,5 @@
 //! Who is in a group, and how much room it gets.
 
-use cliquet_planner::report::Topic;
 use cliquet_simulation::controllers::jobs_of;
 
 use crate::*;

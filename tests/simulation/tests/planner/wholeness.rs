@@ -1,6 +1,5 @@
 //! All or nothing after the release, and what is said of a group that is not whole.
 
-use cliquet_planner::report::Topic;
 use cliquet_simulation::world::Leader;
 
 use crate::*;
@@ -91,7 +90,7 @@ fn a_group_that_lacks_a_pod_is_neither_ready_nor_connected_and_nor_is_its_gang_r
 
     world.patch(Kind::Node, &node, json!({"spec": {"unschedulable": true}}));
     add_pod(&mut world, &workload, 3);
-    assert_eq!(sorted(&world, "Ready"), ["False NoRoom", "False PartialGang"]);
+    assert_eq!(sorted(&world, "Ready"), ["False CliqueShort", "False PartialGang"]);
     world.patch(Kind::Node, &node, json!({"spec": {"unschedulable": null}}));
     world.wait(SECOND);
     assert_eq!(sorted(&world, "Ready"), ["True Ready"]);
