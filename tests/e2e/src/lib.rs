@@ -4,6 +4,7 @@ mod admissions;
 mod api;
 mod commands;
 mod controllers;
+mod failures;
 mod flood;
 mod hanging;
 mod lab;

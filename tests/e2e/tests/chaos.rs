@@ -1,4 +1,4 @@
-//! Groups come and go on real kubelets while parts are killed, frozen and cut off. `SEED` repeats the choices.
+//! Groups come and go on real kubelets while nodes fail and parts are killed, frozen and cut off. `SEED` repeats the choices.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -41,6 +41,10 @@ impl Chaos {
         if lab.get("StatefulSet", &name).is_none() {
             let (pods, gpus) = self.rng.choice([(1, 4), (2, 4), (3, 2), (2, 1)]).unwrap();
             let template = indexed(index, gpus).annotated(annotation::WAIT_FOR_PEERS, self.rng.bool());
+            let template = template.annotated(
+                annotation::RECOVERY,
+                self.rng.choice(["wait", "replace", "move", "move"]).unwrap(),
+            );
             lab.create(&stateful_set(&name, pods, &template));
         } else if self.rng.bool() {
             lab.delete("StatefulSet", &name);
@@ -99,6 +103,13 @@ impl Chaos {
         (0..self.rng.usize(1..3)).for_each(|_| self.churn());
         // Mostly while the group is starting or ending.
         std::thread::sleep(Duration::from_millis(self.rng.u64(..2000)));
+        let failed = self.rng.choice(NODES).filter(|_| self.rng.u8(..3) == 0);
+        if let Some(node) = failed {
+            print!("fail {node}, and ");
+            self.lab.report_fault(node, true);
+            *self.tally.entry("fail a node".to_owned()).or_default() += 1;
+            std::thread::sleep(Duration::from_millis(self.rng.u64(..8000)));
+        }
         let cure = self.strike();
         let hold = Duration::from_secs(if self.rng.u8(..12) == 0 { 60 } else { self.rng.u64(1..12) });
         std::thread::sleep(if cure.is_some() { hold } else { Duration::from_secs(3) });
@@ -107,6 +118,7 @@ impl Chaos {
             self.lab.try_run("kubectl", &["get", "--raw", "/readyz"]).is_ok()
         });
         std::thread::sleep(Duration::from_secs(self.rng.u64(..4)));
+        failed.inspect(|node| self.lab.report_fault(node, false));
         self.check_safety();
     }
 
@@ -156,7 +168,8 @@ impl Chaos {
             let is_told = |pod: &Value| {
                 is_gated(pod)
                     && events.iter().any(|it| {
-                        it["involvedObject"]["uid"] == pod["metadata"]["uid"] && it["reason"] == "NoRoom"
+                        it["involvedObject"]["uid"] == pod["metadata"]["uid"]
+                            && ["NoRoom", "CliqueShort", "MoveBlocked"].contains(&it["reason"].text())
                     })
             };
             let has_channel = |pod: &&Value| {
@@ -193,6 +206,7 @@ fn main() {
         Chaos { lab: Lab::enter(), rng: Rng::with_seed(seed), seen, tally, served, most_sharing },
         Instant::now(),
     );
+    chaos.lab.set_patience("1s");
     while start.elapsed().as_secs() < minutes * 60 {
         print!("[{:4}s] ", start.elapsed().as_secs());
         chaos.round();
@@ -208,7 +222,7 @@ fn main() {
     let lab = &chaos.lab;
     lab.clear();
     lab.wait("the lab is at rest", || lab.is_at_rest());
-    let kinds = ["ComputeDomain", "ResourceClaimTemplate", "ResourceClaim"];
+    let kinds = ["ComputeDomain", "ResourceClaimTemplate", "ResourceClaim", "Move"];
     lab.wait("no object is left", || kinds.iter().all(|kind| lab.list(kind).is_empty()));
     let is_shared = lab.list("Clique")[0]["status"]["isolation"] == "channel";
     let left = |node| if is_shared { lab.claim_files(node).concat() } else { lab.leftovers(node) };

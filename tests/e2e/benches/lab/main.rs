@@ -2,6 +2,7 @@
 
 mod figures;
 mod hanging;
+mod moves;
 mod node;
 mod recovery;
 mod scale;
@@ -54,6 +55,7 @@ fn main() {
         "hanging" => hanging::run(),
         "node" => node::run(),
         "recovery" => recovery::run(),
+        "moves" => moves::run(),
         "scale" => scale::run(),
         "webhook" => webhook::run(),
         "fixed-reply" => webhook::serve_fixed_reply(),

@@ -7,6 +7,7 @@ mod grouping;
 mod kueue;
 mod on_kubelets;
 mod record;
+mod recovery;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -8,6 +8,7 @@ mod formation;
 mod neighbours;
 mod node;
 mod queue;
+mod recovery;
 mod traces;
 mod wholeness;
 mod workloads;
