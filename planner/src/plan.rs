@@ -93,14 +93,17 @@ mod tests {
 
     #[test]
     fn of_two_allocations_that_land_on_one_place_only_one_leads_to_a_pin() {
-        let mut cluster = Cluster::new(&[2]);
-        cluster.group("g", 2, 4, json!({})).choose("g").ledger("g", &["a1", "a2"]);
-        cluster.claim("g", "g-0", Some("a1")).claim("g", "g-1", Some("a1"));
-        let changes = cluster.snapshot.take_changes();
-        let (plan, _) =
-            plan(&cluster.snapshot, &changes, &Settings::default(), Memory::default(), Timestamp::UNIX_EPOCH);
-        let of_pods =
-            Vec::from_iter(summary(&plan.writes).into_iter().filter(|(_, name)| name.starts_with("g-")));
-        assert_eq!(of_pods, [(ReleasePod, "g-0"), (DeallocateClaim, "g-1")]);
+        let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {}});
+        let apart = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+        for (gpus, spec) in [(4, json!({})), (1, apart)] {
+            let mut cluster = Cluster::new(&[2]);
+            cluster.group("g", 2, gpus, spec).choose("g").ledger("g", &["a1", "a2"]);
+            cluster.claim("g", "g-0", Some("a1")).claim("g", "g-1", Some("a1"));
+            let (changes, now) = (cluster.snapshot.take_changes(), Timestamp::UNIX_EPOCH);
+            let (plan, _) = plan(&cluster.snapshot, &changes, &Settings::default(), Memory::default(), now);
+            let of_pods =
+                Vec::from_iter(summary(&plan.writes).into_iter().filter(|(_, name)| name.starts_with("g-")));
+            assert_eq!(of_pods, [(ReleasePod, "g-0"), (DeallocateClaim, "g-1")], "{gpus}");
+        }
     }
 }

@@ -10,10 +10,11 @@ pub(crate) struct Shortfall {
     pub expected: usize,
 }
 
-/// Once some Pods have finished, only those that exist are expected.
+/// Once some Pods have finished, only those that exist are expected. `turned_away` are those whose node a ledger has no place for.
 pub(crate) fn shortfall(
     snapshot: &Snapshot,
     segment: &Segment,
+    turned_away: usize,
     has_finished_pods: bool,
 ) -> Option<Shortfall> {
     segment.domain.filter(|domain| domain.is_ours)?;
@@ -25,7 +26,8 @@ pub(crate) fn shortfall(
     );
     let access = segment.placed.iter().zip(&segment.access);
     let placed =
-        access.filter(|(it, access)| it.pod.is_live() && !matches!(access, NodeAccess::Refused(_))).count();
+        access.filter(|(it, access)| it.pod.is_live() && !matches!(access, NodeAccess::Refused(_))).count()
+            - turned_away;
     // Every plan looks at the whole queue.
     if placed == 0 && !pods.is_empty() {
         return Some(Shortfall { placed, expected: pods.len() });

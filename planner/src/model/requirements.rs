@@ -198,6 +198,14 @@ impl PodRequirements {
             && other.claims.iter().any(|(_, source)| source == claim)
     }
 
+    /// By a host port, or by anti-affinity that goes by the host.
+    pub fn cannot_share_node_with(&self, other: &Self) -> bool {
+        let repels = |one: &Self, other| {
+            one.anti_affinity.iter().any(|it| it.topology_key == label::HOSTNAME && it.selects(other))
+        };
+        self.shares_port_with(other) || repels(self, other) || repels(other, self)
+    }
+
     pub fn shares_port_with(&self, other: &Self) -> bool {
         self.ports.iter().any(|own| {
             other.ports.iter().any(|port| {

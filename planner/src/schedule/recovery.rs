@@ -80,8 +80,9 @@ fn overbooking(
     (pod.awaits_release() && chooser == Chooser::Allocator).then_some(())?;
     let coming = capacity.incoming_on(node, When::Now).map(|it| &*it.requirements);
     let others = node.pods().map(|other| &*other.requirements).chain(coming);
-    is_full(capacity, pod, node, others)
-        .then(|| WaitReason::new(Reason::NodeLost, format!("its node {} has filled up", node.name)))
+    (others.clone().any(|other| pod.requirements.cannot_share_node_with(other))
+        || is_full(capacity, pod, node, others))
+    .then(|| WaitReason::new(Reason::NodeLost, format!("its node {} has filled up", node.name)))
 }
 
 fn is_full<'p>(

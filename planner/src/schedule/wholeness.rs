@@ -4,7 +4,7 @@ use super::memory::{Notes, Past, Timer};
 use super::patience::Progress;
 use super::{Decision, PartialGang};
 use crate::capacity::Capacity;
-use crate::gang::{Gang, has_finished_siblings, shortfall};
+use crate::gang::{Gang, NodeAccess, has_finished_siblings, shortfall};
 use crate::snapshot::Snapshot;
 use crate::timers::Timers;
 
@@ -16,7 +16,11 @@ pub(super) fn note_wholeness(
     timers: &mut Timers<Timer>,
 ) {
     let segment = decision.segment;
-    decision.shortfall = shortfall(capacity.snapshot, segment, notes.has_finished_pods);
+    let turned_away = decision.placed.iter().zip(&segment.access).filter(|(it, asked)| {
+        it.placed.is_ours_and_live()
+            && matches!((asked, &it.access), (NodeAccess::Joining { .. }, NodeAccess::Refused(_)))
+    });
+    decision.shortfall = shortfall(capacity.snapshot, segment, turned_away.count(), notes.has_finished_pods);
     let is_whole =
         || decision.shortfall.is_none() && segment.placed.iter().all(|it| it.pod.bound_to.is_some());
     if !segment.is_placed || decision.shortfall.is_none() {

@@ -48,7 +48,7 @@ pub enum Sabotage {
     EvictBeforeCommittingMove,
     /// Pods that ask for nothing are treated as if they allowed a move.
     IgnorePolicy,
-    /// A leader takes a Pod for gone once it is terminating.
+    /// A leader takes a Pod for gone once it is terminating, and the first of a group is slow to end.
     ForgetTerminating,
     /// The record of a move is never deleted.
     EndlessMove,

@@ -37,7 +37,9 @@ impl Schedule {
             pods.iter()
                 .all(|pod| pod["metadata"]["annotations"][annotation::SIZE].text().parse() == Ok(pods.len()))
         });
-        for (domain, pods) in waiting {
+        for (domain, mut pods) in waiting {
+            // The Pods of two groups of one name go by the lower priority.
+            pods.sort_by_key(|pod| priority(pod));
             let why = self.leaders[0].0.why(pods[0].name());
             let mut racks = 1..=super::RACKS.len();
             let wrong = match why.split(':').next() {

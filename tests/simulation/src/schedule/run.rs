@@ -196,6 +196,12 @@ impl Schedule {
     pub(super) fn send(&mut self, write: &Write, leader: Option<usize>) {
         self.check_eviction(write);
         self.check_own_eviction(write);
+        let is_slow = write.purpose == Purpose::EvictPod && write.key.name.ends_with('0');
+        if self.sabotage == Some(Sabotage::ForgetTerminating) && is_slow {
+            let node = self.world.get(Kind::Pod, &write.key.name).map(|pod| pod["spec"]["nodeName"].text());
+            let index = self.nodes.iter().position(|it| Some(&*it.name) == node);
+            self.hung.extend(index.map(|it| (Part::Kubelet(it), STEPS)));
+        }
         let before = self
             .world
             .get(write.kind, &write.key.name)

@@ -192,3 +192,14 @@ fn a_gang_whose_second_segment_never_gets_pods_is_not_ready_after_its_reservatio
     world.wait(20 * MINUTE);
     assert_eq!(conditions(&world, "Ready"), ["False PartialGang"]);
 }
+
+#[test]
+fn a_gang_is_not_ready_while_the_ledger_has_no_place_for_a_released_pods_node() {
+    let mut world = World::new(&[1, 1]);
+    start(&mut world, gang("a", 2, 1));
+    world.nodes.remove("rack1-node1");
+    world.patch(Kind::FabricNode, "rack1-node1", json!({"status": {"unlisted": ["another"]}}));
+    world.patch(Kind::Clique, &clique_id(1), json!({"spec": {"domains": []}}));
+    world.wait(10 * SECOND);
+    assert!(conditions(&world, "Ready").contains(&"False PartialGang".to_owned()));
+}
