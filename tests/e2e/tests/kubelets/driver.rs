@@ -14,6 +14,15 @@ fn a_job_outlives_a_driver_root_that_is_emptied_and_refilled_and_is_told_of_no_f
     let libraries = lab.in_node(node, &format!("grep -o '/.*libc.so.6' /proc/{}/maps | uniq", pid.trim()));
     assert!(libraries.starts_with("/driver/driver/"), "{libraries}");
 
+    // A busy kubelet may warn of a slow volume as a Pod starts. It sends its Events in order.
+    let events = |is_wanted: fn(&Value) -> bool| {
+        let of_pods = lab.list("Event").into_iter().filter(|event| event["involvedObject"]["kind"] == "Pod");
+        Vec::from_iter(of_pods.filter(is_wanted))
+    };
+    lab.wait("both starts are told", || events(|event| event["reason"] == "Started").len() == 2);
+    let warnings = || events(|event| event["type"] == "Warning");
+    let warnings_of_start = warnings();
+
     let (root, aside) = (lab.state.join("drivers").join(node), lab.state.join("emptied"));
     let shift = |from: &Path, to: &Path| {
         std::fs::create_dir_all(to).unwrap();
@@ -41,6 +50,5 @@ fn a_job_outlives_a_driver_root_that_is_emptied_and_refilled_and_is_told_of_no_f
     shift(&aside, &root);
     wait_unharmed("both are back", ["Healthy", "Ready"]);
     lab.ready_domain("nvlink-0", 2);
-    let is_bad_news = |event: &Value| event["type"] == "Warning" && event["involvedObject"]["kind"] == "Pod";
-    assert_eq!((lab.imex_pid(node), lab.list("Event").into_iter().find(is_bad_news)), (pid, None));
+    assert_eq!((lab.imex_pid(node), warnings()), (pid, warnings_of_start));
 }
