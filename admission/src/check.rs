@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use cliquet_api::containers::{all_containers, channel_containers, requests_gpu};
+use cliquet_api::containers::{all_containers, channel_containers, has_template_claim, requests_gpu};
+use cliquet_api::driver::Driver;
 use cliquet_api::eviction::cure_for_fatal_eviction;
 use cliquet_api::intent::{BadAnnotation, Intent, RecoveryPolicy, excerpt};
-use cliquet_api::names::annotation::{INDEX, RECOVERY, SEGMENT_SIZE};
+use cliquet_api::names::annotation::{INDEX, PLACEMENT, RECOVERY, SEGMENT_SIZE};
 use cliquet_api::workloads::WorkloadKind;
 use cliquet_api::workloads::templates::{Template, children, describe, field_name};
 use serde_json::Value;
@@ -14,6 +15,7 @@ use crate::Policy;
 use crate::gang_limit::check_gang_size;
 use crate::misplaced::misplaced;
 use crate::mutate::no_container_qualifies;
+use crate::nvidia::small_pod_warning;
 use crate::placement::route;
 
 /// With the value 1, NCCL counts on multi-node NVLink.
@@ -58,12 +60,8 @@ pub fn check(object: &Value, policy: &Policy) -> Findings {
         return findings;
     }
     for template in &templates {
-        let intent = template.intent(object).and_then(|intent| can_be_split(kind, object, intent));
-        let intent = intent.and_then(|intent| survives_recovery(kind, object, template, intent));
-        match intent.and_then(|intent| can_be_planned(object, template, intent, &policy.schedulers)) {
-            Ok(intent) => {
-                findings.warnings.extend(doubt(object, template, intent).map(|it| format!("{subject}: {it}")))
-            }
+        match check_template(kind, object, template, policy) {
+            Ok(warnings) => findings.warnings.extend(warnings.iter().map(|it| format!("{subject}: {it}"))),
             Err(error) => findings.errors.push(Mistake {
                 problem: format!("{subject}: in {}, {error}", field_name(&template.annotations())),
                 cure: None,
@@ -76,6 +74,39 @@ pub fn check(object: &Value, policy: &Policy) -> Findings {
             .map(|(problem, cure)| Mistake { problem: format!("{subject}: {problem}"), cure: Some(cure) }),
     );
     findings
+}
+
+/// It returns the warnings.
+fn check_template(
+    kind: &WorkloadKind,
+    object: &Value,
+    template: &Template,
+    policy: &Policy,
+) -> Result<Vec<String>, BadAnnotation> {
+    let (pod, intent) = (template.read(object).ok(), template.intent(object)?);
+    let spec = pod.as_ref().and_then(|pod| pod.spec.as_ref());
+    let Some(intent) = intent else {
+        let mut warnings = Vec::from_iter(doubt(object, template, None));
+        if spec.is_some_and(has_template_claim) {
+            let annotations = template.our_annotations(object)?;
+            let verdict = Intent::parse_hand_written(Some(&annotations))
+                .and_then(|intent| survives_recovery(kind, object, template, &intent));
+            // Whether its namespace has opted in does not show here.
+            match verdict {
+                Err(error) if !annotations.contains_key(PLACEMENT) => warnings.push(error.to_string()),
+                verdict => verdict?,
+            }
+        }
+        return Ok(warnings);
+    };
+    can_be_split(kind, object, &intent)?;
+    survives_recovery(kind, object, template, &intent)?;
+    let joining = spec.filter(|it| channel_containers(it, &intent).is_ok_and(|all| !all.is_empty()));
+    if let Some((pod, spec)) = pod.as_ref().zip(joining) {
+        route(pod, spec, &intent, policy)?;
+    }
+    let waste = joining.filter(|_| policy.driver == Driver::Nvidia).and_then(small_pod_warning);
+    Ok(waste.into_iter().chain(doubt(object, template, Some(intent))).collect())
 }
 
 /// An annotation may reach an assembled Pod from many places, so none is taken for misplaced.
@@ -96,31 +127,15 @@ fn survives_recovery(
     kind: &WorkloadKind,
     object: &Value,
     template: &Template,
-    intent: Option<Intent>,
-) -> Result<Option<Intent>, BadAnnotation> {
-    let evicting = intent.as_ref().and_then(|it| it.recovery).filter(|it| *it != RecoveryPolicy::Wait);
+    intent: &Intent,
+) -> Result<(), BadAnnotation> {
+    let evicting = intent.recovery.filter(|it| *it != RecoveryPolicy::Wait);
     match evicting.zip(cure_for_fatal_eviction(kind, object, template)) {
         Some((policy, cure)) => {
             Err(BadAnnotation::new(RECOVERY, policy, format!("an eviction would fail the workload; {cure}")))
         }
-        None => Ok(intent),
+        None => Ok(()),
     }
-}
-
-fn can_be_planned(
-    object: &Value,
-    template: &Template,
-    intent: Option<Intent>,
-    schedulers: &[String],
-) -> Result<Option<Intent>, BadAnnotation> {
-    if let Some(intent) = &intent
-        && let Ok(pod) = template.read(object)
-        && let Some(spec) =
-            pod.spec.as_ref().filter(|it| channel_containers(it, intent).is_ok_and(|all| !all.is_empty()))
-    {
-        route(&pod, spec, intent, schedulers)?;
-    }
-    Ok(intent)
 }
 
 /// The first field of a manifest that has the index as a key.
@@ -134,20 +149,16 @@ pub fn index_in(object: &Value) -> Option<String> {
     search("/metadata", &object["metadata"]).or_else(|| search("/spec", &object["spec"]))
 }
 
-fn can_be_split(
-    kind: &WorkloadKind,
-    object: &Value,
-    intent: Option<Intent>,
-) -> Result<Option<Intent>, BadAnnotation> {
+fn can_be_split(kind: &WorkloadKind, object: &Value, intent: &Intent) -> Result<(), BadAnnotation> {
     let has_ordinals = match (kind.group, kind.name) {
         ("apps", "Deployment" | "ReplicaSet" | "DaemonSet") | ("", "ReplicationController") => false,
         ("batch", "Job") => object["spec"]["completionMode"] == "Indexed",
         ("batch", "CronJob") => object["spec"]["jobTemplate"]["spec"]["completionMode"] == "Indexed",
         _ => true,
     };
-    match intent.as_ref().and_then(|intent| intent.segment_size).filter(|_| !has_ordinals) {
+    match intent.segment_size.filter(|_| !has_ordinals) {
         Some(size) => Err(BadAnnotation::new(SEGMENT_SIZE, size, "its Pods have no ordinal to split by")),
-        None => Ok(intent),
+        None => Ok(()),
     }
 }
 

@@ -3,8 +3,10 @@
 mod affinity;
 pub mod check;
 mod gang_limit;
+pub mod hand_written;
 mod misplaced;
 pub mod mutate;
+mod nvidia;
 mod patch;
 mod placement;
 mod policy;

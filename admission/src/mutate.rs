@@ -13,7 +13,7 @@ use crate::placement::{Route, route};
 use crate::{Policy, affinity};
 
 pub(crate) const CLAIMS: &str = "/spec/resourceClaims";
-const GATES: &str = "/spec/schedulingGates";
+pub(crate) const GATES: &str = "/spec/schedulingGates";
 
 /// What to do with an admitted Pod.
 #[derive(Debug, Default)]
@@ -50,7 +50,7 @@ pub fn mutate(
         position = kind.complete(position, &intent, owner)?;
     }
     let domain = domain_name(&intent, &position)?;
-    let (route, warning) = route(pod, spec, &intent, &policy.schedulers)?;
+    let (route, warnings) = route(pod, spec, &intent, policy)?;
 
     let mut editor = Editor::new(raw);
     let claim = route.is_direct().then(|| direct_claim_name(pod, spec, route, request_uid));
@@ -72,12 +72,7 @@ pub fn mutate(
         editor.remove_where(GATES, |gate| gate["name"] == GATE);
     }
     affinity::require_clique(&mut editor, (route == Route::Scheduler).then_some(&domain));
-    Ok(Mutation {
-        patch: editor.finish(),
-        warnings: warning.into_iter().collect(),
-        domain: Some(domain),
-        claim,
-    })
+    Ok(Mutation { patch: editor.finish(), warnings, domain: Some(domain), claim })
 }
 
 pub(crate) fn no_container_qualifies() -> String {
@@ -115,7 +110,7 @@ fn direct_claim_name(pod: &Pod, spec: &PodSpec, route: Route, request_uid: &str)
 }
 
 /// Takes the allocator's marks off a copy of a released Pod, so that it is placed by itself.
-fn forget_release(editor: &mut Editor) {
+pub(crate) fn forget_release(editor: &mut Editor) {
     let released_to = metadata_path("annotations", annotation::NODE);
     if let Some(node) = editor.get(&released_to).as_str().map(str::to_owned) {
         affinity::unpin(editor, &node);
@@ -128,6 +123,7 @@ fn forget_release(editor: &mut Editor) {
         annotation::SEGMENT,
         annotation::SEGMENTS,
         annotation::SEGMENT_RANK,
+        annotation::SEGMENT_NAME,
     ] {
         editor.remove(&metadata_path("annotations", key));
     }

@@ -1,6 +1,9 @@
 //! The decision about a Pod.
 
+use cliquet_admission::Policy;
+use cliquet_admission::hand_written::hold;
 use cliquet_admission::mutate::{Mutation, mutate, prefer};
+use cliquet_api::driver::Driver;
 use cliquet_api::names::{GATE, POD_CLAIM, annotation, label};
 use cliquet_api::skim::{OfPod, Skimmed};
 use json_patch::PatchOperation;
@@ -25,7 +28,7 @@ fn pod(patch: Value) -> Value {
 }
 
 fn admit(pod: &Value, request: &str) -> (Value, Mutation) {
-    let policy = cliquet_admission::Policy::default();
+    let policy = Policy::default();
     let [mutation, of_whole] = [Skimmed::<OfPod>::deserialize(pod).unwrap().0, pod.clone()]
         .map(|pod| mutate(&Deserialize::deserialize(&pod).unwrap(), pod, None, request, &policy).unwrap());
     assert_eq!((&mutation.patch, &mutation.warnings), (&of_whole.patch, &of_whole.warnings));
@@ -178,5 +181,45 @@ proptest! {
             prop_assert!(name.len() <= 63 && name.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-')));
             prop_assert_ne!(&admit(&input, "b").0["spec"]["resourceClaims"][0]["resourceClaimName"], name);
         }
+    }
+}
+
+#[test]
+fn a_pod_that_has_opted_in_gets_only_the_gate_and_only_if_it_can_be_placed() {
+    let claims = json!([{"name": "imex", "resourceClaimTemplateName": "channel"}]);
+    let by_hand = json!({"metadata": {"annotations": null}, "spec": {"resourceClaims": claims}});
+    let held = |change: Value| {
+        let mut asked = pod(by_hand.clone());
+        json_patch::merge(&mut asked, &change);
+        hold(&Deserialize::deserialize(&asked).unwrap(), asked, &Policy::default()).map(|it| json!(it.patch))
+    };
+    let gate = json!([{"op": "add", "path": "/spec/schedulingGates", "value": [{"name": GATE}]}]);
+    assert_eq!(held(json!({})).unwrap(), gate);
+    for left_alone in [
+        json!({"spec": {"resourceClaims": null}}),
+        json!({"spec": {"nodeName": "a"}}),
+        json!({"spec": {"schedulerName": "kai-scheduler"}}),
+        json!({"metadata": {"annotations": {annotation::PLACEMENT: "scheduler"}}}),
+    ] {
+        assert_eq!(held(left_alone.clone()).unwrap(), json!([]), "{left_alone}");
+    }
+    let refusal =
+        held(json!({"metadata": {"annotations": {annotation::RECOVERY: "pray"}}})).unwrap_err().to_string();
+    assert!(refusal.contains(annotation::RECOVERY) && refusal.contains("pray"), "{refusal}");
+}
+
+#[test]
+fn beside_nvidias_driver_a_pod_claims_from_a_template_and_is_told_what_that_driver_lacks() {
+    let policy = Policy { driver: Driver::Nvidia, ..Policy::default() };
+    let review = |pod: Value| mutate(&Deserialize::deserialize(&pod).unwrap(), pod, None, "a", &policy);
+    let Mutation { patch, warnings, .. } = review(pod(json!({}))).unwrap();
+    let patch = json!(patch).to_string();
+    assert!(patch.contains("resourceClaimTemplateName") && patch.contains(GATE), "{patch}");
+    assert!(warnings.concat().contains("takes a node of its own"), "{warnings:?}");
+    for (change, cure) in [
+        (json!({"spec": {"nodeName": "a"}}), "nodeSelector"),
+        (json!({"metadata": {"annotations": {annotation::WAIT_FOR_PEERS: "true"}}}), "nodes.driver: cliquet"),
+    ] {
+        assert!(review(pod(change)).err().unwrap().to_string().contains(cure));
     }
 }

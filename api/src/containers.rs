@@ -21,6 +21,11 @@ pub fn requests_gpu(container: &Container) -> bool {
         .any(|(name, quantity)| is_gpu_resource(name) && amount(name, quantity) > Some(0))
 }
 
+/// Whether a Pod has a claim from a template, which may be that of a hand-written ComputeDomain.
+pub fn has_template_claim(spec: &PodSpec) -> bool {
+    spec.resource_claims.iter().flatten().any(|claim| claim.resource_claim_template_name.is_some())
+}
+
 /// Any claim may hold a GPU: what a claim is for cannot be told from the Pod.
 fn may_use_gpu(container: &Container) -> bool {
     let mut claims = container.resources.iter().flat_map(|resources| &resources.claims).flatten();

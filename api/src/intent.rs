@@ -144,6 +144,20 @@ impl Intent {
         Ok(Some(intent))
     }
 
+    /// Reads the annotations of a Pod that claims a hand-written ComputeDomain, and so has no index.
+    pub fn parse_hand_written(annotations: Option<&BTreeMap<String, String>>) -> Result<Self, BadAnnotation> {
+        let mut intent = Self::default();
+        for (key, value) in annotations.into_iter().flatten() {
+            let outcome = match key.as_str() {
+                SCOPE | CONTAINERS => Err(format!("it has a meaning only beside {INDEX}")),
+                WAIT_FOR_PEERS => Err("without the index it belongs on the ComputeDomain".to_owned()),
+                _ => intent.set(key, value.trim()),
+            };
+            outcome.map_err(|problem| BadAnnotation::new(key, value, problem))?;
+        }
+        Ok(intent)
+    }
+
     /// Whether two Pods that stand in the same place would get the same domain.
     pub fn names_domains_as(&self, other: &Self) -> bool {
         self.index == other.index

@@ -3,6 +3,7 @@
 pub mod claims;
 pub mod containers;
 pub mod domain;
+pub mod driver;
 pub mod eviction;
 pub mod flags;
 pub mod intent;

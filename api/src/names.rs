@@ -105,6 +105,10 @@ pub mod annotation {
     pub const SEGMENTS: &str = "status.cliquet.dev/segments";
     /// Written beside [`SEGMENT`] on a Pod with an ordinal: its number in the segment, from 0.
     pub const SEGMENT_RANK: &str = "status.cliquet.dev/segment-rank";
+    /// Written beside [`SEGMENT`] on a Pod of a hand-written ComputeDomain: which of that one's segments it is in.
+    pub const SEGMENT_NAME: &str = "status.cliquet.dev/segment-name";
+    /// Written by the allocator on a ComputeDomain that can have no conditions: why its gated Pods wait, as `Reason: message`.
+    pub const WAITING: &str = "status.cliquet.dev/waiting";
     /// Written by `inject` on a ComputeDomain: the kinds of the workloads that name it, separated by commas.
     pub const INJECTED_FOR: &str = "cliquet.dev/injected-for";
     /// Written by the webhook on a Pod whose segment goes by another number than its controller's: that number.
@@ -140,8 +144,14 @@ pub mod label {
     pub const PREFER_CLIQUE: &str = "cliquet.dev/prefer-clique";
     /// On a Pod that got that preference.
     pub const PREFERS_CLIQUE: &str = "cliquet.dev/prefers-clique";
+    /// On a namespace: the allocator places the Pods of its hand-written ComputeDomains.
+    pub const PLACE_CLAIMS: &str = "cliquet.dev/place-claims";
     /// On a node: its clique, as a topology key.
     pub const CLIQUE: &str = "nvidia.com/gpu.clique";
+    /// A node's processor.
+    pub const ARCHITECTURE: &str = "kubernetes.io/arch";
+    /// GPU Feature Discovery's name for a node's GPUs.
+    pub const GPU_MODEL: &str = "nvidia.com/gpu.product";
     /// On a node while it serves a domain. It keeps the plugin and the daemon there.
     pub const IN_USE: &str = "cliquet.dev/in-use";
     /// On a daemon's Pod that a job keeps from being replaced: the revision that it really has.

@@ -211,6 +211,21 @@ pub enum Reason {
         message = "Set resources.computeDomains.enabled=false in NVIDIA's chart, or draDriver.computeDomains.enabled=false in the GPU Operator's."
     )]
     RivalDriver,
+    /// Cliquet is set to place beside NVIDIA's ComputeDomain driver, which is off.
+    #[strum(
+        message = "Set resources.computeDomains.enabled=true in NVIDIA's chart, or nodes.driver=cliquet in Cliquet's."
+    )]
+    DriverOff,
+    /// A scheduler has bound some Pods of a hand-written ComputeDomain, and finds no node for the rest.
+    #[strum(
+        message = "Give the namespace the label cliquet.dev/place-claims=true, and Pods that name another scheduler the annotation cliquet.dev/placement: allocator. Then delete all Pods of the group together. Their replacements wait until all of them fit."
+    )]
+    Stranded,
+    /// A scheduler has spread a hand-written ComputeDomain over more racks than it needs.
+    #[strum(
+        message = "Give the namespace the label cliquet.dev/place-claims=true, and Pods that name another scheduler the annotation cliquet.dev/placement: allocator. Then delete all Pods of the group together. Their replacements wait until they fit in the fewest racks."
+    )]
+    Split,
     /// The API server refuses the allocator.
     #[strum(message = "Lift the quota, policy or RBAC rule that the message names.")]
     WriteRefused,

@@ -157,6 +157,8 @@ allocator:
   extraVolumeMounts: []
 
 nodes:
+  # cliquet runs our plugin and daemon. nvidia installs neither, and only places, beside NVIDIA's running driver.
+  driver: cliquet
   # The nodes that run the plugin and the daemon. One that serves a domain keeps them until it is idle.
   selector: {nvidia.com/gpu.present: "true"}
   # Both must run wherever an annotated Pod may, and on nodes with Cliquet's own taint.

@@ -6,16 +6,17 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, Parser};
 use cliquet_admission::Policy;
+use cliquet_api::driver::Driver;
 use cliquet_api::intent::excerpt;
-use cliquet_api::names::{DEFAULT_SCHEDULER, is_name};
-use cliquet_api::workloads::Registry;
+use cliquet_api::names::{DEFAULT_SCHEDULER, DIRECT_CLASS, TEMPLATE_CLASS, is_name};
 use cliquet_planner::Settings;
 use cliquet_planner::model::Kind;
 use cliquet_service::cluster::{CallError, call, client_for};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use k8s_openapi::api::resource::v1::DeviceClass;
 use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, Resource, ResourceExt};
@@ -129,7 +130,8 @@ pub fn policy(deployments: &[Deployment]) -> Policy {
     let schedulers = named.unwrap_or(DEFAULT_SCHEDULER).split(',').map(str::to_owned).collect();
     let kinds = flags.iter().find_map(|flag| flag.strip_prefix("--workload-kinds=")?.parse().ok());
     let gang = flags.iter().find_map(|flag| flag.strip_prefix("--gang=")?.parse().ok());
-    Policy { schedulers, workloads: kinds.unwrap_or_default(), gang }
+    let driver = flags.iter().find_map(|flag| flag.strip_prefix("--driver=")?.parse().ok());
+    Policy { schedulers, workloads: kinds.unwrap_or_default(), gang, driver: driver.unwrap_or_default() }
 }
 
 /// The same from the cluster, or the defaults for a user who may not read that.
@@ -137,8 +139,18 @@ pub async fn installed_policy(client: &Client) -> Policy {
     policy(&own(client).await.unwrap_or_default())
 }
 
-/// The planner's settings among the flags of the installed allocator.
-pub fn settings(deployments: &[Deployment]) -> Result<Settings> {
+/// Those of the installed allocator. A cluster with only NVIDIA's driver is seen as Cliquet would see it beside that.
+pub async fn settings(client: &Client, deployments: &[Deployment]) -> Result<Settings> {
+    if !flags_of(deployments, "allocator").is_empty() {
+        return settings_in(deployments);
+    }
+    let classes = Api::<DeviceClass>::all(client.clone());
+    let has = async |name| call(classes.get_metadata_opt(name)).await.is_ok_and(|it| it.is_some());
+    let is_nvidias = has(TEMPLATE_CLASS).await && !has(DIRECT_CLASS).await;
+    Ok(Settings { driver: if is_nvidias { Driver::Nvidia } else { Driver::Cliquet }, ..Settings::default() })
+}
+
+fn settings_in(deployments: &[Deployment]) -> Result<Settings> {
     let mut flags = flags_of(deployments, "allocator");
     let command = Settings::command();
     let known: Vec<_> = command.get_arguments().filter_map(|argument| argument.get_long()).collect();
@@ -150,14 +162,37 @@ pub fn settings(deployments: &[Deployment]) -> Result<Settings> {
 }
 
 /// Those that the planner's decisions rest on.
-pub fn kinds_to_forecast(workloads: Registry) -> impl Iterator<Item = Kind> {
+pub fn kinds_to_forecast(settings: &Settings) -> impl Iterator<Item = Kind> + use<> {
     let unused = [Kind::ControllerRevision, Kind::DaemonSet, Kind::ComputeDomainClique];
-    Kind::all(workloads).filter(move |kind| !unused.contains(kind) && !Kind::FOR_PROVISIONING.contains(kind))
+    settings.kinds().filter(move |kind| !unused.contains(kind) && !Kind::FOR_PROVISIONING.contains(kind))
+}
+
+/// Those that the rack map and the queue rest on.
+pub fn kinds_to_show(settings: &Settings) -> impl Iterator<Item = Kind> + use<> {
+    use Kind::*;
+    let shown = [
+        Node,
+        FabricNode,
+        Clique,
+        ComputeDomain,
+        Pod,
+        ResourceClaim,
+        ResourceClaimTemplate,
+        ResourceSlice,
+        ChannelSlice,
+    ];
+    settings.kinds().filter(move |kind| shown.contains(kind))
 }
 
 /// Which part of Cliquet one of its own objects belongs to.
 pub fn component(object: &impl ResourceExt) -> &str {
     object.labels().get("app.kubernetes.io/component").map_or("", String::as_str)
+}
+
+/// The one that an allocator's Pod is set up for.
+pub fn driver_of(allocator: &PodSpec) -> Driver {
+    let mut flags = allocator.containers.iter().flat_map(|it| &it.args).flatten();
+    flags.find_map(|flag| flag.strip_prefix("--driver=")?.parse().ok()).unwrap_or_default()
 }
 
 pub fn has_ended(pod: &Pod) -> bool {

@@ -66,8 +66,9 @@ struct Leaver {
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let client = target.connect().await?;
-    let settings = settings(&own(&client).await.context("cannot read the flags of Cliquet's Deployments")?)?;
-    let cluster = snapshot(&client, kinds_to_forecast(settings.workloads), settings.workloads).await?;
+    let deployments = own(&client).await.context("cannot read the flags of Cliquet's Deployments")?;
+    let settings = settings(&client, &deployments).await?;
+    let cluster = snapshot(&client, kinds_to_forecast(&settings), &settings).await?;
     let clique = find_rack(&Overview::of(&cluster, &settings), &options.rack)?;
     if options.undo {
         return undo(client, &clique).await;
@@ -117,8 +118,8 @@ fn find_rack(overview: &Overview, name: &str) -> Result<String> {
 /// As if the deadline were now.
 fn leavers(mut cluster: Snapshot, settings: &Settings, drain: Drain, now: Timestamp) -> Result<Vec<Leaver>> {
     ensure!(
-        !cluster.has_nvidia_driver(),
-        "nothing is moved while NVIDIA's ComputeDomain driver is on; see kubectl cliquet doctor"
+        cluster.has_its_driver(),
+        "nothing is moved while nodes.driver does not name the driver that is on; see kubectl cliquet doctor"
     );
     let (clique, mut supposed) = (drain.metadata.name.clone().unwrap_or_default(), json!(drain));
     supposed["metadata"]["resourceVersion"] = json!(u64::MAX.to_string());

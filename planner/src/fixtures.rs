@@ -124,6 +124,7 @@ impl Cluster {
         let needs_domain = !pending.is_empty();
         Segment {
             counted: pending.clone(),
+            pods: pending.iter().map(|it| it.pod).collect(),
             pending,
             needs_domain,
             ..Segment::empty(key(name), self.snapshot.domain(&key(name)))

@@ -44,6 +44,13 @@ impl Memory {
         times.into_iter().flatten().min()
     }
 
+    /// A segment of a hand-written domain goes with its Pods, and must be planned once more to be forgotten.
+    pub(crate) fn segments_of(&self, domain: &Key) -> impl Iterator<Item = &Key> + use<'_> {
+        let noted =
+            self.schedule.domains.segments_of(domain).chain(self.maintain.domains.segments_of(domain));
+        noted.chain(self.report.domains.segments_of(domain))
+    }
+
     /// The domains that wait, and those of which a timer has run out.
     pub(crate) fn due(&self, now: Timestamp) -> impl Iterator<Item = &Key> {
         let timed = self.schedule.domains.due(now).chain(self.maintain.domains.due(now));

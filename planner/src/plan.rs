@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use crate::capacity::Capacity;
-use crate::commit::commit;
+use crate::commit::{commit, let_pass};
 use crate::gang::assemble;
 use crate::health::{Health, judge};
 use crate::maintain::{maintain, tidy};
 use crate::memory::Memory;
-use crate::report::{Event, Forecast, Milestone, beside_nvidias_driver, report};
+use crate::report::{Event, Forecast, Milestone, report, without_its_driver};
 use crate::schedule::{Mode, schedule};
 use crate::settings::Settings;
 use crate::snapshot::{Changes, Snapshot};
@@ -35,20 +35,23 @@ pub fn plan(
     memory: Memory,
     now: Timestamp,
 ) -> (Plan, Memory) {
-    // NVIDIA's controller acts on every ComputeDomain, and would undo what we write.
-    if snapshot.has_nvidia_driver() {
-        return (Plan { events: beside_nvidias_driver(snapshot, changes), ..Plan::default() }, memory);
+    // NVIDIA's controller would undo what our driver needs, and without it no Pod gets a template beside it.
+    if !snapshot.has_its_driver() {
+        let (writes, events) = (let_pass(snapshot), without_its_driver(snapshot, changes));
+        return (Plan { writes, events, ..Plan::default() }, Memory::default());
     }
-    let domains: BTreeSet<_> = memory
+    let mut segments: BTreeSet<_> = memory
         .due(now)
         .chain(memory.schedule.watching(&changes.room))
         .chain(&changes.domains)
         .cloned()
         .collect();
+    let may_be_split = changes.domains.iter().filter(|key| snapshot.domain(key).is_none_or(|it| !it.is_ours));
+    segments.extend(may_be_split.flat_map(|key| memory.segments_of(key)).cloned());
 
     let health = judge(snapshot, settings, changes, memory.health, now);
     let tidied = tidy(snapshot, settings, changes, memory.postponed);
-    let gangs = assemble(snapshot, settings, domains);
+    let gangs = assemble(snapshot, settings, segments);
     let capacity = Capacity::new(snapshot, settings, &tidied.drafts, &tidied.upgrading);
     let (decided, schedule) = schedule(&gangs, capacity, &health, changes, memory.schedule, Mode::Live, now);
     let committed = commit(snapshot, settings, &decided, tidied.drafts.clone());
@@ -56,7 +59,13 @@ pub fn plan(
     let (told, report) = report(snapshot, &committed, &upkeep, memory.report, now);
 
     let awaiting_taint = committed.awaiting_taint();
-    let writes = [tidied.writes, committed.into_writes(), upkeep.into_writes(), told.status_writes];
+    let writes = [
+        let_pass(snapshot),
+        tidied.writes,
+        committed.into_writes(),
+        upkeep.into_writes(),
+        told.status_writes,
+    ];
     let plan = Plan {
         writes: writes.into_iter().flatten().collect(),
         events: told.events,
@@ -67,7 +76,6 @@ pub fn plan(
 
 /// What a new leader would decide for every domain, if it waited for no further Pods.
 pub fn forecast(snapshot: &mut Snapshot, settings: &Settings, now: Timestamp) -> Vec<Forecast> {
-    snapshot.judge_nodes_by(settings);
     snapshot.touch_all();
     let (changes, snapshot) = (snapshot.take_changes(), &*snapshot);
 

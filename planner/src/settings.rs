@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use cliquet_api::driver::Driver;
 use cliquet_api::flags::{duration, label_key};
 use cliquet_api::intent::{GangScope, RecoveryPolicy, spare_count};
 use cliquet_api::resources::Isolation;
@@ -18,6 +19,9 @@ const LAST_IF: &str = "label:cloud.google.com/scheduled-maintenance-time,conditi
 /// How the planner is set up.
 #[derive(Clone, Debug, clap::Parser)]
 pub struct Settings {
+    /// Whose plugin and daemons run on the GPU nodes: cliquet, or nvidia to do nothing but place
+    #[arg(long, value_name = "NAME", default_value_t)]
+    pub driver: Driver,
     /// Whether a waiting group may evict Pods of lower priority
     #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
     pub preemption: bool,
@@ -89,8 +93,10 @@ pub struct Settings {
 impl Settings {
     /// Those that plans rest on.
     pub fn kinds(&self) -> impl Iterator<Item = Kind> + use<> {
-        let asks_for_nodes = self.provisioning_class.is_some();
-        Kind::all(self.workloads).filter(move |kind| asks_for_nodes || !Kind::FOR_PROVISIONING.contains(kind))
+        let (asks_for_nodes, driver) = (self.provisioning_class.is_some(), self.driver);
+        Kind::all(self.workloads).filter(move |kind| {
+            kind.is_read_under(driver) && (asks_for_nodes || !Kind::FOR_PROVISIONING.contains(kind))
+        })
     }
 }
 

@@ -112,6 +112,11 @@ impl<N: Default + PartialEq, T: Eq + Hash> PerDomain<N, T> {
         self.0.values().map(|(notes, _)| notes)
     }
 
+    /// Those of a hand-written domain's segments of which it has anything.
+    pub fn segments_of(&self, domain: &Key) -> impl Iterator<Item = &Key> + use<'_, N, T> {
+        self.0.range(domain.segments()).map(|(key, _)| key)
+    }
+
     /// The domains that a plan must look at although they have not changed.
     pub fn due(&self, now: Timestamp) -> impl Iterator<Item = &Key> {
         let is_due =

@@ -1,4 +1,4 @@
-//! The three webhooks that one server answers.
+//! The webhooks that one server answers.
 
 /// Which of them was called.
 #[derive(Clone, Copy, Debug)]
@@ -9,4 +9,6 @@ pub enum Hook {
     Prefer,
     /// The one that looks for mistakes, and changes nothing.
     Check,
+    /// The one for Pods with claims and no index that have asked to be placed.
+    Place,
 }

@@ -10,6 +10,7 @@ use anyhow::Result;
 use axum_server::Handle;
 use clap::Parser;
 use cliquet_admission::Policy;
+use cliquet_api::driver::Driver;
 use cliquet_api::intent::GangScope;
 use cliquet_api::names::DEFAULT_SCHEDULER;
 use cliquet_api::workloads::Registry;
@@ -52,6 +53,9 @@ struct Arguments {
     /// Which segments start together where a Pod does not say: workload, replica or domain [default: by its kind]
     #[arg(long, value_name = "SCOPE")]
     gang: Option<GangScope>,
+    /// Whose plugin runs on the GPU nodes: cliquet or nvidia
+    #[arg(long, value_name = "NAME", default_value_t)]
+    driver: Driver,
     /// Pod labels to copy into each admission's log line
     #[arg(long, value_delimiter = ',', value_name = "KEYS")]
     log_labels: Vec<String>,
@@ -85,6 +89,7 @@ async fn main() -> Result<()> {
         schedulers: arguments.schedulers,
         workloads: arguments.workload_kinds,
         gang: arguments.gang,
+        driver: arguments.driver,
     };
     let settings = Settings { policy, log_labels: arguments.log_labels, ..Settings::default() };
     let (handle, is_retiring) = (Handle::new(), Arc::new(AtomicBool::new(false)));

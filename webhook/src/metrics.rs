@@ -25,7 +25,7 @@ pub(crate) enum Outcome {
 }
 
 pub(crate) fn admissions(hook: Hook, outcome: Outcome) -> Counter {
-    let hook = ["mutate", "prefer", "check"][hook as usize];
+    let hook = ["mutate", "prefer", "check", "place"][hook as usize];
     let outcome = ["changed", "unchanged", "refused", "malformed"][outcome as usize];
     ADMISSIONS.get_or_create_owned(&[("hook", hook), ("outcome", outcome)])
 }
@@ -46,7 +46,7 @@ impl EncodeMetric for Expiry {
 /// All of them.
 pub fn registry(certificate: Arc<ServingCertificate>) -> Registry {
     // A series that first appears at 1 shows no increase.
-    for hook in [Hook::Mutate, Hook::Prefer, Hook::Check] {
+    for hook in [Hook::Mutate, Hook::Prefer, Hook::Check, Hook::Place] {
         let outcomes = [Outcome::Changed, Outcome::Unchanged, Outcome::Refused, Outcome::Malformed];
         outcomes.into_iter().for_each(|outcome| drop(admissions(hook, outcome)));
     }

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use cliquet_admission::check::{Findings, check};
+use cliquet_admission::hand_written::hold;
 use cliquet_admission::mutate::{Mutation, mutate, prefer};
 use cliquet_admission::{Policy, check_update};
 use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
@@ -143,6 +144,7 @@ async fn admit(request: &mut Request<OfPod>, hook: Hook, settings: &Settings) ->
             mutate(&pod, raw, owner.as_ref(), &request.uid, &settings.policy)
                 .map_err(|error| error.to_string())
         }),
+        Hook::Place => hold(&pod, raw, &settings.policy).map_err(|error| error.to_string()),
         _ => Ok(prefer(&pod, raw)),
     };
     let name = pod.metadata.name.as_deref().filter(|name| !name.is_empty());

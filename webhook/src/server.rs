@@ -32,13 +32,14 @@ const MAX_IN_FLIGHT: usize = 2048;
 /// The API server has given up long before.
 const DEADLINE: Duration = Duration::from_secs(30);
 
-/// `POST /mutate`, `POST /prefer` and `POST /check`.
+/// `POST /mutate`, `POST /place`, `POST /prefer` and `POST /check`.
 pub fn routes(settings: Settings) -> Router {
     let handler = |hook| {
         post(async move |State(settings): State<Arc<Settings>>, body| respond(body, hook, &settings).await)
     };
     Router::new()
         .route("/mutate", handler(Hook::Mutate))
+        .route("/place", handler(Hook::Place))
         .route("/prefer", handler(Hook::Prefer))
         .route("/check", handler(Hook::Check))
         .with_state(Arc::new(settings))

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cliquet_api::names::annotation::{FAILED_AT, KEPT_BY, SPARE_FOR};
-use cliquet_api::names::{DOMAIN_FINALIZER, GATE, KEEP_NODE, MANAGER, RESERVED_TAINT, label};
+use cliquet_api::names::{DOMAIN_FINALIZER, GATE, KEEP_NODE, MANAGER, RESERVED_TAINT, TEMPLATE_CLASS, label};
 use cliquet_api::resources::ComputeDomain;
 use cliquet_service::cluster::{call, list};
 use k8s_openapi::NamespaceResourceScope;
@@ -19,7 +19,7 @@ use tokio::time::sleep;
 use tracing::info;
 
 use super::gated::gated_pods;
-use super::guards::has_rival;
+use super::guards::has_class;
 
 const PAUSE: Duration = Duration::from_millis(250);
 
@@ -59,15 +59,15 @@ async fn sweep(client: &Client) -> Result<usize> {
     for (node, change) in tainted.await? {
         count += patch(&nodes, &node, change).await?;
     }
-    // Without its claim such a Pod stays Pending, and does not start with no channel.
+    // One with a direct claim stays Pending, and does not start with no channel. Any other is its scheduler's now.
     for pod in gated_pods(client).await? {
         let gates = pod.spec.iter().flat_map(|spec| &spec.scheduling_gates).flatten();
         let change = json!({"spec": {"schedulingGates": Vec::from_iter(gates.filter(|it| it.name != GATE))}});
         count += patch(&Api::namespaced(client.clone(), &pod.namespace().unwrap_or_default()), &pod, change)
             .await?;
     }
-    // The finalizer is also that of NVIDIA's driver.
-    if !has_rival(client).await? {
+    // The finalizer is also that of NVIDIA's driver, whose class this is now that ours has gone.
+    if !has_class(client, TEMPLATE_CLASS).await? {
         count += drop_finalizers::<ComputeDomain>(client, "").await?;
         count +=
             drop_finalizers::<ResourceClaimTemplate>(client, &format!("{}=Workload", label::TEMPLATE_TARGET))

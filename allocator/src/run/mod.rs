@@ -34,8 +34,7 @@ const SURVEY_EVERY: Duration = Duration::from_secs(1);
 
 /// Allocates until it is dropped. `writes_per_second` bounds the load on the API server.
 pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32, metrics: &Metrics) {
-    let (mut snapshot, mut memory) = (Snapshot::default(), Memory::default());
-    snapshot.judge_nodes_by(&settings);
+    let (mut snapshot, mut memory) = (Snapshot::new(&settings), Memory::default());
     let workloads = settings.workloads;
     let mut watches = Watches::start(&client, settings.kinds(), workloads);
     let (mut unread, began): (BTreeSet<_>, _) = (settings.kinds().collect(), Instant::now());

@@ -21,6 +21,7 @@ use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
+use cliquet_planner::Settings;
 use cliquet_planner::model::{Kind, Object};
 use cliquet_planner::snapshot::Snapshot;
 
@@ -94,8 +95,9 @@ impl Watches {
 pub async fn snapshot(
     client: &Client,
     kinds: impl IntoIterator<Item = Kind>,
-    workloads: Registry,
+    settings: &Settings,
 ) -> Result<Snapshot> {
+    let workloads = settings.workloads;
     let lists = kinds.into_iter().map(async |kind| {
         let all = match kind {
             Kind::Pod => list::<OfPod>(client.clone(), kind, workloads).await,
@@ -103,7 +105,7 @@ pub async fn snapshot(
         };
         anyhow::Ok((kind, all.with_context(|| format!("cannot list {}", kind.resource().plural))?))
     });
-    let mut snapshot = Snapshot::default();
+    let mut snapshot = Snapshot::new(settings);
     try_join_all(lists).await?.into_iter().for_each(|(kind, all)| snapshot.reset(kind, all));
     Ok(snapshot)
 }
@@ -116,7 +118,8 @@ async fn list<O: Outline + Clone + Debug>(
     let (api, Config { label_selector, field_selector, .. }) = source::<O>(client, kind);
     let selectors = ListParams { label_selector, field_selector, ..ListParams::default() };
     match cluster::list(&api, selectors, |watched| read(kind, &watched.object.0, workloads)).await {
-        Err(error) if error.is_not_found() && kind.is_optional() => Ok(Vec::new()),
+        // A cluster with only NVIDIA's driver has no ledgers.
+        Err(error) if error.is_not_found() && (kind.is_optional() || kind == Kind::Clique) => Ok(Vec::new()),
         all => all,
     }
 }
@@ -125,6 +128,7 @@ fn source<O>(client: Client, kind: Kind) -> (Api<Watched<O>>, Config) {
     let config = match kind {
         Kind::Pod => Config::default().fields("status.phase!=Succeeded,status.phase!=Failed"),
         Kind::ResourceSlice => Config::default().fields(&format!("spec.driver!={DRIVER}")),
+        Kind::ChannelSlice => Config::default().fields(&format!("spec.driver={DRIVER}")),
         Kind::ControllerRevision => {
             Config::default().labels("app.kubernetes.io/name=cliquet,app.kubernetes.io/component=daemon")
         }

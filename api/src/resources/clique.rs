@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{GangAttempt, PlainCondition};
+use super::{DomainReservation, GangAttempt, PlainCondition, ReservedNode};
 
 /// Stands in place of a uid for the IMEX domain that a clique's ComputeDomains share.
 pub const SHARED_DOMAIN: &str = "shared";
@@ -78,6 +78,9 @@ pub struct CliqueSpec {
     /// The idle nodes whose daemon is being replaced. No domain may take them meanwhile.
     #[serde(default)]
     pub upgrading: Vec<DaemonUpgrade>,
+    /// Present beside NVIDIA's driver, in place of `domains`: the nodes that are kept for each domain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reservations: Option<Vec<DomainReservation>>,
 }
 
 /// A summary for people. Nothing depends on it.
@@ -239,5 +242,39 @@ impl LedgerDomain {
     /// The members that are not leaving.
     pub fn active(&self) -> impl Iterator<Item = &LedgerMember> {
         self.members.iter().filter(|member| member.leaving.is_none())
+    }
+}
+
+impl From<&LedgerDomain> for DomainReservation {
+    fn from(entry: &LedgerDomain) -> Self {
+        let LedgerDomain { uid, namespace, name, members, exclusive, reserving, .. } = entry.clone();
+        let nodes =
+            members.into_iter().map(|it| ReservedNode { name: it.node, leaving: it.leaving.is_some() });
+        Self { uid, namespace, name, nodes: nodes.collect(), exclusive, reserving }
+    }
+}
+
+impl From<DomainReservation> for LedgerDomain {
+    fn from(
+        DomainReservation { uid, namespace, name, nodes, exclusive, reserving }: DomainReservation,
+    ) -> Self {
+        let members = (0..).zip(nodes).map(|(slot, ReservedNode { name, leaving })| LedgerMember {
+            node: name,
+            slot,
+            leaving: leaving.then(String::new),
+            ..LedgerMember::default()
+        });
+        // NVIDIA's daemons number their own slots, so these set no limit.
+        let slots = u32::MAX;
+        Self {
+            uid,
+            namespace,
+            name,
+            slots,
+            members: members.collect(),
+            exclusive,
+            reserving,
+            ..Self::default()
+        }
     }
 }

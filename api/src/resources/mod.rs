@@ -7,6 +7,7 @@ mod drain;
 mod fabric_node;
 mod gang;
 mod moves;
+mod reservation;
 
 pub use clique::{
     Clique, CliqueSpec, CliqueStatus, DaemonUpgrade, DomainAuthority, Isolation, LedgerDomain, LedgerMember,
@@ -24,3 +25,4 @@ pub use fabric_node::{
 };
 pub use gang::{Gang, GangAttempt, GangPhase, GangSegment, GangSpec};
 pub use moves::{Move, MoveCause, MovePhase, MoveSpec};
+pub use reservation::{DomainReservation, ReservedNode};

@@ -82,14 +82,21 @@ impl Template {
 
     /// What its annotations ask for, or `None` without the index.
     pub fn intent(&self, object: &Value) -> Result<Option<Intent>, BadAnnotation> {
-        let all = object.pointer(&self.annotations()).and_then(Value::as_object);
-        let Some(all) = all.filter(|all| all.contains_key(INDEX)) else { return Ok(None) };
-        let ours = all.iter().filter(|(key, _)| is_our_key(key)).map(|(key, value)| match value {
+        match object.pointer(&self.annotations()).and_then(|all| all.get(INDEX)) {
+            Some(_) => Intent::parse(Some(&self.our_annotations(object)?)),
+            None => Ok(None),
+        }
+    }
+
+    /// Those of its annotations that Cliquet reads.
+    pub fn our_annotations(&self, object: &Value) -> Result<BTreeMap<String, String>, BadAnnotation> {
+        let all = object.pointer(&self.annotations()).and_then(Value::as_object).into_iter().flatten();
+        let ours = all.filter(|(key, _)| is_our_key(key)).map(|(key, value)| match value {
             Value::String(text) => Ok((key.clone(), text.clone())),
             Value::Null => Ok((key.clone(), String::new())),
             other => Err(BadAnnotation::new(key, other, "it must be a string, in quotes")),
         });
-        Intent::parse(Some(&ours.collect::<Result<BTreeMap<_, _>, _>>()?))
+        ours.collect()
     }
 
     /// The fields that Cliquet's rules read or write. The rest is for Kubernetes to judge.

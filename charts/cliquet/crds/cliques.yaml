@@ -183,6 +183,64 @@ spec:
                 format: int64
                 minimum: 0.0
                 type: integer
+              reservations:
+                description: "Present beside NVIDIA's driver, in place of `domains`: the nodes that are kept for each domain."
+                items:
+                  description: The nodes of one clique that are kept for a domain.
+                  properties:
+                    exclusive:
+                      description: Whether no other gang is placed in the clique while it is there.
+                      type: boolean
+                    name:
+                      description: Its name.
+                      type: string
+                    namespace:
+                      description: Its namespace.
+                      type: string
+                    nodes:
+                      description: Its nodes.
+                      items:
+                        description: One of those.
+                        properties:
+                          leaving:
+                            description: >-
+                              Set once the node is to be given up. It is free when the domain's Pods and
+                              NVIDIA's label are gone from it.
+                            type: boolean
+                          name:
+                            description: The node's name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    reserving:
+                      description: >-
+                        Present while its gang is Reserving. None of its nodes is given up until that
+                        has ended.
+                      nullable: true
+                      properties:
+                        gang:
+                          description: The name of the Gang.
+                          type: string
+                        version:
+                          description: Its resourceVersion while it was Reserving.
+                          type: string
+                      required:
+                      - gang
+                      - version
+                      type: object
+                    uid:
+                      description: The ComputeDomain's uid.
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  - nodes
+                  - uid
+                  type: object
+                nullable: true
+                type: array
               shared:
                 description: "Present under channel isolation: the standing IMEX domain of all its nodes."
                 nullable: true

@@ -267,6 +267,11 @@ volumeMounts:
 {{ if eq .Values.imex.mode "hostManaged" }}true{{ end }}
 {{- end }}
 
+{{/* Takes the root context, and is empty beside NVIDIA's driver. With --reuse-values from an earlier release the value is missing. */}}
+{{- define "cliquet.hasOwnDriver" -}}
+{{ if ne (.Values.nodes.driver | default "cliquet") "nvidia" }}true{{ end }}
+{{- end }}
+
 {{/* Every kind of workload, built in or described, as a JSON list. */}}
 {{- define "cliquet.kinds" -}}
 {{- $kinds := .Files.Get "files/workloads.yaml" | fromYamlArray }}

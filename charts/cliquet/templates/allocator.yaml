@@ -32,10 +32,8 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [list, watch, create, delete]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [patch]}
-  # Kubernetes 1.36 and later ask for `binding` as well.
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [delete]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
   {{- if (.Values.gangs).provisioningClass }}
@@ -43,12 +41,19 @@ rules:
   - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch, create]}
   {{- end }}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [resource.nvidia.com], resources: [computedomains/status], verbs: [patch]}
   - {apiGroups: [cliquet.dev], resources: [cliques, gangs, moves], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [cliquet.dev], resources: [drains, fabricnodes], verbs: [list, watch]}
+  {{- if include "cliquet.hasOwnDriver" . }}
+  # Beside NVIDIA's driver these are for it and the scheduler to write.
+  - {apiGroups: [resource.nvidia.com], resources: [computedomains/status], verbs: [patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [create, patch, delete]}
+  # Kubernetes 1.36 and later ask for `binding` as well.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
   # To remove what NVIDIA's driver has left.
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch, patch, delete]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomaincliques], verbs: [list, watch, delete]}
+  {{- end }}
   # The workloads whose sizes are read.
   {{- include "cliquet.workloadRules" (list . "[list, watch]") | trim | nindent 2 }}
 ---
@@ -71,6 +76,9 @@ spec:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           args:
             - --probes=[::]:8080
+            {{- if not (include "cliquet.hasOwnDriver" .) }}
+            - --driver=nvidia
+            {{- end }}
             - --isolation={{ include "cliquet.isHostManaged" . | empty | ternary .Values.isolation "channel" }}
             - --imex-mutual-tls={{ .Values.imex.mutualTLS }}
             {{- with .Values.workloadKinds }}

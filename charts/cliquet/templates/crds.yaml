@@ -11,7 +11,7 @@ Argo CD renders with no cluster to look anything up in, and runs the hook for al
 {{- /* NVIDIA's chart or the GPU Operator may own that one, and only ours has this column. */}}
 {{- $isAnothers := and $isShared $live (or (toJson $live.spec | contains `"name":"Placed"` | not)
   (and $release (ne (dig "metadata" "labels" "app.kubernetes.io/name" "" $live) "cliquet"))) }}
-{{- if $isAnothers }}
+{{- if or $isAnothers (and $isShared (not (include "cliquet.hasOwnDriver" $))) }}
 {{- else if and $isShared (not $live) (include "cliquet.seesCluster" $) }}
 {{- /* From the folder crds Helm 4 would fail on NVIDIA's. As part of the release, Helm could delete it once NVIDIA's has replaced it. */}}
 {{- $_ := set $crd.metadata.annotations "helm.sh/hook" "pre-install,pre-upgrade" }}

@@ -1,5 +1,5 @@
 {{- $this := list . "daemon" -}}
-{{- if not (include "cliquet.isHostManaged" .) }}
+{{- if and (include "cliquet.hasOwnDriver" .) (not (include "cliquet.isHostManaged" .)) }}
 # It has no rights and no token.
 apiVersion: v1
 kind: ServiceAccount

@@ -1,3 +1,4 @@
+{{- if include "cliquet.hasOwnDriver" . }}
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass
 metadata:
@@ -19,3 +20,4 @@ spec:
   selectors:
     - cel:
         expression: "false"
+{{- end }}

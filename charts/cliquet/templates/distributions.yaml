@@ -10,7 +10,7 @@ spec:
     matchExpressions:
       - {scopeName: PriorityClass, operator: In, values: [system-node-critical, system-cluster-critical]}
 {{- end }}
-{{- if .Values.openshift }}
+{{- if and .Values.openshift (include "cliquet.hasOwnDriver" .) }}
 ---
 # The daemon outlives the release, and so must its right to run.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -6,7 +6,7 @@
   {{- end }}
 {{- end }}
 {{- if $values.podMonitors }}
-{{- range list "webhook" "allocator" "plugin" }}
+{{- range list "webhook" "allocator" (include "cliquet.hasOwnDriver" . | empty | ternary "" "plugin") | compact }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

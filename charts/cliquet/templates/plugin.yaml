@@ -1,3 +1,4 @@
+{{- if include "cliquet.hasOwnDriver" . }}
 {{- $this := list . "plugin" }}
 {{- include "cliquet.account" (append $this (list "ClusterRole")) }}
 ---
@@ -86,3 +87,4 @@ spec:
             - {name: registry, mountPath: {{ $registry }}}
             - {name: own, mountPath: {{ $own }}}
             - {name: cdi, mountPath: /cdi}
+{{- end }}

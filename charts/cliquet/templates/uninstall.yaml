@@ -1,4 +1,4 @@
-{{- if .Values.uninstallGuard }}
+{{- if and .Values.uninstallGuard (include "cliquet.hasOwnDriver" .) }}
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -1,3 +1,4 @@
+{{- if include "cliquet.hasOwnDriver" . }}
 {{- $this := list . "verify" }}
 {{- $values := .Values.verify | default dict }}
 # The acceptance test's Pods take room from no one, and give way to everyone.
@@ -46,3 +47,4 @@ spec:
   {{- range $values.command }}{{ $arguments = replace "$" "$$" . | append $arguments }}{{ end }}
   {{- end }}
   {{- include "cliquet.hookPod" (list . "cliquet-verify" "kubectl-cliquet" $arguments) | nindent 2 }}
+{{- end }}

@@ -70,7 +70,28 @@ webhooks:
           !(request.kind.group in ['', 'apps', 'batch']) ||
           [object, object.spec.?template.orValue({}), object.spec.?jobTemplate.orValue({}), object.spec.?jobTemplate.spec.template.orValue({})].exists(it,
             [it.?metadata.annotations.orValue({}), it.?metadata.labels.orValue({})].exists(keys,
-              keys.exists(key, key.matches('(?i)dra.nvcf|required-nvlink|domain-index'))) ||
+              keys.exists(key, key.matches('(?i)dra.nvcf|required-nvlink|domain-index|^cliquet[.]dev/'))) ||
             (it.?spec.containers.orValue([]) + it.?spec.initContainers.orValue([])).exists(container,
               container.?env.orValue([]).exists(variable, variable.name == 'NCCL_MNNVL_ENABLE' && variable.?value.orValue('') == '1')))
     {{- include "cliquet.hook" (list . "/check") | nindent 4 }}
+  {{- $mayClaimADomain := printf "!(%s) && %s" $hasIndex (print
+    "object.spec.?resourceClaims.orValue([]).exists(it, has(it.resourceClaimTemplateName)) && object.spec.?nodeName.orValue('') == '' && "
+    "!object.metadata.?ownerReferences.orValue([]).exists(it, it.kind == 'DaemonSet')") }}
+  # One Pod that slipped past could strand its group, so these two fail closed.
+  - name: place-namespace.cliquet.dev
+    failurePolicy: Fail
+    namespaceSelector:
+      matchLabels: {cliquet.dev/place-claims: "true"}
+    matchConditions:
+      - {name: may-claim-a-domain, expression: {{ quote $mayClaimADomain }}}
+    {{- include "cliquet.podRule" . | nindent 4 }}
+    {{- include "cliquet.hook" (list . "/place") | nindent 4 }}
+  - name: place-pod.cliquet.dev
+    failurePolicy: Fail
+    namespaceSelector:
+      matchExpressions: [{key: cliquet.dev/place-claims, operator: NotIn, values: ["true"]}]
+    matchConditions:
+      - name: asks-to-be-placed
+        expression: {{ printf "object.metadata.?annotations[?'cliquet.dev/placement'].orValue('').trim() == 'allocator' && %s" $mayClaimADomain | quote }}
+    {{- include "cliquet.podRule" . | nindent 4 }}
+    {{- include "cliquet.hook" (list . "/place") | nindent 4 }}

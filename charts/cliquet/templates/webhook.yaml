@@ -63,6 +63,9 @@ spec:
           args:
             - --listen=[::]:{{ $port }}
             - --probes=[::]:8080
+            {{- if not (include "cliquet.hasOwnDriver" .) }}
+            - --driver=nvidia
+            {{- end }}
             - --schedulers={{ join "," .Values.webhook.schedulers }}
             - --log-labels={{ join "," .Values.webhook.logLabels }}
             {{- with (.Values.gangs).scope }}

@@ -8,6 +8,7 @@ use cliquet_api::names::POD_CLAIM;
 use cliquet_api::names::annotation::{CONTAINERS, INDEX};
 use cliquet_api::workloads::templates::{Template, controller};
 use cliquet_api::workloads::{Registry, WorkloadKind};
+use cliquet_planner::report::ailments::AilingGroup;
 use k8s_openapi::api::core::v1::{Pod, PodResourceClaim};
 use kube::ResourceExt;
 use serde::Serialize;
@@ -40,6 +41,8 @@ pub struct Findings {
     pub affected: BTreeSet<Affected>,
     /// The kinds in which those could not be looked for.
     pub unread: Vec<String>,
+    /// It is `None` for a user who may not read the whole cluster.
+    pub ailing: Option<Vec<AilingGroup>>,
 }
 
 #[derive(Debug, Serialize)]

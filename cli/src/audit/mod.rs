@@ -8,11 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use cliquet_allocator::run::watches;
 use cliquet_api::claims::{asks_for_channel, configured_domain};
 use cliquet_api::names::annotation::INDEX;
 use cliquet_api::names::is_name;
 use cliquet_api::workloads::Registry;
 use cliquet_api::workloads::templates::{controller, describe};
+use cliquet_planner::report::ailments::{AilingGroup, ailing_groups};
 use cliquet_service::cluster::call;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate};
@@ -22,7 +24,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use self::findings::{Channels, Snapshot, findings};
-use crate::cluster::{Target, has_ended, installed_policy, list};
+use crate::cluster::{Target, has_ended, installed_policy, kinds_to_show, list, own, settings};
 use crate::output::{Format, print};
 
 /// Longer than any chain of owners that does not loop.
@@ -41,12 +43,22 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let snapshot = read(&client, namespace, policy.workloads).await?;
     let mut found = findings(&snapshot);
     (found.affected, found.unread) = upgrade::read(&client, namespace, &snapshot.pods, &policy).await?;
+    found.ailing = read_ailing(&client).await.ok();
+    found
+        .ailing
+        .iter_mut()
+        .for_each(|all| all.retain(|it| namespace.is_none_or(|only| it.namespace == only)));
     print(
         &options
             .output
             .map_or_else(|| report::text(&found, &target.flags()), |format| format.render(json!(found))),
     )?;
     Ok(ExitCode::from(u8::from(!found.is_clean())))
+}
+
+async fn read_ailing(client: &Client) -> Result<Vec<AilingGroup>> {
+    let settings = settings(client, &own(client).await.unwrap_or_default()).await?;
+    Ok(ailing_groups(&watches::snapshot(client, kinds_to_show(&settings), &settings).await?, &settings))
 }
 
 async fn read(client: &Client, namespace: Option<&str>, kinds: Registry) -> Result<Snapshot> {

@@ -4,7 +4,8 @@ use cliquet_api::names::annotation::INDEX;
 use serde_json::json;
 
 use super::findings::{Findings, Loss};
-use crate::output::harmless;
+use crate::output::{Screen, harmless};
+use crate::status::picture::ailments;
 
 pub fn text(found: &Findings, flags: &[String]) -> String {
     let losing: usize = found.would_lose_channel.iter().map(|loss| loss.pods.len()).sum();
@@ -48,7 +49,13 @@ pub fn text(found: &Findings, flags: &[String]) -> String {
         (!found.unread.is_empty())
             .then(|| format!("  Not known for {}, which cannot be listed.", found.unread.join(", "))),
     );
-    lines.iter().map(|line| harmless(line) + "\n").collect()
+    let ailing = match found.ailing.as_deref() {
+        None => "\nWhether groups are split or stranded is not known without reading the whole cluster.\n"
+            .to_owned(),
+        Some([]) => "\nNo group is split or stranded.\n".to_owned(),
+        Some(groups) => ailments(groups, Screen::detect()),
+    };
+    lines.iter().map(|line| harmless(line) + "\n").chain([ailing]).collect()
 }
 
 fn cure(loss: &Loss, flags: &[String]) -> String {

@@ -1,7 +1,8 @@
 //! What each check of the control plane finds. No I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use cliquet_api::driver::Driver;
 use cliquet_api::names::{DIRECT_CLASS, NVIDIA_DAEMON_CLASS, POD_CLAIM, TEMPLATE_CLASS};
 use cliquet_api::reason::Reason;
 use cliquet_api::words::{counted, listed};
@@ -14,7 +15,7 @@ use kube::ResourceExt;
 
 use super::facts::Facts;
 use super::findings::{Findings, numbers};
-use super::nodes;
+use super::{nodes, nvidia};
 use crate::cluster::{component, is_ready, trouble};
 use crate::output::span;
 use crate::report::Finding;
@@ -27,7 +28,22 @@ const LEASE_IS_STALE: i64 = 30;
 
 type Check = for<'a> fn(&'a Facts, Timestamp) -> Findings<'a>;
 
-pub const CHECKS: [(&str, Check); 16] = [
+pub fn under(driver: Driver) -> &'static [(&'static str, Check)] {
+    if driver == Driver::Cliquet { &OF_OUR_DRIVER } else { &BESIDE_NVIDIA }
+}
+
+const BESIDE_NVIDIA: [(&str, Check); 8] = [
+    ("Kubernetes", kubernetes),
+    ("Installation", installation),
+    ("NVIDIA's driver", nvidia::driver),
+    ("Allocator", allocator),
+    ("Webhook", webhook),
+    ("Certificate", certificate),
+    ("GPU nodes", nvidia::nodes),
+    ("Cliques", cliques),
+];
+
+const OF_OUR_DRIVER: [(&str, Check); 16] = [
     ("Kubernetes", kubernetes),
     ("Installation", installation),
     ("Rival driver", rival),
@@ -59,7 +75,7 @@ fn kubernetes(facts: &Facts, _: Timestamp) -> Findings<'_> {
 
 fn installation(facts: &Facts, _: Timestamp) -> Findings<'_> {
     let kinds = [
-        ("ComputeDomain", facts.lacks_domains),
+        ("ComputeDomain", facts.lacks_domains && facts.driver == Driver::Cliquet),
         ("Clique", facts.cliques.as_ref().is_err_and(CallError::is_not_found)),
         ("FabricNode", facts.fabric.as_ref().is_err_and(CallError::is_not_found)),
     ];
@@ -68,6 +84,9 @@ fn installation(facts: &Facts, _: Timestamp) -> Findings<'_> {
             format!("the cluster has no {kind} CRD"),
             "Run helm upgrade, which brings them back.",
         )]);
+    }
+    if facts.driver == Driver::Nvidia {
+        return Ok(vec![Finding::pass("it only places, beside NVIDIA's driver, and its CRDs are there")]);
     }
     let classes: Vec<_> = facts.classes.as_ref()?.iter().map(ResourceExt::name_any).collect();
     let missing: Vec<_> = [DIRECT_CLASS, TEMPLATE_CLASS]
@@ -120,11 +139,12 @@ fn allocator(facts: &Facts, now: Timestamp) -> Findings<'_> {
         lease.holder_identity.as_ref().filter(|holder| is_fresh && !holder.is_empty())
     });
     let ledgers: BTreeSet<_> = facts.cliques.as_ref()?.iter().map(ResourceExt::name_any).collect();
-    let cliques = facts.fabric.iter().flatten().filter_map(|node| Some(&node.status.as_ref()?.clique));
-    let unlisted: BTreeSet<_> =
-        cliques.filter(|clique| !clique.is_empty() && !ledgers.contains(*clique)).collect();
+    let cliques = facts.nodes_by_clique().unwrap_or_default().into_keys();
+    let unlisted: BTreeSet<_> = cliques.filter(|clique| !ledgers.contains(*clique)).collect();
+    let stands_aside =
+        if facts.driver == Driver::Cliquet { has_rival(facts) } else { nvidia::is_on(facts).map(|it| !it) };
     Ok(vec![match leader {
-        Some(leader) if !unlisted.is_empty() && !has_rival(facts).unwrap_or_default() => Finding::fail(
+        Some(leader) if !unlisted.is_empty() && !stands_aside.unwrap_or_default() => Finding::fail(
             format!("{leader} leads, but has made no ledger for {}", listed(unlisted)),
             "Read its log, which says what the API server refuses.",
         ),
@@ -201,11 +221,7 @@ fn cliques(facts: &Facts, _: Timestamp) -> Findings<'_> {
         allocators.flat_map(|pod| &pod.spec).flat_map(|it| &it.containers).flat_map(|it| &it.args).flatten();
     let limit = arguments.find_map(|it| it.strip_prefix("--nodes-per-clique=")?.parse().ok());
     let limit = limit.unwrap_or(Settings::default().nodes_per_clique as usize);
-    let mut cliques = BTreeMap::<_, Vec<_>>::new();
-    for node in facts.fabric.as_ref()? {
-        let clique = node.status.as_ref().map(|status| &status.clique).filter(|clique| !clique.is_empty());
-        clique.into_iter().for_each(|clique| cliques.entry(clique).or_default().push(node.name_any()));
-    }
+    let cliques = facts.nodes_by_clique()?;
     let too_large = cliques.into_iter().filter(|(_, nodes)| nodes.len() > limit).map(|(clique, nodes)| {
         let detail = format!(
             "{} nodes report the clique {clique}, and allocator.nodesPerClique is {limit}",

@@ -1,23 +1,26 @@
 //! What `doctor` reads. Each part may be refused by itself.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use anyhow::{Context, Result};
+use cliquet_api::driver::Driver;
 use cliquet_api::names::annotation::{CONTAINERS, INDEX};
+use cliquet_api::names::{DRIVER, label};
 use cliquet_api::resources::{Clique, ComputeDomain, FabricNode};
 use cliquet_service::cluster::{CallError, call};
 use futures::future::join_all;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Pod};
-use k8s_openapi::api::resource::v1::DeviceClass;
+use k8s_openapi::api::resource::v1::{DeviceClass, ResourceSlice};
 use kube::api::{ListParams, PostParams};
 use kube::core::Request;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::cluster::{component, list_some, own};
+use crate::cluster::{component, driver_of, list_some, own};
 
 const EXPIRY: &str = "cliquet_certificate_expiry_timestamp_seconds ";
 
@@ -25,6 +28,10 @@ pub type Read<T> = Result<T, CallError>;
 
 pub struct Facts {
     pub version: String,
+    /// The one that the allocator is set up for.
+    pub driver: Driver,
+    /// Beside NVIDIA's driver: its slices of channels.
+    pub slices: Read<Vec<ResourceSlice>>,
     pub nodes: Read<Vec<Node>>,
     pub fabric: Read<Vec<FabricNode>>,
     pub cliques: Read<Vec<Clique>>,
@@ -61,6 +68,13 @@ impl Facts {
             all(client, "metadata.name=cliquet-webhook"),
             try_admission(client),
         );
+        let mut allocators = pods.iter().flatten().filter(|pod| component(*pod) == "allocator");
+        let driver = allocators.find_map(|pod| pod.spec.as_ref()).map(driver_of).unwrap_or_default();
+        // FabricNodes outlast our plugin.
+        let (fabric, slices) = match driver {
+            Driver::Cliquet => (fabric, Ok(Vec::new())),
+            Driver::Nvidia => (Ok(Vec::new()), all(client, &format!("spec.driver={DRIVER}")).await),
+        };
         let replicas = pods.iter().flatten().filter(|pod| component(*pod) == "webhook");
         let serving_expiry =
             join_all(replicas.map(|pod| serving_expiry(client, pod))).await.into_iter().flatten().min();
@@ -70,6 +84,8 @@ impl Facts {
         let lacks_domains = domains.is_err_and(|error| error.is_not_found());
         Ok(Self {
             version,
+            driver,
+            slices,
             lacks_domains,
             nodes,
             fabric,
@@ -81,6 +97,21 @@ impl Facts {
             trial,
             serving_expiry,
         })
+    }
+}
+
+impl Facts {
+    /// The names of each clique's nodes.
+    pub fn nodes_by_clique(&self) -> Result<BTreeMap<&String, Vec<String>>, &CallError> {
+        let reported =
+            self.fabric.as_ref()?.iter().filter_map(|it| Some((&it.status.as_ref()?.clique, it.name_any())));
+        let nodes = if self.driver == Driver::Nvidia { &self.nodes.as_ref()?[..] } else { &[] };
+        let labelled = nodes.iter().filter_map(|it| Some((it.labels().get(label::CLIQUE)?, it.name_any())));
+        let mut cliques = BTreeMap::<_, Vec<_>>::new();
+        for (clique, node) in reported.chain(labelled).filter(|(clique, _)| !clique.is_empty()) {
+            cliques.entry(clique).or_default().push(node);
+        }
+        Ok(cliques)
     }
 }
 

@@ -5,6 +5,7 @@ mod checks;
 mod facts;
 mod findings;
 mod nodes;
+mod nvidia;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -45,7 +46,7 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
 }
 
 fn examine(facts: &Facts, now: Timestamp) -> Report {
-    let checks = checks::CHECKS.into_iter().flat_map(|(check, run)| {
+    let checks = checks::under(facts.driver).iter().flat_map(|&(check, run)| {
         let findings = run(facts, now).unwrap_or_else(|error| vec![Finding::skipped(error.to_string())]);
         findings.into_iter().map(move |finding| Entry { check, finding })
     });

@@ -25,7 +25,7 @@ const NO_BINARY: &str = "there is no nvidia-imex";
 const OF_THE_HOST: &str = "the host runs its own nvidia-imex";
 const OF_A_POD: &str = "another Pod runs nvidia-imex";
 
-fn grouped<'a>(faults: impl Iterator<Item = (String, Finding)>, pass: String) -> Findings<'a> {
+pub fn grouped<'a>(faults: impl Iterator<Item = (String, Finding)>, pass: String) -> Findings<'a> {
     let mut all = BTreeMap::new();
     for (node, finding) in faults {
         all.entry((finding.verdict, finding.detail.clone())).or_insert(finding).nodes.push(node);
@@ -73,6 +73,10 @@ pub fn kubelets(facts: &Facts, pass: String) -> Findings<'_> {
     })
 }
 
+pub fn has_gpus(node: &Node) -> bool {
+    node.status.iter().flat_map(|it| it.capacity.as_ref()?.get(GPU)).any(|it| it.0 != "0")
+}
+
 pub fn pods(facts: &Facts, _: Timestamp) -> Findings<'_> {
     let mut pods = HashMap::new();
     for pod in facts.pods.as_ref()? {
@@ -83,8 +87,6 @@ pub fn pods(facts: &Facts, _: Timestamp) -> Findings<'_> {
     }
     let statuses: HashMap<_, _> =
         facts.fabric.as_ref()?.iter().map(|it| (it.name_any(), it.status.as_ref())).collect();
-    let has_gpus =
-        |node: &Node| node.status.iter().flat_map(|it| it.capacity.as_ref()?.get(GPU)).any(|it| it.0 != "0");
     let is_served = |node: &&Node| {
         statuses.contains_key(&node.name_any()) || pods.contains_key(&(node.name_any(), "plugin"))
     };

@@ -109,7 +109,9 @@ fn refusal(subject: &Subject, facts: &Facts, now: Timestamp) -> Option<Step> {
     };
     let message =
         facts.events.iter().filter(is_it).max_by_key(|event| &event.last_timestamp)?.message.clone()?;
-    let is_ours = message.contains("failed calling webhook \"index.cliquet.dev\"");
+    let hooks = ["index", "place-namespace", "place-pod"];
+    let is_ours =
+        hooks.iter().any(|hook| message.contains(&format!("failed calling webhook \"{hook}.cliquet.dev\"")));
     Some(Step::blocked(if is_ours { Reason::WebhookDown } else { Reason::Refused }, message))
 }
 

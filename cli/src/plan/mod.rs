@@ -1,15 +1,17 @@
 //! `plan`: adds what manifests would bring about to a snapshot of the cluster, and asks the allocator's planner.
 
 mod exclusive;
+mod hand_written;
 mod pods;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use cliquet_admission::Policy;
 use cliquet_allocator::run::watches::snapshot;
 use cliquet_api::domain::generated_domain;
-use cliquet_api::names::GATE;
+use cliquet_api::names::{GATE, label};
 use cliquet_api::reason::Reason;
 use cliquet_api::words::{counted, listed};
 use cliquet_api::workloads::Registry;
@@ -21,7 +23,9 @@ use cliquet_planner::snapshot::Snapshot;
 use cliquet_planner::{Settings, forecast};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
-use kube::Api;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -31,7 +35,8 @@ use crate::manifests::Files;
 use crate::output::{Output, Screen, Tone, harmless, print};
 
 /// What a Pod may name, and the same manifests may bring along.
-const INPUTS: [Kind; 3] = [Kind::ResourceClaim, Kind::ResourceClaimTemplate, Kind::PersistentVolumeClaim];
+const INPUTS: [Kind; 4] =
+    [Kind::ComputeDomain, Kind::ResourceClaim, Kind::ResourceClaimTemplate, Kind::PersistentVolumeClaim];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -56,7 +61,7 @@ enum Outcome {
     NotOurs,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 struct Placement {
     namespace: String,
     domain: String,
@@ -83,18 +88,26 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let classes = Api::all(client.clone());
     let deployments =
         own::<Deployment>(&client).await.context("cannot read the flags of Cliquet's Deployments")?;
-    let policy = policy(&deployments);
-    let (cluster, priorities) = tokio::join!(
-        snapshot(&client, kinds_to_forecast(policy.workloads), policy.workloads),
-        list_some(&classes, Default::default(), |_| true)
+    let settings = settings(&client, &deployments).await?;
+    let (policy, namespaces) =
+        (Policy { driver: settings.driver, ..policy(&deployments) }, Api::<Namespace>::all(client.clone()));
+    let (cluster, priorities, placing) = tokio::join!(
+        snapshot(&client, kinds_to_forecast(&settings), &settings),
+        list_some(&classes, Default::default(), |_| true),
+        list_some(
+            &namespaces,
+            ListParams::default().labels(&format!("{}=true", label::PLACE_CLAIMS)),
+            |_| true
+        ),
     );
     let cluster = cluster?;
     let admission = Admission {
         namespace: client.default_namespace().to_owned(),
         priorities: priorities.context("cannot list priorityclasses")?,
         policy,
+        placing_namespaces: placing.iter().flatten().map(ResourceExt::name_any).collect(),
     };
-    let report = Report::of(&manifests, cluster, &admission, settings(&deployments)?, Timestamp::now())?;
+    let report = Report::of(&manifests, cluster, &admission, settings, Timestamp::now())?;
     report.warnings.iter().for_each(|warning| eprintln!("Warning: {}", harmless(warning)));
     print(&options.output.render(&report, |screen| report.text(screen)))?;
     Ok(ExitCode::from(u8::from(!report.fits)))
@@ -119,6 +132,32 @@ fn suppose(
     Ok(())
 }
 
+impl Placement {
+    /// A hand-written domain may have several.
+    fn by_segment(self, forecasts: Vec<Forecast>) -> Vec<Self> {
+        if forecasts.is_empty() {
+            return vec![self];
+        }
+        let is_whole = forecasts.len() == 1;
+        let segments = forecasts.into_iter().map(|forecast| {
+            let outcome = match forecast.reason {
+                None => Outcome::Fits,
+                Some(Reason::RoomComing) => Outcome::FitsSoon,
+                Some(Reason::Preempting) => Outcome::Preempts,
+                Some(Reason::TooLarge) => Outcome::NeverFits,
+                Some(_) => Outcome::Waits,
+            };
+            Self {
+                outcome,
+                pods: if is_whole { self.pods } else { forecast.waiting },
+                forecast,
+                ..self.clone()
+            }
+        });
+        segments.collect()
+    }
+}
+
 impl Report {
     fn of(
         manifests: &[Manifest],
@@ -128,13 +167,16 @@ impl Report {
         now: Timestamp,
     ) -> Result<Self> {
         ensure!(
-            !cluster.has_nvidia_driver(),
-            "nothing is placed while NVIDIA's ComputeDomain driver is on; see kubectl cliquet doctor"
+            cluster.has_its_driver(),
+            "nothing is placed while nodes.driver does not name the driver that is on; see kubectl cliquet doctor"
         );
         let mut groups = Groups::default();
-        for Manifest { origin, object } in manifests {
+        let input_kind =
+            |it: &Manifest| INPUTS.into_iter().find(|kind| it.object["kind"] == kind.resource().kind);
+        let (inputs, workloads): (Vec<_>, Vec<_>) = manifests.iter().partition(|it| input_kind(it).is_some());
+        for manifest @ Manifest { origin, object } in inputs.into_iter().chain(workloads) {
             let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&admission.namespace);
-            match INPUTS.into_iter().find(|kind| object["kind"] == kind.resource().kind) {
+            match input_kind(manifest) {
                 Some(kind) => suppose(&mut cluster, kind, namespace, object.clone(), now, 0),
                 None => groups.add(object, admission, &cluster),
             }
@@ -176,26 +218,27 @@ impl Report {
                 forecast,
             });
         }
-        let mut forecasts: BTreeMap<_, _> =
-            forecast(&mut cluster, &settings, now).into_iter().map(|it| (it.domain.clone(), it)).collect();
-        for placement in placements.iter_mut().filter(|placement| placement.outcome == Outcome::Waits) {
-            placement.forecast =
-                forecasts.remove(&Key::new(&placement.namespace, &placement.domain)).unwrap_or_default();
-            placement.outcome = match placement.forecast.reason {
-                None => Outcome::Fits,
-                Some(Reason::RoomComing) => Outcome::FitsSoon,
-                Some(Reason::Preempting) => Outcome::Preempts,
-                Some(Reason::TooLarge) => Outcome::NeverFits,
-                Some(_) => Outcome::Waits,
-            };
+        let mut forecasts = BTreeMap::<_, Vec<_>>::new();
+        for it in forecast(&mut cluster, &settings, now)
+            .into_iter()
+            .filter(|it| it.waiting > 0 || it.reason.is_some())
+        {
+            forecasts.entry(it.domain.clone()).or_default().push(it);
         }
+        let placements = Vec::from_iter(placements.into_iter().flat_map(|it| {
+            let own = forecasts
+                .remove(&Key::new(&it.namespace, &it.domain))
+                .filter(|_| it.outcome == Outcome::Waits);
+            it.by_segment(own.unwrap_or_default())
+        }));
         let fits = !placements.iter().any(|it| matches!(it.outcome, Outcome::Waits | Outcome::NeverFits));
         Ok(Self { fits, groups: placements, warnings: groups.warnings })
     }
 
     fn text(&self, screen: Screen) -> String {
         if self.groups.is_empty() {
-            return "No Pod of these manifests has both the index and a GPU.\n".to_owned();
+            return "No Pod of these manifests has both a GPU and the index or a ComputeDomain's claim.\n"
+                .to_owned();
         }
         let paragraphs =
             self.groups.iter().map(|Placement { namespace, domain, workloads, pods, outcome, forecast }| {

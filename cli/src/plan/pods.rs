@@ -5,24 +5,26 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cliquet_admission::Policy;
 use cliquet_admission::check::{check, index_in};
+use cliquet_admission::hand_written::hold;
 use cliquet_admission::mutate::mutate;
 use cliquet_api::containers::channel_containers;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::{GangScope, Intent, MAX_GROUP_SIZE, excerpt};
 use cliquet_api::names::{annotation, label};
 use cliquet_api::skim::{OfPod, Skimmed};
-use cliquet_api::workloads::templates::{children, drop_nulls, field_name};
+use cliquet_api::workloads::templates::{Template, children, drop_nulls, field_name};
 use cliquet_api::workloads::{Exclusive, Position, Registry};
 use cliquet_inject::MAX_BYTES;
 use cliquet_planner::model::Key;
 use cliquet_planner::snapshot::Snapshot;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaimVolumeSource, Pod, PodTemplateSpec, Volume};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaimVolumeSource, Pod, PodSpec, PodTemplateSpec, Volume};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::exclusive::make_exclusive;
+use super::hand_written::{claimed_domain, has_clique_affinity, restate_affinity, state_sizes};
 
 const MAX_PODS: usize = MAX_GROUP_SIZE as usize;
 
@@ -31,6 +33,8 @@ pub struct Admission {
     pub namespace: String,
     pub priorities: Vec<PriorityClass>,
     pub policy: Policy,
+    /// Those whose hand-written domains are placed.
+    pub placing_namespaces: Vec<String>,
 }
 
 /// The Pods of the manifests that are in one domain.
@@ -42,6 +46,7 @@ pub struct Group {
     pub new: Vec<Value>,
     /// Those that the cluster has already.
     pub existing: usize,
+    pub is_hand_written: bool,
 }
 
 #[derive(Default)]
@@ -62,29 +67,40 @@ impl Groups {
         findings.errors.into_iter().next().map_or(Ok(()), |error| Err(anyhow!(error)))?;
         self.warnings.extend(findings.warnings);
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&admission.namespace);
-        for (template, first, pods, exclusive) in batches(object, admission.policy.workloads)? {
+        let claims_a_domain = |spec: &PodSpec| claimed_domain(spec, namespace, cluster).is_some();
+        for (template, first, pods, exclusive) in
+            batches(object, admission.policy.workloads, claims_a_domain)?
+        {
             let mut existing = BTreeMap::new();
             let pod =
                 Pod { metadata: template.metadata.unwrap_or_default(), spec: template.spec, status: None };
-            let (Some(intent), Some(spec)) = (Intent::parse(pod.metadata.annotations.as_ref())?, &pod.spec)
-            else {
+            let (intent, Some(spec)) = (Intent::parse(pod.metadata.annotations.as_ref())?, &pod.spec) else {
                 continue;
             };
-            if channel_containers(spec, &intent)?.is_empty() {
-                continue;
+            let claimed = claimed_domain(spec, namespace, cluster).filter(|_| intent.is_none());
+            match &intent {
+                Some(intent) if !channel_containers(spec, intent)?.is_empty() => {}
+                None if let Some(domain) = &claimed => self.warn_unless_opted_in(&pod, domain, admission),
+                _ => continue,
             }
             self.count += pods as usize;
             ensure!(self.count <= MAX_PODS, "that makes more than the limit of {MAX_PODS} Pods");
             for number in 0..pods {
                 let position =
                     Position { rank: first.rank.map(|it| it.saturating_add(number)), ..first.clone() };
-                let key = Key::new(namespace, &domain_name(&intent, &position)?);
+                let key = match &intent {
+                    Some(intent) => Key::new(namespace, &domain_name(intent, &position)?),
+                    None => claimed.clone().unwrap_or_default(),
+                };
                 let left =
                     existing.entry(key.clone()).or_insert_with(|| cluster.count_alike(&key, &position));
                 let (order, workload) =
                     (self.all.len(), format!("{}/{}", position.workload.kind, position.workload.name));
-                let group =
-                    self.all.entry(key.clone()).or_insert_with(|| Group { order, ..Group::default() });
+                let group = self.all.entry(key.clone()).or_insert_with(|| Group {
+                    order,
+                    is_hand_written: claimed.is_some(),
+                    ..Group::default()
+                });
                 if !group.workloads.contains(&workload) {
                     group.workloads.push(workload);
                 }
@@ -96,12 +112,27 @@ impl Groups {
                     let claims =
                         add_volumes(&mut pod, object, first.ordinal.unwrap_or(0).saturating_add(number));
                     self.volume_claims.extend(claims.into_iter().map(|claim| (namespace.to_owned(), claim)));
+                    if group.is_hand_written && group.existing == 0 {
+                        restate_affinity(&mut pod, &position);
+                    }
                     exclusive.iter().for_each(|rule| make_exclusive(&mut pod, rule, &position));
                     group.new.push(admit(pod, &name, &position, &key, admission, &mut self.warnings)?);
                 }
             }
         }
         Ok(())
+    }
+
+    fn warn_unless_opted_in(&mut self, pod: &Pod, domain: &Key, admission: &Admission) {
+        let warning = format!(
+            "the ComputeDomain {domain} is placed like this only by Cliquet, once its namespace has the label {}=true",
+            label::PLACE_CLAIMS
+        );
+        let has_chosen = pod.annotations().contains_key(annotation::PLACEMENT)
+            || admission.placing_namespaces.contains(&domain.namespace);
+        if !has_chosen && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
     }
 }
 
@@ -120,7 +151,11 @@ fn add_volumes(pod: &mut Pod, workload: &Value, ordinal: u32) -> Vec<Value> {
     claims.collect()
 }
 
-fn batches(object: &Value, workloads: Registry) -> Result<Vec<Batch>> {
+fn batches(
+    object: &Value,
+    workloads: Registry,
+    claims_a_domain: impl Fn(&PodSpec) -> bool,
+) -> Result<Vec<Batch>> {
     let (mut object, name) =
         (object.clone(), ["name", "generateName"].iter().find_map(|it| object["metadata"][it].as_str()));
     let Some(mut kind) = workloads.kind_of(&object) else {
@@ -130,7 +165,11 @@ fn batches(object: &Value, workloads: Registry) -> Result<Vec<Batch>> {
     };
     let templates = kind.templates(&object);
     let is_assembled_with_index = kind.is_assembled() && index_in(&object).is_some();
-    if !is_assembled_with_index && !templates.iter().any(|template| template.intent(&object) != Ok(None)) {
+    let joins = |template: &Template| {
+        template.intent(&object) != Ok(None)
+            || template.read(&object).is_ok_and(|it| it.spec.iter().any(&claims_a_domain))
+    };
+    if !is_assembled_with_index && !templates.iter().any(joins) {
         return Ok(Vec::new());
     }
     for template in &templates {
@@ -223,7 +262,10 @@ fn admit(
     (spec.priority, spec.preemption_policy) =
         (class.map(|it| it.value), class.and_then(|it| it.preemption_policy.clone()));
     // An owner of no known kind that stands for its gang, and the label from which its Pods' ranks are read.
-    let asked = Intent::parse(pod.metadata.annotations.as_ref())?.and_then(|intent| intent.gang);
+    let annotations = pod.metadata.annotations.as_ref();
+    let intent = Intent::parse(annotations)?;
+    let is_hand_written = intent.is_none();
+    let asked = intent.map_or_else(|| Intent::parse_hand_written(annotations), Ok)?.gang;
     let scope =
         asked.or(admission.policy.gang).unwrap_or(admission.policy.workloads.gang_of(&position.workload));
     let Position { workload, unit, replica, .. } = position;
@@ -237,14 +279,22 @@ fn admit(
     };
     let owner = json!({"apiVersion": "plan.cliquet.dev/v1", "kind": kind, "name": gang, "uid": "plan", "controller": true});
     let labels = json!({"apps.kubernetes.io/pod-index": position.rank.map(|it| it.to_string())});
+    let is_replica = scope == GangScope::Replica && pod.spec.iter().any(has_clique_affinity);
+    let is_alone =
+        is_hand_written && (is_replica || asked.or(admission.policy.gang) == Some(GangScope::Domain));
     let mut raw = json!(pod);
     json_patch::merge(
         &mut raw,
-        &json!({"metadata": {"name": name, "ownerReferences": [owner], "labels": labels, "annotations": {annotation::GANG: "workload"}}}),
+        &json!({"metadata": {"name": name, "ownerReferences": [owner], "labels": labels, "annotations": {annotation::GANG: if is_alone { "domain" } else { "workload" }}}}),
     );
-    let mutation = mutate(&Pod::deserialize(&raw)?, raw.clone(), None, name, &admission.policy)?;
+    let mutation = match is_hand_written {
+        true => hold(&Pod::deserialize(&raw)?, raw.clone(), &admission.policy)?,
+        false => mutate(&Pod::deserialize(&raw)?, raw.clone(), None, name, &admission.policy)?,
+    };
     json_patch::patch(&mut raw, &mutation.patch)?;
-    raw["metadata"]["labels"][label::DOMAIN] = json!(domain.name);
+    if !is_hand_written {
+        raw["metadata"]["labels"][label::DOMAIN] = json!(domain.name);
+    }
     // That owner has no subgroups, so a segment that follows them is given as a group by itself.
     if position.extra_leaders > 0 && raw["metadata"]["annotations"][annotation::SEGMENT_SIZE].is_string() {
         let unsplit = json!({annotation::SEGMENT_SIZE: null, annotation::SIZE: null});
@@ -258,7 +308,10 @@ fn admit(
 
 impl Group {
     /// Its new Pods. They state their number, which the allocator would read from their owners.
-    pub fn into_pods(self) -> impl Iterator<Item = Value> {
+    pub fn into_pods(mut self) -> impl Iterator<Item = Value> {
+        if self.is_hand_written {
+            state_sizes(&mut self.new, self.existing);
+        }
         let size = (self.new.len() + self.existing).to_string();
         self.new.into_iter().map(move |mut pod| {
             let stated = &mut pod["metadata"]["annotations"][annotation::SIZE];
@@ -279,7 +332,9 @@ mod tests {
     #[test]
     fn too_many_pods_and_too_many_bytes_are_refused_before_any_is_made() {
         let refusal = |pods, template| {
-            batches(&stateful_set("g", pods, &template), Registry::default()).err().map(|it| it.to_string())
+            batches(&stateful_set("g", pods, &template), Registry::default(), |_| false)
+                .err()
+                .map(|it| it.to_string())
         };
         assert_eq!(refusal(MAX_PODS, indexed(0, 4)), None);
         assert!(refusal(MAX_PODS + 1, indexed(0, 4)).unwrap().contains("Pods are over the limit"));
@@ -293,8 +348,12 @@ mod tests {
         let set = cliquet_simulation::build::object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "s")
             .annotated("leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology", "rack")
             .with(json!({"spec": {"replicas": 2, "leaderWorkerTemplate": group}}));
-        let admission =
-            Admission { namespace: "team".into(), priorities: Vec::new(), policy: Policy::default() };
+        let admission = Admission {
+            namespace: "team".into(),
+            priorities: Vec::new(),
+            policy: Policy::default(),
+            placing_namespaces: Vec::new(),
+        };
         let mut groups = Groups::default();
         groups.add(&set, &admission, &Snapshot::default()).unwrap();
         let mut keys = BTreeMap::<_, usize>::new();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use cliquet_allocator::run::watches::{Watches, snapshot};
 use cliquet_planner::Settings;
-use cliquet_planner::model::Kind;
+use cliquet_planner::report::ailments::ailing_groups;
 use cliquet_planner::report::overview::Overview;
 use cliquet_planner::snapshot::Snapshot;
 use jiff::Timestamp;
@@ -16,18 +16,9 @@ use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use self::picture::picture;
-use crate::cluster::{Target, own, settings};
+use crate::cluster::{Target, kinds_to_show, own, settings};
 use crate::output::{Output, Screen, print, try_print};
 
-pub const KINDS: [Kind; 7] = [
-    Kind::Node,
-    Kind::FabricNode,
-    Kind::Clique,
-    Kind::ComputeDomain,
-    Kind::Pod,
-    Kind::ResourceClaim,
-    Kind::ResourceSlice,
-];
 const FRAME: Duration = Duration::from_millis(500);
 const CLEAR: &str = "\x1b[H\x1b[J";
 
@@ -42,9 +33,8 @@ pub struct Options {
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let client = target.connect().await?;
-    let settings = settings(&own(&client).await.unwrap_or_default())?;
-    let mut cluster = snapshot(&client, KINDS, settings.workloads).await?;
-    cluster.judge_nodes_by(&settings);
+    let settings = settings(&client, &own(&client).await.unwrap_or_default()).await?;
+    let mut cluster = snapshot(&client, kinds_to_show(&settings), &settings).await?;
     let render = |overview: &Overview, is_live: bool| {
         options.output.render(overview, |screen| {
             let screen = Screen { rows: screen.rows.filter(|_| is_live), ..screen };
@@ -56,7 +46,8 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let (mut watches, mut shown) = (Watches::start(&client, KINDS, settings.workloads), None);
+    let (mut watches, mut shown) =
+        (Watches::start(&client, kinds_to_show(&settings), settings.workloads), None);
     let is_redrawn = options.output.is_text() && Screen::detect().rows.is_some();
     loop {
         let overview = overview(&cluster, &settings, target);
@@ -82,6 +73,10 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
 
 fn overview(cluster: &Snapshot, settings: &Settings, target: &Target) -> Overview {
     let mut overview = Overview::of(cluster, settings);
-    overview.queue.retain(|group| target.only_namespace().is_none_or(|only| group.namespace == only));
+    let is_shown = |namespace: &str| target.only_namespace().is_none_or(|only| namespace == only);
+    overview.queue.retain(|group| is_shown(&group.namespace));
+    overview
+        .ailing
+        .extend(ailing_groups(cluster, settings).into_iter().filter(|group| is_shown(&group.namespace)));
     overview
 }

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use cliquet_api::reason::Reason;
 use cliquet_api::resources::Isolation;
 use cliquet_api::words::counted;
+use cliquet_planner::report::ailments::AilingGroup;
 use cliquet_planner::report::overview::{CliqueView, NodeUse, NodeView, Overview};
 use jiff::Timestamp;
 
@@ -19,7 +21,10 @@ const LEGEND: &str = ". free  A domain  * several  # another's  + reserved  - ot
 pub fn picture(overview: &Overview, namespace: Option<&str>, now: Timestamp, screen: Screen) -> String {
     if overview.cliques.is_empty() {
         let none = screen.wrap(0, "No node is in an NVLink clique. kubectl cliquet doctor says why.");
-        return none + &faults(overview, screen) + &queue(overview, now, screen);
+        return none
+            + &faults(overview, screen)
+            + &ailments(&overview.ailing, screen)
+            + &queue(overview, now, screen);
     }
     let names = rack_names(overview, screen.is_wide);
     let layout = Layout {
@@ -34,8 +39,13 @@ pub fn picture(overview: &Overview, namespace: Option<&str>, now: Timestamp, scr
         namespace,
         screen,
     };
-    let footer =
-        [summary(overview, &names, screen), faults(overview, screen), queue(overview, now, screen)].concat();
+    let footer = [
+        summary(overview, &names, screen),
+        faults(overview, screen),
+        ailments(&overview.ailing, screen),
+        queue(overview, now, screen),
+    ]
+    .concat();
     let mut rows: Vec<_> = overview.cliques.iter().map(|it| (it, layout.row(&names[&*it.id], it))).collect();
     let mut hidden = 0;
     let branches = BTreeSet::from_iter(overview.cliques.iter().map(|it| &it.network)).len();
@@ -218,9 +228,35 @@ fn faults(overview: &Overview, screen: Screen) -> String {
     section(lines, FAULTS_SHOWN, "problem", screen)
 }
 
+/// Each cure stands once, below the groups.
+pub fn ailments(groups: &[AilingGroup], screen: Screen) -> String {
+    if groups.is_empty() {
+        return String::new();
+    }
+    let lines =
+        groups.iter().map(|AilingGroup { namespace, domain, reason, message, wasted_gpus, .. }| {
+            let title =
+                screen.wrap(2, &format!("{namespace}/{domain}: {} wasted", counted(*wasted_gpus, "GPU")));
+            format!(
+                "{} {title}  {}",
+                screen.paint(Tone::Bad, "!"),
+                screen.wrap(2, &format!("{reason}: {message}"))
+            )
+        });
+    let cures = BTreeSet::from_iter(groups.iter().map(|it| format!("For {}: {}", it.reason, it.cure)));
+    format!(
+        "\nNot whole: {}, wasting {}{}{}",
+        counted(groups.len(), "group"),
+        counted(groups.iter().map(|it| it.wasted_gpus).sum::<i64>(), "GPU"),
+        section(lines, if screen.rows.is_some() { 3 } else { GROUPS_SHOWN }, "group", screen),
+        cures.iter().map(|cure| screen.wrap(0, cure)).collect::<String>()
+    )
+}
+
 fn queue(overview: &Overview, now: Timestamp, screen: Screen) -> String {
     if overview.queue.is_empty() {
-        return "Nothing waits.\n".to_owned();
+        let is_calm = overview.ailing.iter().all(|it| it.reason == Reason::Split);
+        return if is_calm { "Nothing waits.\n".to_owned() } else { String::new() };
     }
     let lines = overview.queue.iter().map(|group| {
         let (pods, age) = (counted(group.pods, "Pod"), span(now.duration_since(group.since).as_secs()));

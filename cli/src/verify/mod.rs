@@ -23,10 +23,12 @@ use serde::Serialize;
 pub use self::options::Options;
 use self::racks::Rack;
 use self::trial::Trial;
-use crate::cluster::{Target, component, is_ready, own};
+use crate::cluster::{Target, component, driver_of, is_ready, kinds_to_show, own};
 use crate::output::{Screen, TROUBLE, harmless, print};
 use crate::report::{Entry, Finding, Report, Verdict};
-use crate::status;
+use cliquet_api::driver::Driver;
+use cliquet_planner::Settings;
+use cliquet_planner::model::Kind;
 
 const RACKS_AT_ONCE: usize = 8;
 /// As a shell reports Ctrl-C.
@@ -59,8 +61,14 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
         allocator.context("no cliquet-allocator is ready; run kubectl cliquet doctor")?;
     let (allocator, namespace) =
         (spec.unwrap_or_default(), target.namespace.clone().or(metadata.namespace).unwrap_or_default());
-    let overview =
-        Overview::of(&snapshot(&client, status::KINDS, Default::default()).await?, &Default::default());
+    ensure!(
+        driver_of(&allocator) == Driver::Cliquet,
+        "verify tests Cliquet's own driver, and nodes.driver is nvidia; kubectl cliquet doctor checks that mode"
+    );
+    // The chart's test may not read templates, and no node's state rests on them.
+    let settings = Settings::default();
+    let kinds = kinds_to_show(&settings).filter(|kind| *kind != Kind::ResourceClaimTemplate);
+    let overview = Overview::of(&snapshot(&client, kinds, &settings).await?, &settings);
     let racks =
         racks::choose(&overview, &served, &options.racks, options.nodes.map_or(usize::MAX, usize::from))?;
     ensure!(!racks.is_empty(), "no node runs cliquet-plugin; run kubectl cliquet doctor");

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use cliquet_api::claims::ALL_IS_REFUSED;
+use cliquet_api::driver::Driver;
 use cliquet_api::reason::Reason;
 use cliquet_api::resources::{
     AllocationMode, CliqueSpec, Isolation, LedgerDomain, LedgerMember, MemberIdentity, SHARED_DOMAIN,
@@ -61,7 +62,8 @@ fn check_not_taken(
     let unlisted = node.fabric.iter().flat_map(|status| &status.unlisted);
     let mut others = draft.holders(&node.name).map(|(holder, _)| &holder.uid).chain(unlisted);
     let is_held_elsewhere =
-        node.holders.iter().any(|holder| holder.clique != *clique && holder.uid != domain.uid);
+        node.holders.iter().any(|holder| holder.clique != *clique && holder.uid != domain.uid)
+            || node.unlisted_domain.as_ref().is_some_and(|uid| *uid != domain.uid);
     let problem = if is_held_elsewhere || (draft.shared.is_none() && others.any(|other| domain.uid != *other))
     {
         "serves another ComputeDomain"
@@ -181,7 +183,7 @@ pub(crate) fn settle_isolation(
     clique: &CliqueId,
     draft: &mut CliqueSpec,
 ) {
-    if draft.domains.is_empty() {
+    if draft.domains.is_empty() && snapshot.driver() == Driver::Cliquet {
         // Jobs that a lost ledger does not list yet keep the isolation that they run under.
         let running = snapshot.nodes.in_clique(clique).find_map(|node| isolation_in_use(snapshot, node));
         let fresh = imex_domain(snapshot, settings, clique, SHARED_DOMAIN);

@@ -36,6 +36,8 @@ pub(crate) struct Capacity<'a> {
     incoming: Vec<IncomingPod<'a>>,
     /// Whether any of those has anti-affinity. Mostly none has, and no filter need go through them.
     pub has_incoming_repellers: bool,
+    /// Whether any of those claims from a template. Only then can a domain's other segment want the same node.
+    has_incoming_from_template: bool,
     /// The domains that keep others off their nodes only for Pods that are terminating or not yet released.
     pub unsettled: Rc<HashSet<DomainUid>>,
     /// Those of the gang whose turn it is.
@@ -43,6 +45,8 @@ pub(crate) struct Capacity<'a> {
     /// By clique, the domains that this plan has promised room there, and whether each wants it to itself.
     tenants: HashMap<&'a CliqueId, Vec<(&'a DomainUid, bool)>>,
     has_exclusive_tenants: bool,
+    /// The cliques in which an earlier gang waits for a channel. One that has yet to start gives way there, or each could wait for the other's.
+    pub awaited_channels: BTreeSet<&'a CliqueId>,
 }
 
 impl<'a> Capacity<'a> {
@@ -60,10 +64,12 @@ impl<'a> Capacity<'a> {
             promised,
             incoming: Vec::new(),
             has_incoming_repellers: false,
+            has_incoming_from_template: false,
             unsettled: Rc::default(),
             gang: GangRules::default(),
             tenants: HashMap::new(),
             has_exclusive_tenants: false,
+            awaited_channels: BTreeSet::new(),
         }
     }
 
@@ -79,6 +85,7 @@ impl<'a> Capacity<'a> {
 
     pub fn expect(&mut self, pod: IncomingPod<'a>) {
         self.has_incoming_repellers |= !pod.requirements.anti_affinity.is_empty();
+        self.has_incoming_from_template |= !pod.is_direct;
         self.incoming.push(pod);
     }
 
@@ -165,7 +172,9 @@ impl<'a> Capacity<'a> {
     /// Pods come only to nodes that a ledger or this plan has given away, which spares most nodes the search.
     pub fn may_have_incoming(&self, node: &NodeInfo) -> bool {
         !self.incoming.is_empty()
-            && (!node.holders.is_empty() || (node.is_shared() && self.promised.contains_key(&node.id)))
+            && (!node.holders.is_empty()
+                || ((node.is_shared() || self.has_incoming_from_template)
+                    && self.promised.contains_key(&node.id)))
     }
 
     pub fn incoming_on(

@@ -14,6 +14,8 @@ pub(crate) enum Reservation<'a> {
     Pod(&'a Pod),
     /// A ledger lists the node for a domain.
     Ledger(&'a Holder),
+    /// NVIDIA's daemon serves a domain there, and no ledger says so.
+    Unlisted(&'a DomainUid),
     /// This plan has given the node to a domain.
     Assigned(&'a DomainUid),
     /// A domain has it once what is ending there is gone.
@@ -49,6 +51,7 @@ pub(crate) fn reservations_on<'a>(
         .iter()
         .map(Reservation::Ledger)
         .chain(node.pods().map(Reservation::Pod))
+        .chain(node.unlisted_domain.iter().map(Reservation::Unlisted))
         .chain(spare)
         .chain(promised)
 }
@@ -58,7 +61,11 @@ impl<'a> Reservation<'a> {
     pub fn domain(self) -> Option<&'a DomainUid> {
         match self {
             Self::Ledger(holder) => Some(&holder.uid),
-            Self::Assigned(uid) | Self::Awaited(uid) | Self::Backfill(uid) | Self::Spare(uid, _) => Some(uid),
+            Self::Unlisted(uid)
+            | Self::Assigned(uid)
+            | Self::Awaited(uid)
+            | Self::Backfill(uid)
+            | Self::Spare(uid, _) => Some(uid),
             Self::Pod(_) | Self::DaemonUpgrade => None,
         }
     }
@@ -81,6 +88,7 @@ impl<'a> Reservation<'a> {
             Self::Pod(_) => false,
             Self::Ledger(holder) => node.is_closed_by(holder, Some(to.domain)) && stays(holder),
             _ if self.domain() == Some(to.domain) => false,
+            Self::Unlisted(uid) => when.keeps_domain(uid),
             Self::Assigned(_) if !node.is_shared() => true,
             Self::Assigned(_) if to.is_placed && node.is_held_by(to.domain) => false,
             // What its Pods leave of a shared node is open again once they have come, if they are coming.

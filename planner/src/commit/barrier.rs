@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use cliquet_api::driver::Driver;
 use cliquet_api::names::annotation::{SIZE, WAIT_FOR_PEERS};
 use cliquet_api::reason::Reason;
 use cliquet_api::resources::LedgerDomain;
 use cliquet_api::words::{counted, listed};
 
 use super::Outcome;
+use super::membership::placed_on;
 use crate::capacity::Drafts;
 use crate::gang::{AnnotatedPod, Chooser, Segment, size_of};
 use crate::model::{Domain, Pod};
+use crate::schedule::Decision;
 use crate::snapshot::{ImexMembers, Snapshot, disconnected_members, unready_members};
 use crate::wait::WaitReason;
 
@@ -18,6 +21,7 @@ pub(super) fn keep_barrier<'a>(
     snapshot: &'a Snapshot,
     drafts: &mut Drafts,
     outcome: &mut Outcome<'a>,
+    all: &[&Decision],
     domain: &Domain,
 ) {
     let (segment, cliques, mut awaited) = (outcome.decision.segment, outcome.cliques(snapshot), None);
@@ -28,7 +32,7 @@ pub(super) fn keep_barrier<'a>(
         match nodes_to_await(snapshot, segment, domain) {
             Ok(wanted) => {
                 let entries = cliques.iter().filter_map(|clique| drafts.get(clique)?.domain(&domain.uid));
-                let members: ImexMembers = entries.map(|entry| staying(segment, entry)).collect();
+                let members: ImexMembers = entries.map(|entry| staying(all, entry)).collect();
                 outcome.barrier = still_awaited(snapshot, segment, domain, &members, wanted);
                 awaited = Some(members.concat());
             }
@@ -79,6 +83,9 @@ fn still_awaited(
 
 /// How many nodes must have joined, or why waiting for them could never end.
 fn nodes_to_await(snapshot: &Snapshot, segment: &Segment, domain: &Domain) -> Result<usize, String> {
+    if snapshot.driver() == Driver::Nvidia {
+        return Err("NVIDIA's plugin holds no Pod back for its peers".to_owned());
+    }
     // The nodes that we choose run IMEX before their Pods exist, so they can always be waited for.
     if domain.is_ours && !segment.has_pods_placed_by(Chooser::Scheduler) {
         return Ok(0);
@@ -116,9 +123,9 @@ fn nodes_to_await(snapshot: &Snapshot, segment: &Segment, domain: &Domain) -> Re
 }
 
 /// Without the nodes that have only terminating Pods. One that is dead would be waited for in vain.
-fn staying(segment: &Segment, entry: &LedgerDomain) -> Vec<String> {
+fn staying(all: &[&Decision], entry: &LedgerDomain) -> Vec<String> {
     let is_going = |name: &str| {
-        let mut pods = segment.placed_on(name).peekable();
+        let mut pods = placed_on(all, name).peekable();
         pods.peek().is_some() && pods.all(|pod| !pod.is_live())
     };
     entry.active().filter(|member| !is_going(&member.node)).map(|member| member.node.clone()).collect()

@@ -2,10 +2,12 @@
 
 use super::Outcome;
 use super::record::has_ended;
+use cliquet_api::driver::Driver;
 use cliquet_api::resources::GangAttempt;
 
 use crate::capacity::{Drafts, enter};
-use crate::model::{CliqueId, Domain, Ledger};
+use crate::model::{CliqueId, Domain, Ledger, Pod};
+use crate::schedule::Decision;
 use crate::settings::Settings;
 use crate::snapshot::{NodeInfo, Snapshot};
 use crate::wait::WaitReason;
@@ -44,7 +46,11 @@ impl<'a> Ledgers<'a> {
         let entry = draft.domains.iter_mut().filter(|entry| domain.uid == entry.uid);
         entry.for_each(|entry| entry.exclusive |= outcome.decision.is_exclusive);
         let is_needed = domain.chosen_clique() != Some(&ledger.clique) || draft != *self.drafts.edit(ledger);
-        if !is_first || !is_needed || self.record_choice(outcome, domain, ledger) {
+        if !is_first
+            || !is_needed
+            || !outcome.decision.segment.is_sole()
+            || self.record_choice(outcome, domain, ledger)
+        {
             *self.drafts.edit(ledger) = draft;
         }
         Ok(())
@@ -96,12 +102,18 @@ impl<'a> Ledgers<'a> {
     }
 
     /// Asks the nodes that the domain no longer needs, and those of an earlier domain of its name, to let go.
-    pub fn give_up_unused_nodes(&mut self, Outcome { decision, nodes, writes, .. }: &mut Outcome) {
+    ///
+    /// `all` are the decisions on its segments, and the outcome has the nodes of each.
+    pub fn give_up_unused_nodes(
+        &mut self,
+        Outcome { decision, nodes, writes, .. }: &mut Outcome,
+        all: &[&Decision],
+    ) {
         let segment = decision.segment;
         // A node whose plugin is silent stays while a Pod is on it.
         let is_kept = |node: &NodeInfo| {
             nodes.contains(&node.id)
-                || (node.clique.is_none() && segment.placed_on(&node.name).any(|pod| !pod.awaits_release()))
+                || (node.clique.is_none() && placed_on(all, &node.name).any(|pod| !pod.awaits_release()))
         };
         for ledger in self.snapshot.ledgers_of(&segment.key) {
             let entries = self.drafts.edit(ledger).domains.iter_mut();
@@ -109,8 +121,8 @@ impl<'a> Ledgers<'a> {
                 entries.filter(|it| it.name == segment.key.name && it.namespace == segment.key.namespace)
             {
                 let is_current = segment.domain.is_some_and(|domain| domain.uid == entry.uid);
-                if !segment.counted.is_empty() && is_current {
-                    entry.exclusive = decision.is_exclusive;
+                if all.iter().any(|it| !it.segment.counted.is_empty()) && is_current {
+                    entry.exclusive = all.iter().any(|it| it.is_exclusive);
                 }
                 if !has_ended(self.snapshot, ledger, entry, writes) {
                     continue;
@@ -131,11 +143,13 @@ impl<'a> Ledgers<'a> {
     /// Closes a shared node to further domains while this one's Pods are on their way to it.
     ///
     /// Their room shows nowhere else, and so would be lost to a gang in a later plan or of another leader.
-    pub fn note_expected(&mut self, outcome: &Outcome<'a>, domain: &Domain) {
-        let decision = outcome.decision;
+    pub fn note_expected(&mut self, outcome: &Outcome<'a>, all: &[&Decision], domain: &Domain) {
         let is_expected = |name: &str| {
-            self.snapshot.nodes.get(name).is_some_and(|node| decision.expected.contains(&node.id))
-                || decision.segment.placed_on(name).any(|pod| pod.node().is_none() && pod.is_live())
+            self.snapshot
+                .nodes
+                .get(name)
+                .is_some_and(|node| all.iter().any(|it| it.expected.contains(&node.id)))
+                || placed_on(all, name).any(|pod| pod.node().is_none() && pod.is_live())
         };
         for clique in outcome.cliques(self.snapshot) {
             let shared = self.drafts.get_mut(clique).filter(|draft| draft.shared.is_some());
@@ -148,14 +162,27 @@ impl<'a> Ledgers<'a> {
     }
 }
 
+/// The Pods of a domain's segments that are tied to a node.
+pub(super) fn placed_on<'p>(all: &'p [&Decision], node: &'p str) -> impl Iterator<Item = &'p Pod> {
+    all.iter().flat_map(move |it| it.segment.placed_on(node))
+}
+
 /// Whether a segment may choose another clique than that of this ledger.
 ///
 /// While a node there has not let go, a Pod that we see pending may be running on it: the answer to its release may be
 /// lost, and its watch late. So each is fenced first, which fails if it has changed, and voids a release on its way.
 fn may_leave(outcome: &mut Outcome, domain: &Domain, old: &Ledger) -> bool {
     let segment = outcome.decision.segment;
-    let Some((entry, fence)) = old.spec.domain(&domain.uid).zip(domain.move_fence()) else { return true };
-    if entry.active().any(|member| segment.placed_on(&member.node).next().is_none()) {
+    // NVIDIA's plugin asks no ledger, so a node that has let go may yet start such a Pod.
+    let entry = old.spec.domain(&domain.uid);
+    let Some(fence) = domain.move_fence().filter(|_| entry.is_some() || old.driver == Driver::Nvidia) else {
+        return true;
+    };
+    if entry
+        .into_iter()
+        .flat_map(|it| it.active())
+        .any(|member| segment.placed_on(&member.node).next().is_none())
+    {
         return false;
     }
     let unfenced =

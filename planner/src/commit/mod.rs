@@ -13,4 +13,5 @@ mod steps;
 
 pub(crate) use ledger_status::ledger_status;
 pub(crate) use outcome::Outcome;
+pub(crate) use release::let_pass;
 pub(crate) use steps::{Commit, commit};

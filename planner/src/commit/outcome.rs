@@ -45,7 +45,7 @@ impl<'a> Outcome<'a> {
 
     /// The cliques whose ledgers list its domain, or are about to.
     pub(super) fn cliques(&self, snapshot: &'a Snapshot) -> BTreeSet<&'a CliqueId> {
-        let stored = snapshot.ledgers_of(&self.decision.segment.key).map(|ledger| &ledger.clique);
+        let stored = snapshot.ledgers_of(&self.decision.segment.key.domain()).map(|ledger| &ledger.clique);
         stored.chain(self.nodes.iter().filter_map(|id| snapshot.nodes[*id].clique.as_ref())).collect()
     }
 }

@@ -45,7 +45,9 @@ pub(super) fn next_step(
         return reserve();
     };
     let has_claims = |it: &Decision| {
-        it.choice.assigned.iter().all(|it| !it.is_direct || it.pod.is_none_or(|pod| pod.claim.is_some()))
+        it.segment
+            .domain
+            .is_some_and(|domain| it.choice.assigned.iter().all(|it| it.has_claim(snapshot, domain)))
     };
     match record.spec.phase {
         _ if !is_free => (Clearance::Hold, None),
@@ -68,8 +70,7 @@ fn held_entry<'a>(
     Decision { segment, choice, .. }: &Decision,
 ) -> Option<&'a LedgerDomain> {
     let (domain, clique) = (segment.domain?, choice.nodes().next()?.clique.as_ref()?);
-    let holds_all =
-        domain.chosen_clique() == Some(clique) && choice.nodes().all(|node| node.is_held_by(&domain.uid));
+    let holds_all = segment.has_recorded(clique) && choice.nodes().all(|node| node.is_held_by(&domain.uid));
     snapshot.ledger(clique)?.spec.domain(&domain.uid).filter(|_| holds_all)
 }
 
@@ -90,7 +91,11 @@ fn whole_choice(gang: &Gang, decisions: &[Decision]) -> GangSpec {
 
 /// For a gang that is given no place. Its record stays for as long as a ledger lists any of it.
 fn wind_up(snapshot: &Snapshot, gang: &Gang, record: &GangRecord, verdict: Verdict) -> Option<Write> {
-    let is_listed = gang.segments.iter().any(|it| snapshot.ledgers_of(&it.key).next().is_some());
+    // A hand-written domain outlasts its gangs.
+    let is_listed = gang.segments.iter().any(|it| match it.key.segment_name() {
+        None => snapshot.ledgers_of(&it.key).next().is_some(),
+        Some(_) => it.exists(),
+    });
     match record.spec.phase {
         GangPhase::Reserving => Some(set_phase(record, GangPhase::Aborted)),
         GangPhase::Committed if verdict == Verdict::NoPlace && !gang.has_started() => {

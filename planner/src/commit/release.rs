@@ -7,6 +7,11 @@ use crate::schedule::Recovery;
 use crate::snapshot::{NodeInfo, Snapshot};
 use crate::writes::{Write, claims, pods};
 
+/// For the Pods that were gated for their claims, and turn out to need no placing.
+pub(crate) fn let_pass(snapshot: &Snapshot) -> Vec<Write> {
+    snapshot.passing_pods().filter(|pod| pod.is_live()).filter_map(pods::ungate).collect()
+}
+
 pub(super) fn repair_claim(domain: &Domain, repair: ClaimRepair) -> Option<Write> {
     match repair {
         ClaimRepair::Create { pod, name } => Some(claims::create(domain, pod, name)),
@@ -37,15 +42,16 @@ pub(super) fn send_to<'a>(
         }
         None if annotated.is_direct() => {}
         _ if !pod.awaits_release() && annotated.released_to.is_some() => {}
+        _ if pod.awaits_release() && snapshot.awaits_template_claim(pod, domain) => {}
         _ if pod.awaits_release() && is_barred => outcome.awaits_taint = true,
         // Its segment stays after all, and the fence must not vouch for a later move.
         _ if pod.awaits_release() && pod.has_move_fence_of(domain) => {
             outcome.writes.push(pods::lift_move_fence(pod))
         }
         _ => {
-            let ((segment, segments), rank) =
-                (outcome.decision.number, rank_in_segment(snapshot, &domain.meta.key, annotated));
-            let numbers = pods::Numbers { segment, segments, rank: rank.map(|it| it as usize) };
+            let ((segment, segments), key) = (outcome.decision.number, &outcome.decision.segment.key);
+            let rank = rank_in_segment(snapshot, key, annotated).map(|it| it as usize);
+            let numbers = pods::Numbers { name: key.segment_name(), segment, segments, rank };
             outcome.writes.push(pods::release(pod, annotated, domain, node, numbers));
             outcome.released.push((pod, node));
         }

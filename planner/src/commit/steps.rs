@@ -10,7 +10,7 @@ use super::record::{Clearance, discard, next_step};
 use super::release::{recover, repair_claim, resume_tracking, send_to};
 use super::{Outcome, ledger_status};
 use crate::capacity::Drafts;
-use crate::gang::{AnnotatedPod, Chooser, NodeAccess};
+use crate::gang::{AnnotatedPod, Chooser, NodeAccess, by_domain};
 use crate::model::{Domain, Key};
 use crate::schedule::{Decision, GangDecision, MoveStep, PlacedDecision, Schedule};
 use crate::settings::Settings;
@@ -71,20 +71,36 @@ pub(crate) fn commit<'a>(
         }));
         outcome.writes.extend(evictions.iter().copied().map(writes::pods::evict));
         segment.domain.inspect(|domain| place_pending(&mut ledgers, outcome, domain, clearance));
-        ledgers.give_up_unused_nodes(outcome);
-        if let Some(domain) = segment.domain {
-            ledgers.note_expected(outcome, domain);
-            keep_barrier(snapshot, &mut ledgers.drafts, outcome, domain);
-        }
+    }
+    for positions in by_domain(decisions.iter().map(|it| it.segment)) {
+        settle_domain(&mut ledgers, &mut outcomes, &positions);
     }
     let ledger_writes = ledgers.drafts.all().filter_map(|(ledger, draft)| {
         let status = ledger_status(snapshot, settings, &ledger.clique, draft);
         // Writing a ledger is what gets its certificates signed.
         let is_unsigned = draft.imex_domains().iter().any(LedgerDomain::needs_signing);
-        (ledger.spec != *draft || ledger.status.as_ref() != Some(&status) || is_unsigned)
+        (ledger.is_outdated
+            || ledger.spec != *draft
+            || ledger.status.as_ref() != Some(&status)
+            || is_unsigned)
             .then(|| writes::ledgers::update(ledger, draft, &status))
     });
     Commit { ledger_writes: ledger_writes.collect(), outcomes }
+}
+
+/// What a ledger says of a domain holds for all its segments.
+fn settle_domain<'a>(ledgers: &mut Ledgers<'a>, outcomes: &mut [Outcome<'a>], positions: &[usize]) {
+    let all = Vec::from_iter(positions.iter().map(|at| outcomes[*at].decision));
+    let of_others = Vec::from_iter(positions[1..].iter().flat_map(|at| outcomes[*at].nodes.iter().copied()));
+    let first = &mut outcomes[positions[0]];
+    first.nodes.extend(of_others);
+    ledgers.give_up_unused_nodes(first, &all);
+    if let Some(domain) = first.decision.segment.domain {
+        ledgers.note_expected(first, &all, domain);
+        keep_barrier(ledgers.snapshot, &mut ledgers.drafts, first, &all, domain);
+    }
+    let barrier = first.barrier.clone();
+    positions[1..].iter().for_each(|at| outcomes[*at].barrier.clone_from(&barrier));
 }
 
 fn follow_placed<'a>(ledgers: &mut Ledgers<'a>, outcome: &mut Outcome<'a>, domain: &Domain) {
@@ -140,10 +156,9 @@ fn place_pending<'a>(
     }
     if !segment.is_placed {
         // No Pod takes a step until all have their room for certain.
-        let has_claims =
-            assigned.iter().all(|it| !it.is_direct || it.pod.is_none_or(|pod| pod.claim.is_some()));
+        let has_claims = assigned.iter().all(|it| it.has_claim(ledgers.snapshot, domain));
         let has_nodes = assigned.iter().all(|it| it.node.is_held_by(&domain.uid));
-        if domain.chosen_clique() != Some(clique) || !has_claims || !has_nodes {
+        if !segment.has_recorded(clique) || !has_claims || !has_nodes {
             return;
         }
         outcome.first_placement = Some(clique);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use cliquet_api::driver::Driver;
 use cliquet_api::reason::Reason;
 use cliquet_api::words::listed;
 
@@ -23,6 +24,12 @@ pub(super) fn node_access<'a>(
         Some(node) if node.is_off_fabric() && !domain.is_ours => return NodeAccess::WithoutChannel,
         Some(node) if node.is_off_fabric() => return refuse(Reason::NoFabric, "has no NVLink fabric"),
         Some(node) if let Some(clique) = &node.clique => (node, clique),
+        _ if snapshot.driver() == Driver::Nvidia && placed.pod.annotated.is_none() => {
+            return NodeAccess::WithoutChannel;
+        }
+        _ if snapshot.driver() == Driver::Nvidia => {
+            return refuse(Reason::NoFabric, "lacks the label nvidia.com/gpu.clique");
+        }
         _ => return refuse(Reason::NoFabric, "is in no clique, or does not run cliquet-plugin"),
     };
     let (pod, is_ours) = (placed.pod, placed.chooser == Chooser::Allocator);
@@ -32,13 +39,13 @@ pub(super) fn node_access<'a>(
         NodeAccess::Held(node)
     } else if let Some(wait) = still_on_nvidias_daemons(snapshot, domain) {
         NodeAccess::Refused(wait)
-    } else if node.nvidia_domain().is_some() {
+    } else if node.nvidia_domain().is_some() && snapshot.driver() == Driver::Cliquet {
         refuse(Reason::NodeTaken, "is left to NVIDIA's daemon")
     } else if !pod.is_live() {
         refuse(Reason::NodeLost, "has left the domain")
     } else if is_ours && segment.clique != Some(clique) {
         refuse(Reason::NodeLost, "is not in the clique of its group")
-    } else if placed.chooser == Chooser::Scheduler && segment.is_placed {
+    } else if placed.chooser == Chooser::Scheduler && segment.is_placed && domain.is_ours {
         refuse(Reason::MixedPlacement, "was chosen by the scheduler, but Cliquet places this domain's Pods")
     } else if let Some((reason, detail)) = node.bad_setting().filter(|_| pod.started.is_none()) {
         refuse(reason, &format!("takes no domain: {detail}"))
@@ -51,8 +58,8 @@ pub(super) fn node_access<'a>(
 }
 
 /// NVIDIA's IMEX and ours have different node lists, and never connect.
-fn still_on_nvidias_daemons(snapshot: &Snapshot, domain: &Domain) -> Option<WaitReason> {
-    let mut nodes = snapshot.nvidia_nodes(&domain.uid).map(|node| &node.name).peekable();
+pub(crate) fn still_on_nvidias_daemons(snapshot: &Snapshot, domain: &Domain) -> Option<WaitReason> {
+    let mut nodes = snapshot.inherited_nodes(&domain.uid).map(|node| &node.name).peekable();
     nodes.peek()?;
     let message = format!(
         "its ComputeDomain still runs on NVIDIA's daemons, on {}, and no new Pod can join those; \

@@ -1,44 +1,48 @@
 //! Puts segments together into gangs.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use cliquet_api::domain::first_rank_of;
 use cliquet_api::intent::{GangScope, Intent, MAX_GROUP_SIZE, MAX_SEGMENTS, Scope};
 
+use super::hand_written::regroup;
 use super::membership::{domains_with, is_due, scope_of};
 use super::ranks::segment_order;
 use super::shortfall::has_finished_siblings;
-use super::sorting::{Siblings, segment};
+use super::sorting::{Siblings, segments};
 use super::volumes::with_volumes;
 use super::{AnnotatedPod, AnnouncedPods, Gang, Segment};
-use crate::model::{GangRecord, Key, Pod};
+use crate::model::{GangRecord, Key};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 
-/// The gangs that these domains are in.
+/// The gangs that these segments are in, with all other segments of their domains.
 pub(crate) fn assemble<'a>(
     snapshot: &'a Snapshot,
     settings: &'a Settings,
-    domains: impl IntoIterator<Item = Key>,
+    keys: impl IntoIterator<Item = Key>,
 ) -> Vec<Gang<'a>> {
     let (mut siblings, mut seen, mut gangs) = (Siblings::default(), HashSet::new(), Vec::new());
-    for key in domains {
-        if !seen.contains(&key) {
-            let keys =
-                domains_with(snapshot, settings, &key).into_iter().filter(|key| seen.insert(key.clone()));
-            gangs.push(gang(
-                snapshot,
-                settings,
-                keys.map(|key| segment(snapshot, key, &mut siblings)).collect(),
-            ));
+    let keys = Vec::from_iter(keys);
+    let named = BTreeSet::from_iter(keys.iter().filter(|key| key.segment_name().is_some()).cloned());
+    for key in keys.iter().map(Key::domain) {
+        if seen.contains(&*key) {
+            continue;
         }
+        let mut all = Vec::new();
+        for domain in domains_with(snapshot, settings, &key).into_iter().filter(|it| seen.insert(it.clone()))
+        {
+            let named = (!named.is_empty()).then(|| named.range(domain.segments())).into_iter().flatten();
+            all.append(&mut segments(snapshot, domain, settings, named.cloned(), &mut siblings));
+        }
+        gangs.extend(regroup(snapshot, settings, all).into_iter().map(|own| gang(snapshot, settings, own)));
     }
     gangs
 }
 
 fn gang<'a>(snapshot: &'a Snapshot, settings: &'a Settings, mut segments: Vec<Segment<'a>>) -> Gang<'a> {
     let mut records: Vec<&GangRecord> =
-        segments.iter().flat_map(|it| snapshot.gang_records_of(&it.key)).collect();
+        segments.iter().flat_map(|it| snapshot.records_listing(&it.key)).collect();
     records.sort_by_key(|record| &record.meta.key);
     records.dedup_by_key(|record| record.meta.version);
     if segments.len() > 1 {
@@ -56,8 +60,12 @@ fn gang<'a>(snapshot: &'a Snapshot, settings: &'a Settings, mut segments: Vec<Se
     let within = intents().find_map(|it| it.within.as_deref()).or(settings.within.as_deref());
     let firsts = || segments.iter().filter_map(|it| it.pending.first());
     let starts_whole = is_ours && !firsts().any(|it| has_finished_siblings(snapshot, it));
-    let is_open_ended =
-        starts_whole && firsts().any(|it| may_have_unannounced_siblings(snapshot, settings, it));
+    let may_have_more = |segment: &Segment| match (&segment.share, segment.pending.first()) {
+        (_, None) => false,
+        (Some(share), _) => share.is_open_ended,
+        (None, Some(it)) => may_have_unannounced_siblings(snapshot, settings, it),
+    };
+    let is_open_ended = starts_whole && segments.iter().any(may_have_more);
     let workload = pending().chain(pods()).map(|it| &it.annotated.position.workload).next();
     let is_exclusive = is_ours && intents().any(|it| it.is_exclusive.unwrap_or(settings.exclusive));
     let spares = intents().map(|it| it.spares.unwrap_or(settings.spares)).max().filter(|_| is_ours);
@@ -80,7 +88,7 @@ fn gang<'a>(snapshot: &'a Snapshot, settings: &'a Settings, mut segments: Vec<Se
 /// Gives each segment that has no Pod those that its owners are going to make.
 fn announce(snapshot: &Snapshot, segments: &mut [Segment]) {
     let model = segments.iter().flat_map(|it| &it.counted).next().map(|it| &*it.pod.requirements);
-    let is_podless = |it: &Segment| !snapshot.annotated_pods(&it.key).any(Pod::is_live);
+    let is_podless = |it: &Segment| !it.pods.iter().any(|pod| pod.is_live());
     let is_waiting = segments.iter().any(|it| !it.pending.is_empty()) && segments.len() <= MAX_SEGMENTS;
     for segment in segments.iter_mut().filter(|it| is_podless(it) && it.domain.is_none_or(|it| it.is_ours)) {
         // Whether a workload of Kueue's comes back is for Kueue to say.

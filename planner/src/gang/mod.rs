@@ -2,6 +2,7 @@
 
 mod access;
 mod assemble;
+mod hand_written;
 mod membership;
 mod numbering;
 mod pod_groups;
@@ -15,13 +16,14 @@ mod sorting;
 mod volumes;
 mod whole;
 
-pub(crate) use access::running_apart;
+pub(crate) use access::{running_apart, still_on_nvidias_daemons};
 pub(crate) use assemble::assemble;
+pub(crate) use hand_written::{Ailment, split, stranded};
 pub(crate) use membership::domains_with;
 pub(crate) use pod_groups::binding_group;
 pub(crate) use pods::{AnnotatedPod, Chooser, ClaimRepair, NodeAccess, PlacedPod};
 pub(crate) use ranks::rank_in_segment;
-pub(crate) use segment::{AnnouncedPods, Segment};
+pub(crate) use segment::{AnnouncedPods, Segment, Size, by_domain};
 pub(crate) use shortfall::{Shortfall, has_finished_siblings, shortfall};
-pub(crate) use size::{Size, likely_sibling, size_of};
+pub(crate) use size::{likely_sibling, size_of};
 pub(crate) use whole::Gang;

@@ -10,7 +10,7 @@ use crate::snapshot::Snapshot;
 pub(super) fn segment_order<'a>(
     snapshot: &'a Snapshot,
     record: Option<&GangRecord>,
-    it: &Segment,
+    it: &Segment<'a>,
 ) -> impl Ord + use<'a> {
     let stored =
         record.and_then(|record| record.spec.segments.iter().position(|own| own.domain == it.key.name));
@@ -18,9 +18,10 @@ pub(super) fn segment_order<'a>(
         .parts_of(&it.key)
         .first()
         .map(|(owner, role, part)| (&owner.id, &role.unit, &part.replica, part.segment));
+    // Those of a hand-written domain come in order.
     let place = of_part.or_else(|| {
         let Annotated { intent, position, .. } =
-            snapshot.annotated_pods(&it.key).next()?.annotated.as_deref()?;
+            it.pods.first().filter(|_| it.share.is_none())?.annotated.as_deref()?;
         Some((&position.workload, &position.unit, &position.replica, segment(intent, position).ok()?))
     });
     let place = place.map(|(workload, unit, replica, segment)| {
@@ -38,6 +39,10 @@ pub(crate) fn rank_in_segment(
     domain: &Key,
     Annotated { intent, position, .. }: &Annotated,
 ) -> Option<u32> {
+    // Where the segments of a hand-written domain begin does not show in a Pod.
+    if domain.segment_name().is_some_and(|name| name.parse().is_ok_and(|number: u32| number > 0)) {
+        return None;
+    }
     if let Some(number) = segment(intent, position).ok()? {
         return position.rank?.checked_sub(first_rank_of(number, intent, position.extra_leaders));
     }

@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use cliquet_api::resources::MovePhase;
@@ -6,16 +7,20 @@ use jiff::Timestamp;
 
 use super::{AnnotatedPod, Chooser, ClaimRepair, NodeAccess, PlacedPod};
 use crate::model::{CliqueId, Domain, Key, MoveRecord, Pod, PodRequirements};
-use crate::snapshot::NodeInfo;
+use crate::snapshot::{NodeInfo, Snapshot};
 use crate::wait::WaitReason;
 
-/// The Pods of one domain. Those that the allocator places must share one clique.
+/// The Pods of one domain, or some of a hand-written one. Those that the allocator places must share one clique.
 pub(crate) struct Segment<'a> {
     pub key: Key,
     /// `None` until it exists.
     pub domain: Option<&'a Domain>,
     /// Whether a Pod that the webhook put in it, or a gang that it is announced for, has yet to start.
     pub needs_domain: bool,
+    /// Those that the webhook has gated or given their claim.
+    pub pods: Vec<&'a Pod>,
+    /// Present if its domain is hand-written, and has Pods that the allocator places.
+    pub share: Option<Box<DomainShare>>,
     pub placed: Vec<PlacedPod<'a>>,
     /// One for each placed Pod.
     pub access: Vec<NodeAccess<'a>>,
@@ -40,6 +45,47 @@ pub(crate) struct Segment<'a> {
     pub stored_move: Option<&'a MoveRecord>,
 }
 
+/// One of the segments of a hand-written domain. That with the domain's own key has the Pods that are in no other.
+#[derive(Clone, Default)]
+pub(crate) struct DomainShare {
+    pub size: Size,
+    /// Whether no other segment has or wants nodes.
+    pub is_sole: bool,
+    /// Whether any Pod of the domain has a node.
+    pub is_domain_placed: bool,
+    /// Whether further Pods may come, of which it is not known in what segment they are.
+    pub is_open_ended: bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Size {
+    /// The Pods that do not exist yet: what they will ask for, and how many ask for that.
+    pub missing: Vec<(Arc<PodRequirements>, usize)>,
+    /// How many Pods it is meant to have, which leaves out those of a surge.
+    pub expected: usize,
+    /// How many Pods its owners are going to make, or to let go, only once others run.
+    pub promised: usize,
+    pub is_known: bool,
+    /// Whether an owner that has yet to be created could add to it, and whether Helm is creating them.
+    pub may_grow: bool,
+    pub is_from_helm: bool,
+}
+
+/// For each domain, the positions of its segments. That with the domain's own key comes first.
+pub(crate) fn by_domain<'s>(segments: impl Iterator<Item = &'s Segment<'s>>) -> Vec<Vec<usize>> {
+    let (mut all, mut shared) = (Vec::new(), HashMap::new());
+    for (position, segment) in segments.enumerate() {
+        let Some(domain) = segment.share.as_ref().and(segment.domain) else {
+            all.extend(segment.key.segment_name().is_none().then(|| vec![position]));
+            continue;
+        };
+        let at = *shared.entry(&domain.uid).or_insert_with(|| (all.len(), all.push(Vec::new())).0);
+        let own = &mut all[at];
+        own.insert(if segment.key.segment_name().is_none() { 0 } else { own.len() }, position);
+    }
+    all
+}
+
 /// Pods of one template that do not exist yet.
 pub(crate) struct AnnouncedPods {
     pub requirements: Arc<PodRequirements>,
@@ -56,6 +102,8 @@ impl<'a> Segment<'a> {
             key,
             domain,
             needs_domain,
+            pods: Vec::new(),
+            share: None,
             placed,
             access,
             pending,
@@ -73,7 +121,44 @@ impl<'a> Segment<'a> {
 
     /// Whether there is anything of it to remember.
     pub fn exists(&self) -> bool {
-        self.domain.is_some() || self.needs_domain
+        match self.key.segment_name() {
+            None => self.domain.is_some() || self.needs_domain,
+            Some(_) => !self.pods.is_empty() || !self.announced.is_empty() || self.stored_move.is_some(),
+        }
+    }
+
+    /// Whether it has its domain to itself. The choice of a clique is recorded on a domain only then.
+    pub fn is_sole(&self) -> bool {
+        self.share.as_ref().is_none_or(|it| it.is_sole)
+    }
+
+    pub fn chosen_clique(&self) -> Option<&'a CliqueId> {
+        self.domain.filter(|_| self.is_sole())?.chosen_clique()
+    }
+
+    /// Whether its choice of this clique is recorded, or need not be.
+    pub fn has_recorded(&self, clique: &CliqueId) -> bool {
+        !self.is_sole() || self.chosen_clique() == Some(clique)
+    }
+
+    /// The nodes that the stored ledgers give to its domain, but for those that its other segments are on or were given.
+    pub fn held_nodes(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a NodeInfo> {
+        self.domain.into_iter().flat_map(move |domain| {
+            let is_given_away = move |node: &NodeInfo| {
+                let places = snapshot.records_listing(&self.key).flat_map(|record| &record.spec.segments);
+                places.filter(|it| it.domain != self.key.name).any(|it| it.nodes.contains(&node.name))
+            };
+            let is_siblings = move |node: &NodeInfo| {
+                let has_pod = node.pods().any(|pod| snapshot.domain_key_of(pod) == Some(&domain.meta.key));
+                self.placed_on(&node.name).next().is_none() && (has_pod || is_given_away(node))
+            };
+            snapshot.nodes_held_by(domain).filter(move |node| self.is_sole() || !is_siblings(node))
+        })
+    }
+
+    /// Whether a scheduler has placed annotated Pods of it, which the allocator's must not join.
+    pub fn is_schedulers(&self) -> bool {
+        self.share.is_none() && self.has_pods_placed_by(Chooser::Scheduler)
     }
 
     /// Its own move, if that is in this phase.

@@ -1,7 +1,7 @@
 //! Whether all of a segment's Pods have their nodes.
 
 use super::{AnnotatedPod, NodeAccess, Segment, Size, size_of};
-use crate::model::Pod;
+use crate::model::{Owner, Pod};
 use crate::snapshot::Snapshot;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,10 +17,10 @@ pub(crate) fn shortfall(
     turned_away: usize,
     has_finished_pods: bool,
 ) -> Option<Shortfall> {
-    segment.domain.filter(|domain| domain.is_ours)?;
+    segment.domain.filter(|domain| domain.is_ours || segment.key.segment_name().is_some())?;
     let is_due =
         |pod: &&Pod| pod.is_live() && pod.workload().is_none_or(|it| !segment.waiting_runs.contains(&it));
-    let pods = snapshot.annotated_pods(&segment.key).filter(is_due);
+    let pods = segment.pods.iter().copied().filter(is_due);
     let pods = Vec::from_iter(
         pods.filter_map(|pod| Some(AnnotatedPod { pod, annotated: pod.annotated.as_ref()?, claim: None })),
     );
@@ -32,7 +32,11 @@ pub(crate) fn shortfall(
     if placed == 0 && !pods.is_empty() {
         return Some(Shortfall { placed, expected: pods.len() });
     }
-    let size = if pods.is_empty() { Size::of(snapshot, segment) } else { size_of(snapshot, &pods) };
+    let size = if pods.is_empty() || segment.share.is_some() {
+        Size::of(snapshot, segment)
+    } else {
+        size_of(snapshot, &pods)
+    };
     let has_finished_pods =
         || has_finished_pods || pods.first().is_some_and(|it| has_finished_siblings(snapshot, it));
     let expected = match size.is_known && (placed >= size.expected || !has_finished_pods()) {
@@ -46,7 +50,9 @@ pub(crate) fn shortfall(
 pub(crate) fn has_finished_siblings(snapshot: &Snapshot, it: &AnnotatedPod) -> bool {
     let (namespace, position) = (&it.pod.meta.key.namespace, &it.annotated.position);
     let controller = it.pod.controller.iter().filter_map(|id| snapshot.owner(namespace, id));
-    let nested = controller.flat_map(|owner| &owner.roles).filter(|role| role.is_nested);
-    let own = snapshot.owner(namespace, &position.workload).and_then(|owner| owner.role_at(position));
+    let nested = controller.flat_map(Owner::all_roles).filter(|role| role.is_nested);
+    let own = snapshot
+        .owner(namespace, &position.workload)
+        .and_then(|owner| owner.all_roles().find(|it| it.is_at(position)));
     nested.chain(own).any(|role| role.has_finished_pods)
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::sync::Arc;
 
 use cliquet_api::domain::{first_rank_of, segment};
 use cliquet_api::intent::{Intent, MAX_GROUP_SIZE, Scope};
@@ -10,27 +9,15 @@ use cliquet_api::workloads::WorkloadId;
 
 use super::pod_groups::share_of_domain;
 use super::volumes::with_volumes;
-use super::{AnnotatedPod, Segment, binding_group};
+use super::{AnnotatedPod, Segment, Size, binding_group};
 use crate::model::{ClaimSource, Owner, OwnerRole, PodRequirements};
 use crate::snapshot::Snapshot;
 
-#[derive(Default)]
-pub(crate) struct Size {
-    /// The Pods that do not exist yet: what they will ask for, and how many ask for that.
-    pub missing: Vec<(Arc<PodRequirements>, usize)>,
-    /// How many Pods it is meant to have, which leaves out those of a surge.
-    pub expected: usize,
-    /// How many Pods its owners are going to make, or to let go, only once others run.
-    pub promised: usize,
-    pub is_known: bool,
-    /// Whether an owner that has yet to be created could add to it, and whether Helm is creating them.
-    pub may_grow: bool,
-    pub is_from_helm: bool,
-}
-
 impl Size {
     pub fn of<'a>(snapshot: &'a Snapshot, segment: &Segment<'a>) -> Self {
-        if segment.announced.is_empty() {
+        if let Some(share) = &segment.share {
+            return share.size.clone();
+        } else if segment.announced.is_empty() {
             return size_of(snapshot, &segment.counted);
         }
         let announced = segment.announced.iter();
@@ -43,11 +30,11 @@ impl Size {
         }
     }
 
-    fn missing_count(&self) -> usize {
+    pub(super) fn missing_count(&self) -> usize {
         self.missing.iter().map(|(_, count)| count).sum()
     }
 
-    fn resize_missing(&mut self, mut left: usize, further: impl FnOnce() -> PodRequirements) {
+    pub(super) fn resize_missing(&mut self, mut left: usize, further: impl FnOnce() -> PodRequirements) {
         if left > self.missing_count() {
             self.missing.push((further().into(), usize::MAX));
         }
@@ -236,7 +223,7 @@ pub(crate) fn likely_sibling(
     let mut likely = model.pod.requirements.sibling(model.pod.pinned_to());
     let others = pods.iter().filter(|it| it.pod.meta.uid != model.pod.meta.uid);
     let ids = model.pod.controller.iter().chain([&model.annotated.position.workload]);
-    let roles = ids.filter_map(|id| snapshot.owner(&likely.namespace, id)).flat_map(|owner| &owner.roles);
+    let roles = ids.filter_map(|id| snapshot.owner(&likely.namespace, id)).flat_map(Owner::all_roles);
     let templates = roles.map(|role| &*role.requirements);
     for (entry, source) in &mut likely.claims {
         let ClaimSource::Named(own) = source else { continue };

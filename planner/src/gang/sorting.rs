@@ -1,15 +1,20 @@
 //! Finds a domain's Pods, and sorts them: blocked, pending, or tied to a node.
 
+use std::collections::HashSet;
+
+use cliquet_api::driver::Driver;
 use cliquet_api::names::{DIRECT_DEVICE, annotation};
 use cliquet_api::reason::Reason;
 use cliquet_api::words::listed;
 
-use super::access::node_access;
+use super::access::{node_access, still_on_nvidias_daemons};
+use super::hand_written::{Portion, portions};
 use super::numbering::Strays;
 use super::pod_groups::PodGroups;
 use super::runs::take_runs_in_turn;
 use super::{AnnotatedPod, Chooser, ClaimRepair, NodeAccess, PlacedPod, Segment};
-use crate::model::{Annotated, Claim, ClaimSource, Domain, Key, Pod};
+use crate::model::{Annotated, Claim, ClaimSource, CliqueId, Domain, Key, Pod};
+use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::wait::WaitReason;
 
@@ -20,34 +25,64 @@ pub(super) struct Siblings<'a> {
     pod_groups: PodGroups,
 }
 
-pub(super) fn segment<'a>(snapshot: &'a Snapshot, key: Key, siblings: &mut Siblings<'a>) -> Segment<'a> {
-    let annotated: Vec<_> = snapshot.annotated_pods(&key).collect();
+/// Those of one domain. `named` are segments that it is known to have had, and that are given even if they have no Pods.
+pub(super) fn segments<'a>(
+    snapshot: &'a Snapshot,
+    key: Key,
+    settings: &Settings,
+    named: impl Iterator<Item = Key>,
+    siblings: &mut Siblings<'a>,
+) -> Vec<Segment<'a>> {
+    let (domain, pods) = (snapshot.domain(&key), Vec::from_iter(snapshot.annotated_pods(&key)));
+    if domain.is_some_and(|it| it.is_ours) && snapshot.stored_segments(&key).is_empty() {
+        let whole = Portion { key, pods, ..Portion::default() };
+        let gone = named.map(|key| Segment::empty(key, None));
+        return [segment(snapshot, domain, whole, siblings)].into_iter().chain(gone).collect();
+    }
+    let named = named.chain(snapshot.stored_segments(&key)).collect();
+    let all = portions(snapshot, settings, key, pods, named).into_iter();
+    all.map(|portion| segment(snapshot, domain, portion, siblings)).collect()
+}
+
+fn segment<'a>(
+    snapshot: &'a Snapshot,
+    domain: Option<&'a Domain>,
+    Portion { key, pods: annotated, users, share, announced }: Portion<'a>,
+    siblings: &mut Siblings<'a>,
+) -> Segment<'a> {
     let unstarted = || annotated.iter().copied().filter(|pod| pod.is_pending && pod.is_live());
-    let (domain, stored_move) = (snapshot.domain(&key), snapshot.move_of(&key));
-    let mut segment =
-        Segment { needs_domain: unstarted().next().is_some(), stored_move, ..Segment::empty(key, domain) };
+    let domain = domain.filter(|_| share.is_some() || key.segment_name().is_none());
+    let mut segment = Segment {
+        needs_domain: unstarted().next().is_some(),
+        stored_move: snapshot.move_of(&key),
+        pods: annotated.clone(),
+        share,
+        announced,
+        ..Segment::empty(key, domain)
+    };
     let Some(domain) = domain else {
         if segment.key.name.is_empty() {
-            let message =
-                format!("the annotation {} was removed or broken after admission", annotation::INDEX);
-            segment.blocked.extend(unstarted().map(|pod| (pod, WaitReason::new(Reason::NoDomain, &message))));
+            segment.blocked.extend(unstarted().map(|pod| (pod, without_domain(snapshot, pod))));
         }
         return segment;
     };
     let left_behind = unstarted().next().and_then(|_| left_in_deleted_domain(snapshot, domain, &annotated));
+    let migrating = unstarted().next().and_then(|_| still_on_nvidias_daemons(snapshot, domain));
     let mut wait_of = |pod: &'a Pod, annotated| {
         (left_behind.clone().filter(|_| pod.is_to_start()))
+            .or_else(|| migrating.clone().filter(|_| pod.awaits_release()))
             .or_else(|| siblings.strays.wait_of(snapshot, pod, annotated))
             .or_else(|| siblings.pod_groups.wait_of(snapshot, pod))
     };
-    if domain.is_ours {
+    if domain.is_ours || segment.key.segment_name().is_some() {
         annotated.iter().for_each(|pod| sort_annotated(snapshot, &mut segment, domain, pod, &mut wait_of));
     } else {
         let is_user = |pod: &Pod| snapshot.users(domain).any(|(_, user)| user.meta.uid == pod.meta.uid);
         segment.blocked.extend(unstarted().filter(|pod| !is_user(pod)).map(|pod| (pod, name_taken(domain))));
     }
-    add_pods_of_schedulers(snapshot, &mut segment, domain);
+    add_pods_of_schedulers(snapshot, &mut segment, domain, users.as_ref());
     find_clique(&mut segment, domain);
+    segment.clique = segment.clique.or_else(|| clique_on_record(snapshot, &segment));
     if !segment.pending.is_empty() {
         take_runs_in_turn(snapshot, &mut segment);
     }
@@ -60,12 +95,25 @@ pub(super) fn segment<'a>(snapshot: &'a Snapshot, key: Key, siblings: &mut Sibli
     segment
 }
 
+fn without_domain(snapshot: &Snapshot, pod: &Pod) -> WaitReason {
+    if !pod.has_opted_in() {
+        let message = format!("the annotation {} was removed or broken after admission", annotation::INDEX);
+        return WaitReason::new(Reason::NoDomain, message);
+    }
+    let is_missing = |name: &&str| snapshot.template(&Key::new(&pod.meta.key.namespace, name)).is_none();
+    let message = match pod.requirements.templates().find(is_missing) {
+        Some(name) => {
+            format!("the ResourceClaimTemplate {name} does not exist, nor a ComputeDomain that names it")
+        }
+        None => "it claims from the template of a ComputeDomain that does not exist".to_owned(),
+    };
+    WaitReason::new(Reason::MissingClaim, message)
+}
+
 /// Their IMEX runs under the uid that has gone, and a new Pod's would never meet it.
 fn left_in_deleted_domain(snapshot: &Snapshot, domain: &Domain, pods: &[&Pod]) -> Option<WaitReason> {
-    let claim_of =
-        |pod: &Pod| snapshot.claim(&pod.meta.key.namespace, pod.annotated.as_ref()?.claim.claim()?);
     let is_left = |pod: &&&Pod| {
-        let claim = claim_of(pod).filter(|it| it.is_owned_by(&pod.meta));
+        let claim = snapshot.channel_claim(pod).filter(|it| it.is_owned_by(&pod.meta));
         pod.is_live()
             && pod.started.is_some()
             && claim.and_then(Claim::domain).is_some_and(|uid| uid != &*domain.uid)
@@ -101,7 +149,7 @@ fn sort_annotated<'a>(
         true => Err(None),
         false => {
             usable_claim(snapshot, domain, pod, annotated, &mut segment.claim_repairs).and_then(|claim| {
-                missing_input(snapshot, pod)
+                missing_input(snapshot, domain, pod)
                     .or_else(|| wait_of(pod, annotated))
                     .map_or(Ok(claim), |wait| Err(Some(wait)))
             })
@@ -138,7 +186,17 @@ fn usable_claim<'a>(
     annotated: &'a Annotated,
     repairs: &mut Vec<ClaimRepair<'a>>,
 ) -> Result<Option<&'a Claim>, Option<WaitReason>> {
-    let ClaimSource::Named(name) = &annotated.claim else { return Ok(None) };
+    let Some(ClaimSource::Named(name)) = &annotated.claim else {
+        let claim =
+            snapshot.channel_claim(pod).filter(|it| pod.awaits_release() && it.is_owned_by(&pod.meta));
+        // Kubernetes makes it anew from the template.
+        repairs.extend(claim.filter(|it| it.domain() != Some(&domain.uid)).map(ClaimRepair::Discard));
+        return Ok(None);
+    };
+    if snapshot.driver() == Driver::Nvidia && pod.is_pending {
+        let message = "it was admitted for Cliquet's own driver, and NVIDIA's cannot prepare its claim";
+        return Err(Some(WaitReason::new(Reason::ClaimUnusable, message)));
+    }
     let Some(claim) = snapshot.direct_claim(pod) else {
         repairs.extend(pod.is_live().then_some(ClaimRepair::Create { pod, name }));
         return Ok(None);
@@ -157,12 +215,18 @@ fn usable_claim<'a>(
 }
 
 /// A pin is final, so all that bears on a gated Pod's node must be known first.
-fn missing_input(snapshot: &Snapshot, pod: &Pod) -> Option<WaitReason> {
+fn missing_input(snapshot: &Snapshot, domain: &Domain, pod: &Pod) -> Option<WaitReason> {
     if !pod.awaits_release() {
         return None;
     }
     let namespace = &pod.meta.key.namespace;
-    let of_claims = pod.requirements.claims.iter().find_map(|(entry, source)| {
+    let template = &domain.spec.channel.resource_claim_template.name;
+    let own = pod.requirements.claims.iter().position(|(_, source)| {
+        pod.has_opted_in() && matches!(source, ClaimSource::Template(name, _) if name == template)
+    });
+    let mut others =
+        pod.requirements.claims.iter().enumerate().filter(|(position, _)| Some(*position) != own);
+    let of_claims = others.find_map(|(_, (entry, source))| {
         let (ClaimSource::Named(name) | ClaimSource::Template(name, _) | ClaimSource::Like(name)) = source;
         let Some(wants) = snapshot.wants(namespace, source) else {
             let message = format!("its claim {entry} needs {name}, which does not exist");
@@ -195,8 +259,16 @@ fn missing_input(snapshot: &Snapshot, pod: &Pod) -> Option<WaitReason> {
     })
 }
 
-fn add_pods_of_schedulers<'a>(snapshot: &'a Snapshot, segment: &mut Segment<'a>, domain: &'a Domain) {
-    for (claim, pod) in snapshot.users(domain) {
+/// `only` has the uids of those that are in the segment, unless all are.
+fn add_pods_of_schedulers<'a>(
+    snapshot: &'a Snapshot,
+    segment: &mut Segment<'a>,
+    domain: &'a Domain,
+    only: Option<&HashSet<&str>>,
+) {
+    for (claim, pod) in
+        snapshot.users(domain).filter(|(_, pod)| only.is_none_or(|it| it.contains(&*pod.meta.uid)))
+    {
         let is_listed = segment.placed.iter().any(|placed| placed.pod.meta.uid == pod.meta.uid);
         let Some(channel) = claim.channel.as_ref().filter(|_| !is_listed && !claim.consumers.is_empty())
         else {
@@ -213,8 +285,19 @@ fn add_pods_of_schedulers<'a>(snapshot: &'a Snapshot, segment: &mut Segment<'a>,
     }
 }
 
+/// A domain records no clique for one of several segments, so while that has no Pod only its gang knows.
+fn clique_on_record<'a>(snapshot: &'a Snapshot, segment: &Segment<'a>) -> Option<&'a CliqueId> {
+    (!segment.is_sole() && !segment.announced.is_empty() && segment.stored_move.is_none()).then_some(())?;
+    let place = snapshot.records_listing(&segment.key).find_map(|it| it.place_of(&segment.key))?;
+    segment.held_nodes(snapshot).filter_map(|node| node.clique.as_ref()).find(|it| ***it == place.clique)
+}
+
 fn find_clique<'a>(segment: &mut Segment<'a>, domain: &'a Domain) {
-    let (chosen, nodes) = (domain.chosen_clique(), segment.own_nodes());
+    // Pods from before a hand-written domain opted in hold it to their clique, as ours do.
+    let ties =
+        |it: &&PlacedPod| it.is_ours_and_live() || (it.pod.is_live() && segment.key.segment_name().is_some());
+    let (chosen, nodes) =
+        (segment.chosen_clique(), segment.placed.iter().filter(ties).filter_map(|it| it.node));
     // The ledger still knows the clique of a node whose plugin is silent.
     let holders = nodes.clone().flat_map(|node| &node.holders);
     let held: Vec<_> =
@@ -249,7 +332,14 @@ mod tests {
             .claim("g", "g-1", None);
         let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}]);
         cluster.put(Kind::Pod, "g-3", json!({"spec": {"volumes": volumes}}));
-        let segment = segment(&cluster.snapshot, key("g"), &mut Siblings::default());
+        let segment = segments(
+            &cluster.snapshot,
+            key("g"),
+            &Settings::default(),
+            std::iter::empty(),
+            &mut Siblings::default(),
+        )
+        .remove(0);
         assert_eq!(Vec::from_iter(segment.placed.iter().map(|it| it.node_name)), ["a1"]);
         assert_eq!(Vec::from_iter(segment.pending.iter().map(|it| it.claim.is_some())), [true, false]);
         assert_eq!(

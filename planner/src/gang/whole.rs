@@ -58,7 +58,7 @@ impl<'a> Gang<'a> {
 
     /// Whether its record lists a domain.
     pub fn lists(&self, domain: &Key) -> bool {
-        self.record().is_some_and(|record| record.spec.segments.iter().any(|it| it.domain == domain.name))
+        self.record().is_some_and(|record| record.lists(domain))
     }
 
     /// How many segments its Pods are told that it has.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use cliquet_api::driver::Driver;
 use cliquet_api::names::DOMAIN_FINALIZER;
 use cliquet_api::reason::Reason;
 use cliquet_api::workloads::Registry;
@@ -18,6 +19,8 @@ use crate::writes::{Purpose, Write, claims, delete, domains, drop_finalizer, pod
 const LINGER: Duration = Duration::from_secs(15);
 /// Time for a claim that was just made from the deleted template to show up.
 const LAST_CALL: Duration = Duration::from_secs(1);
+/// A label that NVIDIA's plugin has left for this long is leaked, and goes only with its domain.
+const LABEL_IS_LEAKED: Duration = Duration::from_secs(300);
 /// The controller manager's first retries are quick, and need no help.
 const WAKE_AFTER: Duration = Duration::from_millis(500);
 /// How far a node's clock may be behind the API server's.
@@ -32,7 +35,8 @@ pub(super) fn keep_domain(
 ) -> Result<(), WaitReason> {
     let Some(domain) = segment.domain else {
         writes.extend(
-            (segment.needs_domain && !segment.key.name.is_empty()).then(|| domains::create(&segment.key)),
+            (segment.needs_domain && !segment.key.name.is_empty())
+                .then(|| domains::create(&segment.key, snapshot.driver())),
         );
         return Ok(());
     };
@@ -46,6 +50,9 @@ pub(super) fn keep_domain(
         && !is_used
         && !may_be_named(snapshot, workloads, domain)
         && timers.has_held(Timer::Unused, LINGER);
+    if snapshot.driver() == Driver::Nvidia {
+        return keep_beside_nvidia(snapshot, domain, has_lingered, writes, timers);
+    }
     let is_retiring = has_lingered || (domain.meta.is_deleting && !has_own_pods);
     let has_template = keep_template(snapshot, domain, !is_retiring, writes, timers);
     if !domain.meta.is_deleting && !domain.finalizers.iter().any(|name| name == DOMAIN_FINALIZER) {
@@ -55,6 +62,33 @@ pub(super) fn keep_domain(
         writes.extend(retire(snapshot, domain));
     }
     has_template.map(drop)
+}
+
+/// NVIDIA's controller keeps the finalizer and the template, and stops IMEX as soon as the domain is deleted.
+fn keep_beside_nvidia(
+    snapshot: &Snapshot,
+    domain: &Domain,
+    has_lingered: bool,
+    writes: &mut Vec<Write>,
+    timers: &mut Timers<Timer>,
+) -> Result<(), WaitReason> {
+    let is_unused =
+        has_lingered && !domain.meta.is_deleting && snapshot.nodes_held_by(domain).next().is_none();
+    let is_listed = || snapshot.ledgers_of(&domain.meta.key).next().is_some();
+    if is_unused && (!is_listed() || timers.has_held(Timer::Labelled, LABEL_IS_LEAKED)) {
+        writes.push(delete(Purpose::DeleteDomain, Kind::ComputeDomain, &domain.meta));
+    }
+    match snapshot.template(&domain.template_key()) {
+        Some(template) if template.made_for.is_none() => return Err(template_taken(&template.meta.key)),
+        Some(template) => writes.extend(wake_claimless(snapshot, domain, template, timers)),
+        None => {}
+    }
+    Ok(())
+}
+
+fn template_taken(key: &Key) -> WaitReason {
+    let message = format!("the ResourceClaimTemplate {key} exists, and was not made for this ComputeDomain");
+    WaitReason::new(Reason::TemplateTaken, message)
 }
 
 /// The next step in removing an unused domain.
@@ -94,7 +128,7 @@ fn keep_template(
     writes: &mut Vec<Write>,
     timers: &mut Timers<Timer>,
 ) -> Result<bool, WaitReason> {
-    let key = Key::new(&domain.meta.key.namespace, &domain.spec.channel.resource_claim_template.name);
+    let key = domain.template_key();
     let Some(template) = snapshot.template(&key) else {
         writes.extend(is_wanted.then(|| domains::create_template(domain, &key)));
         return Ok(false);
@@ -113,9 +147,7 @@ fn keep_template(
         writes.extend(wake_claimless(snapshot, domain, template, timers));
     } else {
         timers.include_in_next_plan();
-        let message =
-            format!("the ResourceClaimTemplate {key} exists, and was not made for this ComputeDomain");
-        return Err(WaitReason::new(Reason::TemplateTaken, message));
+        return Err(template_taken(&key));
     }
     Ok(is_own)
 }
@@ -131,6 +163,7 @@ fn wake_claimless(
     // A Pod whose segment is moving keeps its fence, and is woken afterwards.
     let late = snapshot
         .awaiting_template(&template.meta.key)
+        .filter(|pod| snapshot.driver() == Driver::Cliquet || pod.annotated.is_some())
         .filter(|pod| pod.is_live() && !pod.was_woken_for(cause) && !pod.has_move_fence_of(domain));
     let due = late.filter(|pod| timers.has_held(Timer::Claimless(pod.meta.uid.clone()), WAKE_AFTER));
     due.map(|pod| pods::wake(pod, cause)).collect()

@@ -1,11 +1,12 @@
 //! Keeps one ledger for each clique, drops the members that are free, and updates the others' addresses.
 
+use cliquet_api::driver::Driver;
 use cliquet_api::names::PLUGIN_SET;
 use cliquet_api::resources::{CliqueSpec, LedgerDomain, LedgerMember};
 
 use crate::capacity::{Drafts, settle_isolation, take_public_key};
 use crate::commit::ledger_status;
-use crate::model::{CliqueId, Kind, Pod};
+use crate::model::{Claim, CliqueId, Kind, Pod};
 use crate::settings::Settings;
 use crate::snapshot::{NodeInfo, Snapshot};
 use crate::writes::{self, Purpose, Write};
@@ -20,7 +21,7 @@ pub(super) fn tidy_ledger<'a>(
     let has_nodes = snapshot.nodes.cliques.contains_key(clique);
     let Some(ledger) = snapshot.ledger(clique) else {
         let status = || ledger_status(snapshot, settings, clique, &CliqueSpec::default());
-        return has_nodes.then(|| writes::ledgers::create(clique, status()));
+        return has_nodes.then(|| writes::ledgers::create(clique, snapshot.driver(), status()));
     };
     if !has_nodes && ledger.spec.domains.is_empty() {
         return Some(writes::delete(Purpose::DeleteLedger, Kind::Clique, &ledger.meta));
@@ -31,6 +32,9 @@ pub(super) fn tidy_ledger<'a>(
             let Some(node) = snapshot.nodes.get(&member.node).filter(|node| node.object.is_some()) else {
                 return false;
             };
+            if snapshot.driver() == Driver::Nvidia {
+                return (member.leaving.is_none() && node.is_in(clique)) || serves(snapshot, node, uid);
+            }
             update_address(member, node, has_daemon_set);
             // With its FabricNode missing, nothing is known of what the node has prepared.
             let Some(status) = &node.fabric else { return true };
@@ -45,6 +49,12 @@ pub(super) fn tidy_ledger<'a>(
     draft.domains.retain(|domain| !domain.members.is_empty());
     settle_isolation(snapshot, settings, clique, draft);
     None
+}
+
+/// Beside NVIDIA's driver there is no token. Its plugin takes its label off once the channel is unprepared.
+fn serves(snapshot: &Snapshot, node: &NodeInfo, uid: &str) -> bool {
+    let claims = node.pods().filter_map(|pod| snapshot.channel_claim(pod));
+    node.nvidia_domain() == Some(uid) || claims.filter_map(Claim::domain).any(|own| own == uid)
 }
 
 /// An address that its daemon has left must go: peers let it in, and the network may give it to any Pod.

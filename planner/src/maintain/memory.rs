@@ -21,6 +21,8 @@ pub(crate) enum Timer {
     Unused,
     /// Nor has it a template any more.
     Closed,
+    /// It has no Pod, but NVIDIA's label is still on a node.
+    Labelled,
     /// No claim has been made for the Pod with this uid.
     Claimless(String),
     Guarding(String),

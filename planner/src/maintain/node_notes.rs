@@ -1,6 +1,6 @@
 //! What a new leader must know of a node: whose spare it is, and that it has failed lately.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,13 +14,18 @@ use crate::writes::{Write, nodes};
 
 const RENEW_AFTER: Duration = Duration::from_secs(24 * 3600);
 
-pub(super) fn note_spares(snapshot: &Snapshot, decision: &Decision) -> Vec<Write> {
-    let Some(domain) = decision.segment.domain else { return Vec::new() };
-    let spare = Spare { domain: domain.uid.clone(), priority: decision.priority };
-    let wanted = decision.spares.as_ref().map_or(&[][..], |it| &it.nodes);
-    let new =
-        wanted.iter().filter(|node| node.spare.as_ref() != Some(&spare)).map(|node| (*node, Some(&spare)));
-    let old = snapshot.spares_of(&domain.uid).filter(|node| wanted.iter().all(|it| it.id != node.id));
+/// For the decisions on all segments of one domain.
+pub(super) fn note_spares(snapshot: &Snapshot, decisions: &[&Decision]) -> Vec<Write> {
+    let Some(domain) = decisions[0].segment.domain else { return Vec::new() };
+    let mut wanted = BTreeMap::new();
+    for decision in decisions {
+        let spare = || Spare { domain: domain.uid.clone(), priority: decision.priority };
+        wanted
+            .extend(decision.spares.iter().flat_map(|it| &it.nodes).map(|node| (node.id, (*node, spare()))));
+    }
+    let new = wanted.values().filter(|(node, spare)| node.spare.as_ref() != Some(spare));
+    let new = new.map(|(node, spare)| (*node, Some(spare)));
+    let old = snapshot.spares_of(&domain.uid).filter(|node| !wanted.contains_key(&node.id));
     let all = new.chain(old.map(|node| (node, None)));
     all.filter_map(|(node, spare)| Some(nodes::set_spare(node.object.as_ref()?, spare))).collect()
 }

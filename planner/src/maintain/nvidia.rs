@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use cliquet_api::driver::Driver;
 use cliquet_api::names::label;
 
 use crate::model::DomainUid;
@@ -19,7 +20,9 @@ pub(super) fn has_nvidia_job_ended(snapshot: &Snapshot, node: &NodeInfo) -> bool
 }
 
 pub(super) fn remove_leftovers(snapshot: &Snapshot, domains: &BTreeSet<DomainUid>) -> Vec<Write> {
-    let unused = domains.iter().filter(|uid| snapshot.nvidia_nodes(uid).next().is_none());
+    let unused = domains
+        .iter()
+        .filter(|uid| snapshot.driver() == Driver::Cliquet && snapshot.inherited_nodes(uid).next().is_none());
     let writes =
         unused.flat_map(|uid| snapshot.leftovers_of(uid)).filter_map(|it| match it.meta.is_deleting {
             true => drop_finalizer(it.kind, &it.meta, &it.finalizers),

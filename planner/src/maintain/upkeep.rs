@@ -13,6 +13,7 @@ use super::nodes::{NodeUpkeep, keep_nodes, wanted_taints};
 use super::nvidia::remove_leftovers;
 use super::provisioning::{keep_request, request_news};
 use crate::capacity::Drafts;
+use crate::gang::by_domain;
 use crate::health::Health;
 use crate::model::{CliqueId, Key};
 use crate::schedule::Schedule;
@@ -92,9 +93,10 @@ pub(crate) fn maintain<'a>(
         let segment = decision.segment;
         let (_, mut timers) = memory.domains.take(&segment.key, now);
         let mut writes = Vec::new();
-        let problem = keep_domain(snapshot, settings.workloads, segment, &mut writes, &mut timers).err();
+        let problem = (segment.key.segment_name().is_none())
+            .then(|| keep_domain(snapshot, settings.workloads, segment, &mut writes, &mut timers).err())
+            .flatten();
         writes.extend(segment.placed.iter().filter_map(wake_unblocked));
-        writes.extend(note_spares(snapshot, decision));
         let class = settings.provisioning_class.as_deref();
         writes.extend(
             class.into_iter().flat_map(|class| keep_request(snapshot, class, gang, decision, &mut timers)),
@@ -103,6 +105,10 @@ pub(crate) fn maintain<'a>(
         let taints = wanted_taints(snapshot, decision, &mut timers);
         memory.domains.put(&segment.key, taints, timers);
         domains.push(DomainUpkeep { key: &segment.key, writes, problem, request_news });
+    }
+    for positions in by_domain(schedule.decisions.iter().map(|it| it.segment)) {
+        let all = Vec::from_iter(positions.iter().map(|at| &schedule.decisions[*at]));
+        domains[positions[0]].writes.extend(note_spares(snapshot, &all));
     }
     let names = changes.nodes.iter().chain(&memory.tainted);
     let mut nodes = keep_nodes(snapshot, names, memory.domains.notes(), &schedule.promises, now);

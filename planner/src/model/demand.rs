@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use cliquet_api::containers::is_gpu_resource;
 use cliquet_api::names::GPU;
 use cliquet_api::quantity::amount;
 use k8s_openapi::api::core::v1::{Container, PodSpec, PodStatus, ResourceRequirements};
@@ -160,6 +161,11 @@ impl Demand {
             Some(position) => self.common[position],
             None => self.other.get(name).copied().unwrap_or_default(),
         }
+    }
+
+    /// Also parts of one, and those for virtual machines.
+    pub fn has_any_kind_of_gpu(&self) -> bool {
+        self.has_gpus() || self.other.iter().any(|(name, amount)| *amount > 0 && is_gpu_resource(name))
     }
 
     pub fn has_gpus(&self) -> bool {

@@ -1,22 +1,12 @@
-//! A ComputeDomain, a clique's ledger, and what NVIDIA's driver made for a domain.
+//! A ComputeDomain, and what NVIDIA's driver made for a domain.
 
 use cliquet_api::intent::{BadAnnotation, waits_for_peers};
 use cliquet_api::names::{DOMAIN_FINALIZER, annotation, label};
-use cliquet_api::resources::{
-    CliqueSpec, CliqueStatus, ComputeDomain, ComputeDomainSpec, ComputeDomainStatus,
-};
+use cliquet_api::resources::{ComputeDomain, ComputeDomainSpec, ComputeDomainStatus};
 use kube::ResourceExt;
 use kube::core::ObjectMeta;
 
-use super::{CliqueId, DomainUid, Kind, Meta};
-
-#[derive(Debug)]
-pub(crate) struct Ledger {
-    pub clique: CliqueId,
-    pub meta: Meta,
-    pub spec: CliqueSpec,
-    pub status: Option<CliqueStatus>,
-}
+use super::{CliqueId, DomainUid, Key, Kind, Meta};
 
 #[derive(Debug)]
 pub(crate) struct Domain {
@@ -32,6 +22,8 @@ pub(crate) struct Domain {
     /// The clique chosen for it, and the version of the ledger that the choice was made on.
     pub choice: Option<(CliqueId, u64)>,
     pub waits_for_peers: Result<bool, BadAnnotation>,
+    /// Why its gated Pods wait, where no condition can say so.
+    pub waiting_note: Option<String>,
 }
 
 impl Domain {
@@ -47,10 +39,15 @@ impl Domain {
                 .get(annotation::CLIQUE)
                 .map(|clique| (CliqueId::new(clique), version.unwrap_or(0))),
             waits_for_peers: waits_for_peers(domain.annotations()),
+            waiting_note: domain.annotations().get(annotation::WAITING).cloned(),
             finalizers: domain.metadata.finalizers.unwrap_or_default(),
             spec: domain.spec,
             status: domain.status,
         }
+    }
+
+    pub fn template_key(&self) -> Key {
+        Key::new(&self.meta.key.namespace, &self.spec.channel.resource_claim_template.name)
     }
 
     pub fn chosen_clique(&self) -> Option<&CliqueId> {

@@ -10,8 +10,16 @@ pub(crate) struct GangRecord {
 }
 
 impl GangRecord {
-    pub fn domains(&self) -> impl Iterator<Item = Key> {
+    pub fn segments(&self) -> impl Iterator<Item = Key> {
         self.spec.segments.iter().map(|it| Key::new(&self.spec.namespace, &it.domain))
+    }
+
+    pub fn domains(&self) -> impl Iterator<Item = Key> {
+        self.segments().map(|key| key.domain().into_owned())
+    }
+
+    pub fn lists(&self, segment: &Key) -> bool {
+        self.spec.segments.iter().any(|it| it.domain == segment.name)
     }
 
     /// The place that it has for a domain, unless it has given that up.

@@ -1,6 +1,6 @@
 //! What names an object, a clique or a domain.
 
-use std::borrow::Borrow;
+use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -20,6 +20,29 @@ impl Key {
     /// A key from its parts.
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// The key of one segment of this hand-written domain. No object's name has a slash.
+    pub(crate) fn of_segment(&self, name: &str) -> Self {
+        Self { namespace: self.namespace.clone(), name: format!("{}/{name}", self.name) }
+    }
+
+    /// The name that `of_segment` was given.
+    pub(crate) fn segment_name(&self) -> Option<&str> {
+        Some(self.name.split_once('/')?.1)
+    }
+
+    /// The domain of a segment. Most are a whole one, and have its key.
+    pub(crate) fn domain(&self) -> Cow<'_, Self> {
+        match self.name.split_once('/') {
+            Some((domain, _)) => Cow::Owned(Self::new(&self.namespace, domain)),
+            None => Cow::Borrowed(self),
+        }
+    }
+
+    /// All keys that `of_segment` may give.
+    pub(crate) fn segments(&self) -> std::ops::Range<Self> {
+        self.of_segment("")..self.of_segment("~")
     }
 }
 

@@ -1,5 +1,6 @@
 //! The kinds of API object that plans rest on.
 
+use cliquet_api::driver::Driver;
 use cliquet_api::resources::{Clique, ComputeDomain, Drain, FabricNode, Gang, Move};
 use cliquet_api::workloads::{Registry, WorkloadKind};
 use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet};
@@ -37,6 +38,8 @@ pub enum Kind {
     DeviceTaintRule(&'static str),
     /// Kubernetes' own, likewise.
     PodGroup(&'static str),
+    /// The ResourceSlices of channels.
+    ChannelSlice,
     /// Only ours.
     ProvisioningRequest,
     /// Only those of our ProvisioningRequests.
@@ -74,7 +77,7 @@ impl Kind {
             Self::PodDisruptionBudget,
             Self::ResourceQuota,
         ];
-        let nvidias = [Self::DaemonSet, Self::ComputeDomainClique];
+        let nvidias = [Self::DaemonSet, Self::ComputeDomainClique, Self::ChannelSlice];
         ours.into_iter()
             .chain(devices)
             .chain(constraints)
@@ -83,6 +86,17 @@ impl Kind {
             .chain(["v1alpha2", "v1alpha3", "v1beta1"].map(Self::PodGroup))
             .chain(Self::FOR_PROVISIONING)
             .chain(workloads.sized().map(Self::Workload))
+    }
+
+    /// Whether it bears on plans while the nodes run this driver.
+    pub fn is_read_under(self, driver: Driver) -> bool {
+        match self {
+            Self::FabricNode | Self::ControllerRevision | Self::DaemonSet | Self::ComputeDomainClique => {
+                driver == Driver::Cliquet
+            }
+            Self::ChannelSlice => driver == Driver::Nvidia,
+            _ => true,
+        }
     }
 
     /// Whether a cluster may well lack it, as another project's or as newer than the installed chart.
@@ -117,7 +131,7 @@ impl Kind {
             Self::Pod => ApiResource::erase::<core::Pod>(&()),
             Self::ResourceClaim => ApiResource::erase::<dra::ResourceClaim>(&()),
             Self::ResourceClaimTemplate => ApiResource::erase::<dra::ResourceClaimTemplate>(&()),
-            Self::ResourceSlice => ApiResource::erase::<dra::ResourceSlice>(&()),
+            Self::ResourceSlice | Self::ChannelSlice => ApiResource::erase::<dra::ResourceSlice>(&()),
             Self::PersistentVolumeClaim => ApiResource::erase::<core::PersistentVolumeClaim>(&()),
             Self::PersistentVolume => ApiResource::erase::<core::PersistentVolume>(&()),
             Self::StorageClass => ApiResource::erase::<StorageClass>(&()),

@@ -32,6 +32,11 @@ impl Selector {
         Some(Self(kube::core::Selector::try_from(selector).ok()?.into_iter().collect()))
     }
 
+    /// As kubectl takes it.
+    pub fn text(&self) -> String {
+        Vec::from_iter(self.0.iter().map(Expression::to_string)).join(",")
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|expression| match expression {
             Expression::In(key, values) => labels.get(key).is_some_and(|value| values.contains(value)),

@@ -15,7 +15,7 @@ impl MoveRecord {
         Self { meta, to: CliqueId::new(&spec.to), spec }
     }
 
-    pub fn domain(&self) -> Key {
+    pub fn segment(&self) -> Key {
         Key::new(&self.spec.namespace, &self.spec.domain)
     }
 

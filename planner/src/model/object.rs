@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cliquet_api::names::{NVIDIA_DAEMON_CLASS, label};
+use cliquet_api::names::{NVIDIA_DAEMON_CLASS, TEMPLATE_DEVICE, label};
 use cliquet_api::resources::{DrainSpec, FabricNodeStatus};
 use cliquet_api::workloads::Registry;
 use kube::core::ObjectMeta;
@@ -12,8 +12,8 @@ use serde_json::Value;
 use super::provisioning::domain_of;
 use super::volumes::{DEFAULT_CLASS, NO_PROVISIONER};
 use super::{
-    Budget, Claim, CliqueId, DeviceClass, Domain, GangRecord, Key, Kind, Ledger, Leftover, Meta, MoveRecord,
-    Node, Owner, Pod, ProvisioningRequest, Quota, Revision, Slice, TaintRule, Template, Volume, VolumeClaim,
+    Budget, Claim, DeviceClass, Domain, GangRecord, Key, Kind, Ledger, Leftover, Meta, MoveRecord, Node,
+    Owner, Pod, ProvisioningRequest, Quota, Revision, Slice, TaintRule, Template, Volume, VolumeClaim,
 };
 
 #[derive(Clone, Debug)]
@@ -29,6 +29,8 @@ pub(crate) enum Body {
     Claim(Arc<Claim>),
     Template(Arc<Template>),
     Slice(Arc<Slice>),
+    /// The node that offers its channel.
+    ChannelOffer(Arc<str>),
     DeviceClass(Arc<DeviceClass>),
     TaintRule(Arc<TaintRule>),
     /// How many of its Pods the scheduler binds together. It is 0 if each goes alone.
@@ -90,8 +92,7 @@ impl Object {
             Kind::FabricNode => typed::<Option<_>>(&value["status"])?.map(Body::Fabric),
             Kind::Clique => {
                 let spec = typed::<Option<_>>(&value["spec"])?.unwrap_or_default();
-                let clique = CliqueId::new(&key.name);
-                Some(Body::Ledger(Ledger { clique, meta, spec, status: typed(&value["status"])? }.into()))
+                Some(Body::Ledger(Ledger::read(meta, spec, typed(&value["status"])?).into()))
             }
             Kind::Gang => Some(Body::Gang(GangRecord { meta, spec: typed(&value["spec"])? }.into())),
             Kind::Move => Some(Body::Move(MoveRecord::read(meta, typed(&value["spec"])?).into())),
@@ -127,6 +128,14 @@ impl Object {
             }
             Kind::ResourceClaimTemplate => Some(Body::Template(Template::read(meta, &typed(value)?).into())),
             Kind::ResourceSlice => Slice::read(typed(value)?).map(|slice| Body::Slice(slice.into())),
+            Kind::ChannelSlice => {
+                let mut devices = value["spec"]["devices"].as_array().into_iter().flatten();
+                let has_channel = devices.any(|device| device["name"] == TEMPLATE_DEVICE);
+                value["spec"]["nodeName"]
+                    .as_str()
+                    .filter(|_| has_channel)
+                    .map(|it| Body::ChannelOffer(it.into()))
+            }
             Kind::PersistentVolumeClaim => Some(Body::VolumeClaim(VolumeClaim::read(typed(value)?).into())),
             Kind::PersistentVolume => Volume::read(typed(value)?).map(|volume| Body::Volume(volume.into())),
             Kind::StorageClass => (value["provisioner"] == NO_PROVISIONER).then(|| Body::StaticClass {

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{PodRequirements, VolumeClaim};
 
-/// A workload with a template whose Pods join a domain, or one with claims that starts in stages or fails with a Pod.
+/// A workload with a template whose Pods join a domain, or have claims of their own.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Owner {
     pub id: WorkloadId,
@@ -34,7 +34,10 @@ pub(crate) struct Owner {
     pub is_run: bool,
     /// Whether a rolling update ends no Pod before a further one is ready.
     pub needs_surge: bool,
+    /// Those with the index.
     pub roles: Vec<OwnerRole>,
+    /// Those without, whose claims may be a hand-written domain's.
+    pub claiming_roles: Vec<OwnerRole>,
     /// A StatefulSet's templates for them.
     pub volume_claims: Vec<VolumeClaim>,
     /// The domains that `inject` wrote into its templates, whether or not it has Pods now.
@@ -60,9 +63,19 @@ pub(crate) struct OwnerRole {
     pub is_exclusive: bool,
 }
 
+impl OwnerRole {
+    pub fn is_at(&self, position: &Position) -> bool {
+        self.unit == position.unit && self.name == position.role
+    }
+}
+
 impl Owner {
     pub fn role_at(&self, position: &Position) -> Option<&OwnerRole> {
-        self.roles.iter().find(|role| role.unit == position.unit && role.name == position.role)
+        self.roles.iter().find(|role| role.is_at(position))
+    }
+
+    pub fn all_roles(&self) -> impl Iterator<Item = &OwnerRole> + Clone {
+        self.roles.iter().chain(&self.claiming_roles)
     }
 
     pub(super) fn read(
@@ -72,38 +85,40 @@ impl Owner {
         workloads: Registry,
     ) -> Option<Self> {
         let namespace = metadata.namespace.as_deref()?;
-        let roles = kind.roles(object);
-        // Pods of a hand-written domain have no index, only a claim.
-        let has_claims = roles
-            .iter()
-            .filter_map(|role| role.template.spec.as_ref())
-            .any(|it| it.resource_claims.is_some());
         let mut parts_left = MAX_PARTS;
-        let roles = roles.into_iter().filter_map(|role| {
-            let intent = role.intent().filter(|_| role.pods > 0 && role.replicas > 0)?;
+        let roles = kind.roles(object).into_iter().filter(|role| role.pods > 0 && role.replicas > 0);
+        let roles = roles.filter_map(|role| {
+            let intent = role.intent();
+            (intent.is_some() || role.template.spec.as_ref()?.resource_claims.is_some()).then_some(())?;
             let is_nested = workloads.is_nested(kind, &role);
             let parts =
                 Vec::from_iter(parts(kind, object, &role).take(if is_nested { 0 } else { parts_left }));
             parts_left -= parts.len();
-            let (spec, metadata) = (role.template.spec?, role.template.metadata?);
+            let (spec, metadata) = (role.template.spec?, role.template.metadata.unwrap_or_default());
             let pod = core::Pod { metadata, spec: Some(spec), status: None };
             let requirements =
                 PodRequirements::read(&pod, pod.spec.as_ref()?, namespace, &Default::default()).into();
-            Some(OwnerRole {
-                unit: role.unit,
-                name: role.name,
-                intent,
-                requirements,
-                pods: role.pods,
-                replicas: role.replicas,
-                numbering: role.numbering,
-                parts,
-                has_finished_pods: role.has_finished_pods,
-                is_on_demand: role.is_on_demand,
-                is_nested,
-                is_exclusive: !role.exclusive.is_empty(),
-            })
+            Some((
+                intent.is_some(),
+                OwnerRole {
+                    unit: role.unit,
+                    name: role.name,
+                    intent: intent.unwrap_or_default(),
+                    requirements,
+                    pods: role.pods,
+                    replicas: role.replicas,
+                    numbering: role.numbering,
+                    parts,
+                    has_finished_pods: role.has_finished_pods,
+                    is_on_demand: role.is_on_demand,
+                    is_nested,
+                    is_exclusive: !role.exclusive.is_empty(),
+                },
+            ))
         });
+        let (indexed, claiming): (Vec<_>, Vec<_>) = roles.partition(|(has_index, _)| *has_index);
+        let [roles, claiming_roles] =
+            [indexed, claiming].map(|all| all.into_iter().map(|(_, it)| it).collect());
         let manager = metadata.labels.as_ref().and_then(|labels| labels.get(label::MANAGED_BY));
         let named = kind.templates(object).into_iter().filter_map(|template| {
             Some(object.pointer(&template.metadata)?["labels"][label::DOMAIN].as_str()?.to_owned())
@@ -128,11 +143,10 @@ impl Owner {
             gang: kind.gang(),
             is_run: metadata.owner_references.iter().flatten().any(|owner| owner.kind == "CronJob"),
             needs_surge: needs_surge(kind, object),
-            roles: roles.collect(),
+            roles,
+            claiming_roles,
         };
-        (!owner.roles.is_empty()
-            || !owner.injected.is_empty()
-            || ((owner.is_staged || owner.fatal_eviction.is_some()) && has_claims))
+        (!owner.roles.is_empty() || !owner.claiming_roles.is_empty() || !owner.injected.is_empty())
             .then_some(owner)
     }
 }

@@ -3,13 +3,13 @@ use std::sync::Arc;
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::{GangScope, Intent};
 use cliquet_api::kueue;
-use cliquet_api::names::{DAEMON_SET, GATE, JOB_FINALIZER, POD_CLAIM, RESERVED_TAINT, annotation, label};
+use cliquet_api::names::{DAEMON_SET, GATE, JOB_FINALIZER, RESERVED_TAINT, annotation, label};
 use cliquet_api::workloads::{Position, Registry, WorkloadId, controller_of};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 
 use super::demand::Granted;
-use super::requirements::claim_sources;
+use super::requirements::{claim_sources, is_from_webhook};
 use super::{ClaimSource, Domain, Key, Meta, PodRequirements};
 
 /// A Pod that has not finished.
@@ -32,8 +32,8 @@ pub(crate) struct Pod {
     pub is_ready: bool,
     /// Whether all its containers wait because they cannot be pulled, made or kept running.
     pub is_down: bool,
-    /// The top-level owner of a Pod that has claims but no annotated.
-    pub workload: Option<WorkloadId>,
+    /// Of a Pod that has claims, and that the webhook has left alone.
+    pub(super) position: Option<Box<Position>>,
     /// Not ready yet, and not failing over and over either.
     pub is_starting: bool,
     /// When its grace period ends, once it is terminating.
@@ -56,14 +56,15 @@ pub(crate) struct Pod {
     pub annotated: Option<Box<Annotated>>,
 }
 
-/// What the webhook made of a Pod with the index.
+/// What the webhook made of a Pod with the index, or of one with claims of its own that asked to be placed.
 #[derive(Debug)]
 pub(crate) struct Annotated {
     /// The name of its domain. A direct claim that exists overrules it.
     pub domain: String,
     /// Whether what it shows of its workload gives another name than that.
     pub is_renamed: bool,
-    pub claim: ClaimSource,
+    /// `None` without the index. One of its own claims then names the domain, if any does.
+    pub claim: Option<ClaimSource>,
     pub intent: Intent,
     pub position: Position,
     /// That of its kind of workload.
@@ -74,6 +75,8 @@ pub(crate) struct Annotated {
     pub gate: Option<usize>,
     pub has_other_gates: bool,
     pub released_to: Option<String>,
+    /// The segment of a hand-written domain that it was released in.
+    pub segment_name: Option<Box<str>>,
     /// Set if its node was chosen before we saw it.
     pub fixed_to: Option<String>,
     pub has_affinity: bool,
@@ -137,8 +140,8 @@ impl Pod {
             is_down: status
                 .and_then(|it| it.container_statuses.as_ref())
                 .is_some_and(|all| !all.is_empty() && all.iter().all(is_stuck)),
-            workload: (annotated.is_none() && spec.resource_claims.is_some())
-                .then(|| workloads.position_of(pod).workload),
+            position: (annotated.is_none() && spec.resource_claims.is_some())
+                .then(|| workloads.position_of(pod).into()),
             is_starting: !is_ready && !status.is_some_and(is_failing),
             ends_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             unschedulable: unschedulable.map(|it| it.message.clone().unwrap_or_default()),
@@ -222,9 +225,19 @@ impl Pod {
         is_daemon_set(self.controller.as_ref())
     }
 
+    /// Where it stands in its workload, if it has claims.
+    pub fn position(&self) -> Option<&Position> {
+        self.annotated.as_ref().map(|it| &it.position).or(self.position.as_deref())
+    }
+
     /// Its top-level owner, if it has claims.
     pub fn workload(&self) -> Option<&WorkloadId> {
-        self.annotated.as_ref().map(|it| &it.position.workload).or(self.workload.as_ref())
+        Some(&self.position()?.workload)
+    }
+
+    /// Whether it was gated for claims of its own, and not for the index.
+    pub fn has_opted_in(&self) -> bool {
+        self.annotated.as_ref().is_some_and(|it| it.claim.is_none())
     }
 
     /// All of its claims, ours included.
@@ -233,7 +246,7 @@ impl Pod {
             .claims
             .iter()
             .map(|(_, source)| source)
-            .chain(self.annotated.iter().map(|it| &it.claim))
+            .chain(self.annotated.iter().flat_map(|it| &it.claim))
     }
 }
 
@@ -275,7 +288,7 @@ impl Annotated {
 
     /// Whether the allocator makes its claim. Otherwise that comes from the domain's template.
     pub fn is_direct(&self) -> bool {
-        self.claim.is_named()
+        self.claim.as_ref().is_some_and(ClaimSource::is_named)
     }
 
     fn read(
@@ -284,25 +297,34 @@ impl Annotated {
         requirements: &PodRequirements,
         workloads: Registry,
     ) -> Option<Self> {
-        let (_, claim) = claim_sources(pod).find(|(name, _)| name == POD_CLAIM)?;
-        let intent = Intent::parse(pod.metadata.annotations.as_ref()).ok().flatten();
-        let position = workloads.position_of(pod);
+        let claim = claim_sources(pod).find(|claim| is_from_webhook(pod, claim)).map(|(_, source)| source);
         let gates = spec.scheduling_gates.as_deref().unwrap_or_default();
         let gate = gates.iter().position(|gate| gate.name == GATE);
         let released_to = annotation_of(pod, annotation::NODE);
-        let proper = intent.as_ref().and_then(|intent| domain_name(intent, &position).ok());
+        let was_gated = gate.is_some() || released_to.is_some();
+        let annotations = pod.metadata.annotations.as_ref();
+        let intent = match claim {
+            Some(_) => Intent::parse(annotations).ok().flatten(),
+            None if was_gated && requirements.templates().next().is_some() => {
+                Intent::parse_hand_written(annotations).ok()
+            }
+            None => return None,
+        };
+        let position = workloads.position_of(pod);
+        let proper =
+            claim.as_ref().and(intent.as_ref()).and_then(|intent| domain_name(intent, &position).ok());
         let named = || requirements.labels.get(label::DOMAIN).map(str::to_owned).or_else(|| proper.clone());
         let domain = match &claim {
-            // Anyone may give a claim of their own this name, and only the webhook adds the label or the index too.
-            ClaimSource::Template(template, _) => named().map(|_| template.clone())?,
+            Some(ClaimSource::Template(template, _)) => named().map(|_| template.clone())?,
             // With its label and index edited away, the claim still says where it belongs.
-            ClaimSource::Named(_) | ClaimSource::Like(_) => {
-                named().or_else(|| (gate.is_some() || released_to.is_some()).then(String::new))?
-            }
+            Some(_) => named().or_else(|| was_gated.then(String::new))?,
+            None => String::new(),
         };
         let affinity = spec.affinity.as_ref();
         Some(Self {
-            fixed_to: fixed_node(pod, requirements, &position).filter(|_| claim.is_named()),
+            fixed_to: fixed_node(pod, requirements, &position)
+                .filter(|_| claim.as_ref().is_some_and(ClaimSource::is_named)),
+            segment_name: annotation_of(pod, annotation::SEGMENT_NAME).map(Box::from),
             identity: position.ordinal.map(|ordinal| {
                 format!(
                     "{}/{}/{}/{}/{ordinal}",

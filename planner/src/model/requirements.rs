@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cliquet_api::names::{POD_CLAIM, label};
+use cliquet_api::names::{POD_CLAIM, annotation, label};
 use k8s_openapi::api::core::v1::{
     NodeSelector, Pod, PodAffinityTerm, PodSpec, Toleration, TopologySpreadConstraint,
 };
@@ -100,7 +100,7 @@ impl PodRequirements {
             labels: Labels::read(pod.metadata.labels.as_ref()),
             demand: Demand::of_pod(spec, pod.status.as_ref(), granted),
             ports: ports(spec),
-            claims: claim_sources(pod).filter(|(name, _)| name != POD_CLAIM).collect(),
+            claims: claim_sources(pod).filter(|claim| !is_from_webhook(pod, claim)).collect(),
             anti_affinity: terms(
                 affinity
                     .pod_anti_affinity
@@ -150,8 +150,23 @@ impl PodRequirements {
 
     /// Less what matters only in choosing its own node, for the many Pods that are not ours to place.
     pub fn into_neighbour(self) -> Self {
-        let Self { namespace, labels, demand, ports, claims, anti_affinity, .. } = self;
-        Self { namespace, labels, demand, ports, claims, anti_affinity, ..Self::default() }
+        let Self { namespace, labels, demand, ports, claims, anti_affinity, affinity, .. } = self;
+        // It says which Pods of a hand-written domain belong together.
+        let affinity = if claims.is_empty() { Vec::new() } else { affinity };
+        Self { namespace, labels, demand, ports, claims, anti_affinity, affinity, ..Self::default() }
+    }
+
+    /// The terms that hold it to the clique of other Pods.
+    pub fn clique_terms(&self) -> impl Iterator<Item = &Term> {
+        self.affinity.iter().filter(|term| term.topology_key == label::CLIQUE)
+    }
+
+    /// The names of the templates that its claims come from.
+    pub fn templates(&self) -> impl Iterator<Item = &str> {
+        self.claims.iter().filter_map(|(_, source)| match source {
+            ClaimSource::Template(name, _) => Some(name.as_str()),
+            _ => None,
+        })
     }
 
     /// Whether it names the nodes that it may run on, or is tied to some by a volume.
@@ -214,6 +229,17 @@ impl PodRequirements {
             })
         })
     }
+}
+
+/// Anyone may give a claim of their own this name, and only the webhook adds the label or the index too.
+pub(super) fn is_from_webhook(pod: &Pod, (name, source): &(String, ClaimSource)) -> bool {
+    let has = |all: &Option<BTreeMap<_, _>>, key: &str| {
+        all.as_ref().is_some_and(|all: &BTreeMap<String, String>| all.contains_key(key))
+    };
+    name == POD_CLAIM
+        && (source.is_named()
+            || has(&pod.metadata.labels, label::DOMAIN)
+            || has(&pod.metadata.annotations, annotation::INDEX))
 }
 
 pub(super) fn claim_sources(pod: &Pod) -> impl Iterator<Item = (String, ClaimSource)> {
@@ -295,6 +321,10 @@ impl Term {
                 .is_none()
                 .then(|| listed.unwrap_or(vec![own_namespace.to_owned()])),
         }
+    }
+
+    pub fn selector_text(&self) -> String {
+        self.selector.as_ref().map(Selector::text).unwrap_or_default()
     }
 
     pub fn selects(&self, other: &PodRequirements) -> bool {

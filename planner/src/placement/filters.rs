@@ -182,7 +182,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             _ => {}
         }
         match self.capacity.closed_by(node, self.claimant, when) {
-            Some(Reservation::Ledger(_)) => Err(FilterFailure::InUse),
+            Some(Reservation::Ledger(_) | Reservation::Unlisted(_)) => Err(FilterFailure::InUse),
             Some(Reservation::Spare(..)) => Err(FilterFailure::Spare),
             Some(_) => Err(FilterFailure::Reserved),
             None if capacity.is_excluded(node, self.claimant, when) => Err(FilterFailure::Exclusive),
@@ -194,6 +194,11 @@ impl<'t, 'a> Trial<'t, 'a> {
         let is_overdue = |entry: &LedgerDomain| {
             self.overdue_channels.iter().any(|(clique, uid)| node.is_in(clique) && *uid == entry.uid)
         };
+        let is_awaited =
+            || node.clique.as_ref().is_some_and(|it| self.capacity.awaited_channels.contains(it));
+        if node.is_shared() && !self.claimant.is_running && !matches!(when, When::Emptied) && is_awaited() {
+            return false;
+        }
         self.capacity.has_channel(node, self.claimant.domain, |entry| {
             !when.keeps_domain(&entry.uid)
                 || (!when.is_now()

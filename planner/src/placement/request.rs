@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::NodeSelector;
 use super::affinity::PodAffinity;
 use super::spread::TopologySpread;
 use crate::gang::{AnnotatedPod, likely_sibling};
-use crate::model::{Bulk, ClaimSource, Demand, DeviceRequest, PodRequirements};
+use crate::model::{Bulk, ClaimSource, Demand, DeviceRequest, Domain, PodRequirements};
 use crate::snapshot::{NodeInfo, Snapshot};
 
 /// One Pod of a request, and its node.
@@ -46,6 +46,14 @@ pub(crate) struct Assigned<'a> {
 }
 
 impl<'a> Assigned<'a> {
+    /// Whether its Pod, if it has one, has all the claims that it needs to be released.
+    pub fn has_claim(&self, snapshot: &Snapshot, domain: &Domain) -> bool {
+        self.pod.is_none_or(|it| match self.is_direct {
+            true => it.claim.is_some(),
+            false => !snapshot.awaits_template_claim(it.pod, domain),
+        })
+    }
+
     pub fn of((request, node): &Seat<'_, 'a>) -> Self {
         Self {
             node,

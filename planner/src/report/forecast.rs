@@ -17,6 +17,9 @@ pub struct Forecast {
     /// The domain.
     #[serde(skip)]
     pub domain: Key,
+    /// How many of its Pods wait. A hand-written domain has a forecast for each of its segments.
+    #[serde(skip)]
+    pub waiting: usize,
     /// The workload of its gang, if that has several segments.
     pub gang: Option<String>,
     /// Its number among them, from 0.
@@ -84,7 +87,8 @@ impl Forecast {
         let wait = wait.or_else(|| Some(word(decision, &choice.waits.first()?.1)));
         let (reason, message) = wait.map(|wait| (wait.reason, wait.message)).unzip();
         Self {
-            domain: segment.key.clone(),
+            domain: segment.key.domain().into_owned(),
+            waiting: segment.pending.len() + segment.blocked.len(),
             gang: (gang.segments.len() > 1).then(|| gang.title()),
             segment: decision.number.0,
             segments: decision.number.1,

@@ -51,6 +51,8 @@ pub(super) struct Outage {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Timer {
     RoomComing,
+    /// A scheduler finds no node for some Pods of a hand-written domain.
+    Stranded,
     /// A Pod is neither released nor told why not.
     Unexplained(String),
     /// A Pod is on its node, and cannot start.

@@ -42,7 +42,7 @@ pub(super) fn milestones(
     }
     if is_formed {
         reached.extend(notes.forming_since.take().map(|start| Milestone::Formed(since(start))));
-    } else if snapshot.ledgers_of(&segment.key).next().is_none() {
+    } else if snapshot.ledgers_of(&segment.key.domain()).next().is_none() {
         notes.forming_since = (!outcome.nodes.is_empty()).then_some(now);
     }
     reached

@@ -1,5 +1,6 @@
 //! What users are told: Events, each ComputeDomain's status, forecasts and the overview.
 
+pub mod ailments;
 mod event;
 mod forecast;
 mod memory;
@@ -19,5 +20,5 @@ pub use forecast::{Departure, Forecast};
 pub(crate) use memory::Memory;
 pub use memory::OutageCause;
 pub use milestones::Milestone;
-pub(crate) use nodes::beside_nvidias_driver;
+pub(crate) use nodes::without_its_driver;
 pub(crate) use tell::report;

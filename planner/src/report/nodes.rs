@@ -1,6 +1,7 @@
 //! The Events of nodes.
 
-use cliquet_api::names::{NVIDIA_DAEMON_CLASS, label};
+use cliquet_api::driver::Driver;
+use cliquet_api::names::{NVIDIA_DAEMON_CLASS, TEMPLATE_CLASS, label};
 use cliquet_api::reason::Reason;
 use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState};
 use cliquet_api::words::listed;
@@ -53,16 +54,28 @@ fn damage(node: &NodeInfo) -> Option<Event> {
 }
 
 /// Tells the Pods and nodes that have changed why nothing is done for them.
-pub(crate) fn beside_nvidias_driver(snapshot: &Snapshot, changes: &Changes) -> Vec<Event> {
-    let message = format!(
-        "Cliquet does nothing while NVIDIA's ComputeDomain driver is on, as the DeviceClass {NVIDIA_DAEMON_CLASS} shows; \
-        set resources.computeDomains.enabled=false in NVIDIA's chart"
-    );
+pub(crate) fn without_its_driver(snapshot: &Snapshot, changes: &Changes) -> Vec<Event> {
+    let (reason, message) = match snapshot.driver() {
+        Driver::Cliquet => (
+            Reason::RivalDriver,
+            format!(
+                "Cliquet does nothing while NVIDIA's ComputeDomain driver is on, as the DeviceClass {NVIDIA_DAEMON_CLASS} shows; \
+                set resources.computeDomains.enabled=false in NVIDIA's chart"
+            ),
+        ),
+        Driver::Nvidia => (
+            Reason::DriverOff,
+            format!(
+                "Cliquet places nothing while NVIDIA's ComputeDomain driver is off, as the lack of its DeviceClass {TEMPLATE_CLASS} shows; \
+                set resources.computeDomains.enabled=true in NVIDIA's chart"
+            ),
+        ),
+    };
     let pods =
         changes.domains.iter().flat_map(|key| snapshot.annotated_pods(key)).filter(|pod| pod.is_pending);
     let nodes =
         changes.nodes.iter().filter_map(|name| snapshot.nodes.get(name)).filter(|node| node.fabric.is_some());
-    (pods.map(|pod| Event::warning(Kind::Pod, &pod.meta, Topic::Waiting, Reason::RivalDriver, &message)))
-        .chain(nodes.filter_map(|node| warning(node, Topic::Fault, Reason::RivalDriver, message.clone())))
+    (pods.map(|pod| Event::warning(Kind::Pod, &pod.meta, Topic::Waiting, reason, &message)))
+        .chain(nodes.filter_map(|node| warning(node, Topic::Fault, reason, message.clone())))
         .collect()
 }

@@ -9,7 +9,8 @@ use cliquet_api::resources::Isolation;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::gang::domains_with;
+use super::ailments::AilingGroup;
+use crate::gang::{assemble, domains_with, still_on_nvidias_daemons};
 use crate::model::{CliqueId, Key, Pod, Supply};
 use crate::placement::{Network, branch_of};
 use crate::settings::Settings;
@@ -31,6 +32,8 @@ pub struct Overview {
     pub most_gpus: Room,
     /// By priority, then age.
     pub queue: Vec<WaitingGroup>,
+    /// Those that are stranded, split or shut out. It is left empty for the caller to fill.
+    pub ailing: Vec<AilingGroup>,
 }
 
 /// One clique.
@@ -144,7 +147,10 @@ impl Overview {
             nodes: snapshot.nodes.in_clique(id).map(|node| node_view(snapshot, node)).collect(),
         };
         let cliques: Vec<_> = snapshot.nodes.cliques.keys().map(clique).collect();
-        let outside = snapshot.nodes.all().filter(|node| node.fabric.is_some() && node.clique.is_none());
+        let outside = snapshot
+            .nodes
+            .all()
+            .filter(|node| (node.fabric.is_some() || node.channel_offers > 0) && node.clique.is_none());
         let mut outside: Vec<_> = outside.map(|node| node_view(snapshot, node)).collect();
         outside.sort_by(|one, other| one.name.cmp(&other.name));
         let largest =
@@ -166,6 +172,7 @@ impl Overview {
             largest_group: largest.unwrap_or_default(),
             most_gpus,
             queue,
+            ailing: Vec::new(),
         }
     }
 
@@ -178,7 +185,11 @@ impl Overview {
 fn node_view(snapshot: &Snapshot, node: &NodeInfo) -> NodeView {
     let (gpus, idle) = (node.supply().map_or(0, Supply::gpus), snapshot.free_gpus(node));
     let mut domains: Vec<_> = node.holders.iter().map(|holder| holder.domain.to_string()).collect();
-    if domains.is_empty() {
+    let of_nvidia =
+        node.nvidia_domain().filter(|_| domains.is_empty()).and_then(|uid| snapshot.domain_by_uid(uid));
+    domains.extend(of_nvidia.map(|domain| domain.meta.key.to_string()));
+    let is_served = !domains.is_empty();
+    if !is_served {
         let idle_spare = node.spare.as_ref().filter(|_| idle == gpus).map(|it| &*it.domain);
         let saved_for = node.tainted_for().or(idle_spare).and_then(|uid| snapshot.domain_by_uid(uid));
         domains.extend(saved_for.map(|domain| domain.meta.key.to_string()));
@@ -189,7 +200,7 @@ fn node_view(snapshot: &Snapshot, node: &NodeInfo) -> NodeView {
         problem.or_else(|| (node.tainted_for() == Some(DRAINED)).then(|| "being drained".to_owned()));
     let state = match problem {
         Some(_) => NodeUse::Sick,
-        None if has_domain_pods && !node.holders.is_empty() => NodeUse::Domain,
+        None if has_domain_pods && is_served => NodeUse::Domain,
         None if !domains.is_empty() => NodeUse::Reserved,
         None if idle < gpus || node.problem.is_some() => NodeUse::Busy,
         None => NodeUse::Free,
@@ -197,6 +208,7 @@ fn node_view(snapshot: &Snapshot, node: &NodeInfo) -> NodeView {
     let is_open = node.problem_for(None).is_none()
         && node.tainted_for().is_none()
         && node.spare.is_none()
+        && node.unlisted_domain.is_none()
         && !node.is_closed_to(None);
     let detail = node.fabric.iter().flat_map(|it| &it.conditions).find(|it| !it.message.is_empty());
     let detail = detail.map(|condition| format!(": {}", condition.message)).unwrap_or_default();
@@ -214,7 +226,7 @@ fn node_view(snapshot: &Snapshot, node: &NodeInfo) -> NodeView {
 
 fn waiting_gangs(snapshot: &Snapshot, settings: &Settings) -> Vec<WaitingGroup> {
     let mut left = BTreeMap::from_iter(
-        snapshot.joined_domains().filter_map(|key| Some((key, waiting_group(snapshot, key)?))),
+        snapshot.joined_domains().filter_map(|key| Some((key, waiting_group(snapshot, settings, key)?))),
     );
     let mut gangs = Vec::new();
     while let Some((key, mut gang)) = left.pop_first() {
@@ -228,15 +240,15 @@ fn waiting_gangs(snapshot: &Snapshot, settings: &Settings) -> Vec<WaitingGroup> 
     gangs
 }
 
-fn waiting_group(snapshot: &Snapshot, key: &Key) -> Option<WaitingGroup> {
+fn waiting_group(snapshot: &Snapshot, settings: &Settings, key: &Key) -> Option<WaitingGroup> {
     let is_ours = |pod: &&Pod| {
         pod.is_live() && pod.annotated.as_ref().is_some_and(|it| it.awaits_release() && !it.has_other_gates)
     };
     let pods: Vec<_> = snapshot.annotated_pods(key).filter(is_ours).collect();
-    let conditions = snapshot.domain(key).into_iter().flat_map(|it| &it.status).flat_map(|it| &it.conditions);
-    let why = conditions
-        .into_iter()
-        .find(|it| it.type_ == "Placed" && it.status == "False" && it.reason.parse() != Ok(Reason::NoPods));
+    pods.first()?;
+    let (reason, message) = stored_wait(snapshot, key)
+        .or_else(|| wait_without_domain(snapshot, settings, key))
+        .unwrap_or_default();
     Some(WaitingGroup {
         since: pods.iter().map(|pod| pod.created).min()?,
         priority: pods.iter().map(|pod| pod.priority).min()?,
@@ -245,7 +257,26 @@ fn waiting_group(snapshot: &Snapshot, key: &Key) -> Option<WaitingGroup> {
         workload: None,
         segments: 1,
         pods: pods.len(),
-        reason: why.map(|it| it.reason.clone()).unwrap_or_default(),
-        message: why.map(|it| it.message.clone()).unwrap_or_default(),
+        reason,
+        message,
     })
+}
+
+fn stored_wait(snapshot: &Snapshot, key: &Key) -> Option<(String, String)> {
+    let domain = snapshot.domain(key)?;
+    let noted = domain.waiting_note.as_ref().and_then(|note| note.split_once(": "));
+    let mut conditions = domain.status.iter().flat_map(|it| &it.conditions);
+    let placed = conditions
+        .find(|it| it.type_ == "Placed" && it.status == "False" && it.reason.parse() != Ok(Reason::NoPods));
+    let inherited =
+        || still_on_nvidias_daemons(snapshot, domain).map(|it| (it.reason.to_string(), it.message));
+    let stored = noted.or(placed.map(|it| (&*it.reason, &*it.message)));
+    stored.map(|(reason, message)| (reason.to_owned(), message.to_owned())).or_else(inherited)
+}
+
+/// Pods whose domain is not known have no object on which the allocator could say why.
+fn wait_without_domain(snapshot: &Snapshot, settings: &Settings, key: &Key) -> Option<(String, String)> {
+    let gangs = key.name.is_empty().then(|| assemble(snapshot, settings, [key.clone()]))?;
+    let (_, wait) = gangs.first()?.segments[0].blocked.first()?;
+    Some((wait.reason.to_string(), wait.message.clone()))
 }

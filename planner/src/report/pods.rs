@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use cliquet_api::driver::Driver;
 use cliquet_api::names::annotation::{SIZE, WAIT_FOR_PEERS};
 use cliquet_api::reason::Reason;
 use cliquet_api::words::{counted, listed};
@@ -12,7 +13,7 @@ use super::memory::Timer;
 use super::wording::word;
 use super::{Event, Topic};
 use crate::commit::Outcome;
-use crate::gang::{PlacedPod, Segment};
+use crate::gang::{PlacedPod, Segment, stranded};
 use crate::model::{Domain, Kind, Pod};
 use crate::schedule::{Decision, GangWait, PlacedDecision, Recovery, Wait};
 use crate::snapshot::{NodeInfo, Snapshot};
@@ -24,6 +25,8 @@ use crate::writes::{self, Purpose};
 const ROOM_WORTH_TELLING: Duration = Duration::from_secs(1);
 /// Longer than IMEX takes to start.
 const START_WORTH_TELLING: Duration = Duration::from_secs(3);
+/// A scheduler refuses a Pod for a moment while its claim is being made, or another Pod ends.
+const STRANDED_AFTER: Duration = Duration::from_secs(5);
 /// Longer than any wait that is planned.
 const STALLED_AFTER: Duration = Duration::from_secs(12);
 /// Shorter than the time after which an Event is written again.
@@ -72,15 +75,30 @@ impl<'a> PodReport<'a> {
             }
         }
         let unreleased =
-            snapshot.annotated_pods(&segment.key).filter(|pod| pod.pinned_to().is_none() && pod.is_live());
+            segment.pods.iter().copied().filter(|pod| pod.pinned_to().is_none() && pod.is_live());
         for pod in unreleased.filter(|pod| pod.is_pending) {
             match refusal {
                 Some((_, wait)) => report.tell(pod, wait),
-                None => report.tell_if_stalled(pod, shared_wait, timers),
+                None => {
+                    let domain = segment.domain.filter(|it| snapshot.awaits_template_claim(pod, it));
+                    report.tell_if_stalled(
+                        pod,
+                        domain.map(|it| claimless(snapshot, it)).as_ref().or(shared_wait),
+                        timers,
+                    )
+                }
             }
         }
         if let Some(domain) = segment.domain {
-            segment.placed.iter().for_each(|placed| report.tell_of_start(placed, domain, outcome, timers));
+            let ours = segment
+                .placed
+                .iter()
+                .filter(|it| it.pod.annotated.is_some() || snapshot.driver() == Driver::Cliquet);
+            ours.for_each(|placed| report.tell_of_start(placed, domain, outcome, timers));
+            let ailment = segment.key.segment_name().is_none().then(|| stranded(snapshot, domain)).flatten();
+            if let Some(it) = ailment.filter(|_| timers.has_held(Timer::Stranded, STRANDED_AFTER)) {
+                it.waiting.iter().for_each(|pod| report.tell(pod, &it.wait));
+            }
         }
         report
     }
@@ -159,13 +177,33 @@ impl<'a> PodReport<'a> {
     }
 }
 
+fn claimless(snapshot: &Snapshot, domain: &Domain) -> WaitReason {
+    let (template, is_nvidias) = (domain.template_key(), snapshot.driver() == Driver::Nvidia);
+    let message = match snapshot.template(&template) {
+        _ if domain.meta.is_deleting => {
+            format!("its ComputeDomain {} is being deleted", domain.meta.key.name)
+        }
+        None if is_nvidias => {
+            format!(
+                "NVIDIA's controller has not made the ResourceClaimTemplate {}; see whether it runs",
+                template.name
+            )
+        }
+        _ => format!(
+            "Kubernetes has not made its claim from the template {}; look for a ResourceQuota on claims",
+            template.name
+        ),
+    };
+    WaitReason::new(Reason::MissingClaim, message)
+}
+
 fn cannot_prepare(node: &NodeInfo, domain: &Domain, outcome: &Outcome) -> Option<WaitReason> {
     let name = &node.name;
     if let Some(error) =
         node.fabric.as_ref().map(|status| &status.prepare_error).filter(|error| !error.is_empty())
     {
         Some(WaitReason::new(Reason::NodeUnable, format!("the plugin on node {name} {error}")))
-    } else if node.is_off_fabric() {
+    } else if node.is_off_fabric() || node.driver == Driver::Nvidia {
         None
     } else if let Some(why) = node.imex_fault(&domain.uid) {
         Some(WaitReason::new(Reason::ImexNotReady, format!("IMEX is not ready on its node {name}: {why}")))

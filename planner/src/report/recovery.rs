@@ -73,7 +73,7 @@ pub(super) fn trouble_events(
             uid: owner.uid.clone(),
             ..Meta::default()
         };
-        tell(Kind::Workload(owner.kind), &meta, format!("{}: {message}", segment.key.name))
+        tell(Kind::Workload(owner.kind), &meta, format!("{}: {message}", domain.meta.key.name))
     });
     let told = pods().map(|pod| (Kind::Pod, &pod.meta)).chain([(Kind::ComputeDomain, &domain.meta)]);
     told.map(|(kind, meta)| tell(kind, meta, message.to_owned())).chain(of_workload).collect()

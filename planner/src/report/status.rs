@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use cliquet_api::driver::Driver;
 use cliquet_api::names::label;
 use cliquet_api::reason::Reason;
 use cliquet_api::resources::{ComputeDomainStatus, DomainNode, Readiness};
@@ -14,7 +15,7 @@ use super::Event;
 use super::memory::Timer;
 use super::trouble::word_trouble;
 use crate::gang::{Segment, Shortfall, running_apart};
-use crate::model::{Domain, Kind};
+use crate::model::{Domain, Kind, Pod};
 use crate::schedule::{Decision, PartialGang, Trouble};
 use crate::snapshot::{ImexMembers, Snapshot, disconnected_members, unready_members};
 use crate::timers::Timers;
@@ -42,6 +43,10 @@ pub(super) fn keep_status(
     timers: &mut Timers<Timer>,
 ) -> StatusUpdate {
     let (stored, conditions) = (domain.status.as_ref(), Conditions { domain, now: timers.now() });
+    if snapshot.driver() == Driver::Nvidia {
+        let write = may_write.then(|| keep_note(snapshot, domain, wait, timers)).flatten();
+        return StatusUpdate { write, event: None, is_formed: false };
+    }
     let (wanted, is_formed) = match nodes_of_nvidia(snapshot, domain) {
         nodes if nodes.is_empty() => own_status(snapshot, decision, &conditions, wait),
         nodes => (inherited_status(&conditions, nodes), false),
@@ -52,7 +57,9 @@ pub(super) fn keep_status(
             && (stored.conditions.is_empty() || stored.conditions == wanted.conditions)
     });
     if is_current || !may_write {
-        return StatusUpdate { write: None, event: None, is_formed };
+        let untold = wait.filter(|_| stored.is_some_and(|it| it.conditions.is_empty()));
+        let write = may_write.then(|| keep_note(snapshot, domain, untold, timers)).flatten();
+        return StatusUpdate { write, event: None, is_formed };
     }
     let turns_ready = wanted.status == Readiness::Ready && stored.is_none_or(|it| it.status != wanted.status);
     let is_due = turns_ready || timers.has_held(Timer::Status(domain.meta.version), PASSING);
@@ -64,6 +71,19 @@ pub(super) fn keep_status(
     }
 }
 
+/// Where the status is NVIDIA's or drops conditions, an annotation says why gated Pods wait.
+fn keep_note(
+    snapshot: &Snapshot,
+    domain: &Domain,
+    wait: Option<&WaitReason>,
+    timers: &mut Timers<Timer>,
+) -> Option<Write> {
+    let wait = wait.filter(|_| snapshot.annotated_pods(&domain.meta.key).any(Pod::awaits_release));
+    let note = wait.map(|wait| format!("{}: {}", wait.reason, wait.message));
+    (note != domain.waiting_note && timers.has_held(Timer::Status(domain.meta.version), PASSING))
+        .then(|| domains::set_waiting_note(domain, note.as_deref()))
+}
+
 fn readiness(is_ready: bool) -> Readiness {
     if is_ready { Readiness::Ready } else { Readiness::NotReady }
 }
@@ -71,7 +91,7 @@ fn readiness(is_ready: bool) -> Readiness {
 /// The entries for nodes that NVIDIA's daemons serve, kept as true as those daemons' Pods tell.
 fn nodes_of_nvidia(snapshot: &Snapshot, domain: &Domain) -> Vec<DomainNode> {
     let stored = || domain.status.iter().flat_map(|status| &status.nodes);
-    let entries = snapshot.nvidia_nodes(&domain.uid).filter_map(|node| {
+    let entries = snapshot.inherited_nodes(&domain.uid).filter_map(|node| {
         let mut daemons =
             node.pods().filter(|pod| pod.requirements.labels.get(label::DOMAIN_UID) == Some(&domain.uid));
         let status = readiness(daemons.any(|pod| pod.is_ready));
@@ -101,7 +121,7 @@ fn own_status(
 ) -> (ComputeDomainStatus, bool) {
     let (domain, segment) = (conditions.domain, decision.segment);
     let nodes = own_nodes(snapshot, segment, domain);
-    let entries = snapshot.ledgers_of(&segment.key).filter_map(|ledger| ledger.spec.domain(&domain.uid));
+    let entries = snapshot.ledgers_of(&domain.meta.key).filter_map(|ledger| ledger.spec.domain(&domain.uid));
     let members: ImexMembers =
         entries.map(|entry| entry.active().map(|it| it.node.clone()).collect()).collect();
 
@@ -134,7 +154,7 @@ fn own_status(
         );
         WaitReason::new(Reason::PartialGang, message)
     });
-    let lacks_template = wait.filter(|wait| wait.reason == Reason::TemplateTaken);
+    let lasting = wait.filter(|wait| matches!(wait.reason, Reason::TemplateTaken | Reason::Stranded));
     let trouble = decision.trouble.as_ref().map(|it| word_trouble(segment, it));
     let has_failed_node = matches!(decision.trouble, Some(Trouble::NodeFailed { .. }));
     let problem = unready
@@ -142,7 +162,7 @@ fn own_status(
         .or(split)
         .or(off_fabric.filter(|_| domain.is_ours))
         .or(too_few)
-        .or(lacks_template)
+        .or(lasting)
         .or(partial.as_ref())
         .or(partial_gang.as_ref());
 
@@ -162,7 +182,7 @@ fn own_status(
             &format!("it holds {count}"),
         ),
         conditions.unless("IMEXReady", not_serving, &serving),
-        peers_condition(snapshot, conditions, &members, cut_off.as_ref().or(partial.as_ref())),
+        peers_condition(snapshot, conditions, &members, cut_off.as_ref().or(partial.as_ref()).or(lasting)),
     ];
     all.extend(trouble.iter().map(|it| conditions.dated("Recovering", "True", it.reason, &it.message)));
     (ComputeDomainStatus { status: readiness(problem.is_none()), nodes, conditions: all }, cut_off.is_none())
@@ -184,7 +204,7 @@ fn peers_condition(
 
 fn own_nodes(snapshot: &Snapshot, segment: &Segment, domain: &Domain) -> Vec<DomainNode> {
     let mut entries = BTreeMap::new();
-    for ledger in snapshot.ledgers_of(&segment.key) {
+    for ledger in snapshot.ledgers_of(&domain.meta.key) {
         for member in ledger.spec.domain(&domain.uid).into_iter().flat_map(|entry| entry.active()) {
             let is_ready =
                 snapshot.nodes.get(&member.node).is_some_and(|node| node.imex_fault(&domain.uid).is_none());

@@ -1,5 +1,7 @@
 //! Gathers what the other stages came to.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 
 use super::Event;
@@ -13,8 +15,10 @@ use super::status::keep_status;
 use super::trouble::word_trouble;
 use crate::commit::Commit;
 use crate::maintain::Upkeep;
-use crate::model::Kind;
+use crate::model::{DomainUid, Kind};
+use crate::schedule::Decision;
 use crate::snapshot::Snapshot;
+use crate::wait::WaitReason;
 use crate::writes::Write;
 
 #[derive(Default)]
@@ -33,7 +37,14 @@ pub(crate) fn report(
 ) -> (Report, Memory) {
     let mut report = Report::default();
     let shared_wait = memory.refusal.as_ref().map(|(_, wait)| wait).or(memory.backlog.as_ref());
-    for (outcome, upkeep) in commit.outcomes.iter().zip(&upkeep.domains) {
+    // The worst news of a hand-written domain's segments is that of the domain, whose own turn comes last.
+    let (of_domains, of_segments): (Vec<_>, Vec<_>) = commit
+        .outcomes
+        .iter()
+        .zip(&upkeep.domains)
+        .partition(|(it, _)| it.decision.segment.key.segment_name().is_none());
+    let mut worst = HashMap::<&DomainUid, (&Decision, Option<WaitReason>)>::new();
+    for (outcome, upkeep) in of_segments.into_iter().chain(of_domains) {
         let segment = outcome.decision.segment;
         let (mut notes, mut timers) = memory.domains.take(&segment.key, now);
         let writes = || outcome.writes.iter().chain(&upkeep.writes);
@@ -68,15 +79,25 @@ pub(crate) fn report(
                 &mut notes,
             ));
             report.events.extend(outcome.decision.spares.as_ref().map(|it| spares_event(it, domain)));
-            let wait = upkeep.problem.as_ref().or(pods.first_wait.as_ref());
-            // Any other write would make the version that this one rests on outdated.
-            let may_write = !writes().any(|write| write.kind == Kind::ComputeDomain);
-            let status = keep_status(snapshot, outcome.decision, domain, wait, may_write, &mut timers);
-            report.status_writes.extend(status.write.map(|write| write.for_domain(&segment.key)));
-            report.events.extend(
-                status.event.or(wait.map(|wait| Event::waiting(Kind::ComputeDomain, &domain.meta, wait))),
-            );
-            report.milestones.extend(milestones(snapshot, outcome, status.is_formed, &mut notes, now));
+            let mut news = (outcome.decision, upkeep.problem.clone().or(pods.first_wait));
+            if let Some(earlier) = worst.remove(&domain.uid).filter(|it| gravity(it) > gravity(&news)) {
+                news = earlier;
+            }
+            let mut is_formed = true;
+            if segment.key.segment_name().is_some() {
+                worst.insert(&domain.uid, news);
+            } else {
+                // Any other write would make the version that this one rests on outdated.
+                let may_write = !writes().any(|write| write.kind == Kind::ComputeDomain);
+                let (decision, wait) = (news.0, news.1.as_ref());
+                let status = keep_status(snapshot, decision, domain, wait, may_write, &mut timers);
+                report.status_writes.extend(status.write.map(|write| write.for_domain(&segment.key)));
+                report.events.extend(
+                    status.event.or(wait.map(|wait| Event::waiting(Kind::ComputeDomain, &domain.meta, wait))),
+                );
+                is_formed = status.is_formed;
+            }
+            report.milestones.extend(milestones(snapshot, outcome, is_formed, &mut notes, now));
         }
         if segment.exists() || writes().next().is_some() {
             memory.domains.put(&segment.key, notes, timers);
@@ -85,6 +106,15 @@ pub(crate) fn report(
     keep_one_for_each_workload(&mut report.events);
     report.events.extend(node_events(&upkeep.nodes.seen, &upkeep.nodes.mislabelled));
     (report, memory)
+}
+
+fn gravity((decision, wait): &(&Decision, Option<WaitReason>)) -> impl Ord + use<> {
+    (
+        wait.is_some(),
+        decision.trouble.is_some(),
+        decision.shortfall.is_some(),
+        decision.partial_gang.is_some(),
+    )
 }
 
 #[cfg(test)]

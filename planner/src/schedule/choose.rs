@@ -65,11 +65,11 @@ impl<'a> Turn<'_, 'a> {
             refill(&mut search, segment, self.size.expected, self.notes, &self.standing.vacated, &mut choice);
         } else if !self.standing.is_complete {
             // Until it is known what comes, the segment keeps what it has.
-            return (Choice { awaited: own_open_nodes(&trial, self.domain), ..choice }, None);
+            return (Choice { awaited: own_open_nodes(&trial, segment), ..choice }, None);
         } else if let Some(shortage) = quota_shortage(self.capacity.snapshot, segment, self.requests.iter()) {
-            choice.awaited.extend(
-                own_open_nodes(&trial, self.domain).into_iter().filter(|_| self.standing.is_restarting),
-            );
+            choice
+                .awaited
+                .extend(own_open_nodes(&trial, segment).into_iter().filter(|_| self.standing.is_restarting));
             choice.wait(&search.requests, Wait::Quota(shortage));
             return (choice, None);
         } else if let Some(found) = self.leaving_spares(&search).or_else(|| seats(&search)) {
@@ -172,12 +172,10 @@ fn seats<'a>(search: &Search<'_, 'a>) -> Option<Vec<Assigned<'a>>> {
     Some(search.best(When::Now)?.pods.iter().map(Assigned::of).collect())
 }
 
-/// The nodes that a domain holds and could still use.
-pub(super) fn own_open_nodes<'a>(trial: &Trial<'_, 'a>, domain: &'a Domain) -> Vec<&'a NodeInfo> {
-    trial
-        .capacity
-        .snapshot
-        .nodes_held_by(domain)
+/// The nodes that a segment holds and could still use.
+pub(super) fn own_open_nodes<'a>(trial: &Trial<'_, 'a>, segment: &Segment<'a>) -> Vec<&'a NodeInfo> {
+    segment
+        .held_nodes(trial.capacity.snapshot)
         .filter(|node| trial.check_open(node, When::Now).is_ok())
         .collect()
 }

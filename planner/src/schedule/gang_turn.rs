@@ -21,7 +21,7 @@ use super::ranks::in_rank_order;
 use super::spares::keep_spares;
 use super::{Choice, GangWait, PreemptionBar, Verdict, Wait};
 use crate::capacity::{GangRules, When};
-use crate::gang::{Chooser, Gang, Segment};
+use crate::gang::{Gang, Segment};
 use crate::model::{CliqueId, Domain};
 use crate::placement::{GangSearch, Layout, SegmentRequest};
 use crate::snapshot::NodeInfo;
@@ -48,12 +48,24 @@ pub(super) fn take_turns<'a>(queue: &mut Queue<'a>, turns: &mut Turns<'a>) -> Ve
     let is_preempted =
         gang.segments.iter().filter_map(|it| it.domain).any(|it| queue.preempted.contains(&it.uid));
     let verdict = find_room(queue, turns, is_preempted);
+    note_awaited_channels(queue, turns);
     turns.entries.iter_mut().for_each(|entry| give_up_if_lost(&mut entry.decision));
     if !is_preempted {
         turns.entries.iter_mut().for_each(|entry| consider_move(queue, gang, entry));
         keep_spares(queue, turns);
     }
     verdict
+}
+
+fn note_awaited_channels<'a>(queue: &mut Queue<'a>, turns: &Turns<'a>) {
+    for Entry { decision, .. } in &turns.entries {
+        let Some((domain, node)) = decision.segment.domain.zip(decision.choice.awaited.first()) else {
+            continue;
+        };
+        if !queue.capacity.has_channel(node, &domain.uid, |_| false) {
+            queue.capacity.awaited_channels.extend(node.clique.as_ref());
+        }
+    }
 }
 
 fn find_room<'a>(queue: &mut Queue<'a>, turns: &mut Turns<'a>, is_preempted: bool) -> Verdict {
@@ -136,7 +148,7 @@ fn rules<'a>(gang: &'a Gang<'a>, priority: i32) -> GangRules<'a> {
 }
 
 fn is_unplaced(segment: &Segment) -> bool {
-    !segment.is_placed && !segment.has_pods_placed_by(Chooser::Scheduler)
+    !segment.is_placed && !segment.is_schedulers()
 }
 
 fn of_gang(gang: &Gang, segments: usize, why: GangWait) -> Wait {
@@ -157,8 +169,8 @@ impl<'a> Starter<'_, 'a> {
         let mut home =
             Vec::from_iter(stored.into_iter().flatten().filter_map(|name| snapshot.nodes.get(name)));
         home.extend(
-            snapshot
-                .nodes_held_by(self.domain)
+            // The nodes of a hand-written domain are as much its other segments'.
+            (decision.segment.held_nodes(snapshot).filter(|_| decision.segment.is_sole()))
                 .filter(|node| stored.is_none_or(|it| !it.contains(&node.name))),
         );
         let clique = decision.segment.confinement().or(home.iter().find_map(|node| node.clique.as_ref()));
@@ -178,8 +190,12 @@ impl<'a> Starter<'_, 'a> {
 /// Each keeps the nodes that it holds, or with `keeps` off gives them up.
 fn keep_places<'a>(queue: &Queue<'a>, starters: &[Starter<'_, 'a>], keeps: bool) -> Start<'a> {
     let choice = |it: &Starter<'_, 'a>| {
-        let own = keeps
-            .then(|| own_open_nodes(&it.entry.notes.trial(&queue.capacity, it.domain, false), it.domain));
+        let own = keeps.then(|| {
+            own_open_nodes(
+                &it.entry.notes.trial(&queue.capacity, it.domain, false),
+                it.entry.decision.segment,
+            )
+        });
         Choice { awaited: own.unwrap_or_default(), ..Choice::default() }
     };
     Start {

@@ -40,8 +40,9 @@ pub(super) fn note_unsettled(
     keeps_shared_room: bool,
 ) -> bool {
     let is_settled = has_gang_started
+        || segment.share.as_ref().is_some_and(|it| it.is_domain_placed)
         || segment.placed.iter().any(|it| it.chooser != Chooser::Allocator && it.pod.is_live());
-    let ledgers = || capacity.snapshot.ledgers_of(&segment.key);
+    let ledgers = || capacity.snapshot.ledgers_of(&domain.meta.key);
     // On a shared node, a placed segment keeps others off only for the moment that its release takes.
     let is_passing = ledgers().all(|ledger| ledger.spec.shared.is_some()) && !keeps_shared_room;
     let is_unsettled = ledgers().next().is_some() && (!is_settled || is_passing);

@@ -37,9 +37,12 @@ impl<'a> ClosedNodes<'a> {
                 .map(|it| (&it.uid, closed(&mut snapshot.nodes_held_by(it))))
                 .collect()
         });
-        let wanted = BTreeMap::from_iter(
-            wishes.iter().map(|(_, it, nodes)| (&it.uid, closed(&mut nodes.iter().copied()))),
-        );
+        let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
+        for (segment, domain, nodes) in wishes {
+            let of_siblings = known.get(&domain.uid).filter(|_| !segment.is_sole()).into_iter().flatten();
+            let own: BTreeSet<_> = closed(&mut nodes.iter().copied());
+            wanted.entry(&domain.uid).or_default().extend(of_siblings.chain(&own));
+        }
         let others = known.iter().filter(|(uid, _)| !wanted.contains_key(*uid)).map(|(_, nodes)| nodes);
         let nodes: BTreeSet<&NodeId> = others.chain(wanted.values()).flatten().collect();
         let gpus = nodes.iter().map(|id| snapshot.nodes[**id].supply().map_or(0, Supply::gpus));

@@ -58,11 +58,12 @@ pub(crate) fn schedule<'a>(
             (gang.segment_count(), gang.priority().or_else(|| gang.running_priority()).unwrap_or(i32::MIN));
         for (number, segment) in gang.segments.iter().enumerate() {
             let (mut notes, mut timers) = domains.take(&segment.key, now);
-            let has_changed = timers.has_fired() || changes.domains.contains(&segment.key);
+            let domain = segment.key.domain();
+            let has_changed = timers.has_fired() || changes.domains.contains(&domain);
             turns.has_changed |= has_changed;
             notes.no_fit.take_if(|_| has_changed);
             notes.avoided.retain(|_, (_, until)| !timers.has_passed(*until));
-            let has_succeeded = changes.succeeded.contains(&segment.key);
+            let has_succeeded = changes.succeeded.contains(&domain);
             if segment.counted.is_empty() && has_succeeded {
                 notes.past = Past::Finished;
             }

@@ -23,7 +23,7 @@ use super::victims::Victim;
 use super::wholeness::note_wholeness;
 use super::{Choice, Decision, Guard, PlacedDecision, Wait};
 use crate::capacity::Capacity;
-use crate::gang::{Chooser, Gang, NodeAccess, Segment, Size};
+use crate::gang::{Gang, NodeAccess, Segment, Size};
 use crate::health::Health;
 use crate::model::{CliqueId, Domain, DomainUid};
 use crate::placement::{Network, PodRequest};
@@ -156,7 +156,7 @@ impl<'a> Queue<'a> {
             notes.past = match (running.min(), notes.past) {
                 (Some(priority), _) => Past::Ran { priority },
                 (None, Past::Finished) if segment.counted.is_empty() => Past::Finished,
-                (None, ran @ Past::Ran { .. }) if snapshot.nodes_held_by(domain).next().is_some() => ran,
+                (None, ran @ Past::Ran { .. }) if segment.held_nodes(snapshot).next().is_some() => ran,
                 _ => Past::New,
             };
             note_wholeness(&self.capacity, progress, decision, notes, timers);
@@ -167,7 +167,7 @@ impl<'a> Queue<'a> {
             segment.move_in(MovePhase::Evicting).into_iter().flat_map(|_| budgets_of(snapshot, segment)),
         );
         self.claimed.extend(segment.stored_move.map(|it| it.to.clone()));
-        let listed = snapshot.ledgers_of(&segment.key).map(|ledger| &ledger.clique);
+        let listed = snapshot.ledgers_of(&segment.key.domain()).map(|ledger| &ledger.clique);
         let kept = decision.kept.iter().filter_map(|id| snapshot.nodes[*id].clique.as_ref());
         self.claimed.extend((!is_steady).then(|| listed.chain(kept).cloned()).into_iter().flatten());
         self.preempted.extend(notes.pending_victims.iter().flat_map(|it| it.domains.clone()));
@@ -183,13 +183,13 @@ impl<'a> Queue<'a> {
         let Some(domain) = segment.domain else { return };
         let keeps_place = !segment.is_placed
             && progress.may_keep_place(entry.notes.past)
-            && snapshot.nodes_held_by(domain).next().is_some();
+            && segment.held_nodes(snapshot).next().is_some();
         if !segment.pending.is_empty() || keeps_place || has_room_at_stake(snapshot, domain, &entry.decision)
         {
             let mut hold_back = |wait| {
                 entry.decision.choice.waits.push((segment.pending.iter().map(|it| it.pod).collect(), wait))
             };
-            if !segment.is_placed && segment.has_pods_placed_by(Chooser::Scheduler) {
+            if !segment.is_placed && segment.is_schedulers() {
                 hold_back(Wait::MixedPlacement);
             } else if segment.move_in(MovePhase::Evicting).is_some() {
                 hold_back(Wait::Moving);

@@ -55,8 +55,11 @@ fn applicant<'r>(snapshot: &Snapshot, request: &'r PodRequest) -> Applicant<'r> 
         Some(snapshot.wants(&requirements.namespace, it)?.gpus).filter(|it| *it != ALL_GPUS)
     });
     let channel = if request.is_direct { DIRECT_CLASS } else { TEMPLATE_CLASS };
+    let is_channel =
+        |source| snapshot.wants(&requirements.namespace, source).is_some_and(|it| it.has_channel);
+    let other_claims = requirements.claims.iter().filter(|(_, source)| !is_channel(source)).count();
     let each = [
-        ("count/resourceclaims.resource.k8s.io".to_owned(), 1 + requirements.claims.len() as i64),
+        ("count/resourceclaims.resource.k8s.io".to_owned(), 1 + other_claims as i64),
         (devices_of(channel), 1),
         (devices_of(GPU_DRIVER), gpus.fold(0, i64::saturating_add)),
     ];
@@ -69,7 +72,7 @@ fn storage_to_come(snapshot: &Snapshot, segment: &Segment) -> Vec<(String, i64)>
     let (namespace, mut costs) = (&segment.key.namespace, Vec::new());
     let ids: BTreeSet<_> = segment.pending.iter().filter_map(|it| it.pod.controller.as_ref()).collect();
     for set in ids.into_iter().filter_map(|id| snapshot.owner(namespace, id)) {
-        let Some(role) = set.roles.first() else { continue };
+        let Some(role) = set.all_roles().next() else { continue };
         for VolumeClaim { name, class, bytes, .. } in &set.volume_claims {
             let prefix = format!("{name}-{}-", set.id.name);
             let ordinals =

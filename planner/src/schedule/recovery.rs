@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use cliquet_api::driver::Driver;
 use cliquet_api::reason::Reason;
 
 use super::memory::{Notes, Timer};
@@ -140,6 +141,10 @@ fn when_refused<'a>(
     };
     // A job on NVIDIA's daemons may run for weeks, and no plan needs to look at it.
     if !pod.is_live() || (wait.reason == Migrating && pod.started.is_some()) {
+        return None;
+    }
+    // NVIDIA's plugin asks no ledger, and a Pod that has not opted in is its business alone.
+    if capacity.snapshot.driver() == Driver::Nvidia && pod.annotated.is_none() {
         return None;
     }
     timers.include_in_next_plan();

@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
+use cliquet_api::driver::Driver;
+
 use super::memory::{Notes, Timer};
 use crate::gang::{Segment, Size};
 use crate::placement::PodRequest;
@@ -29,7 +31,9 @@ pub(super) fn requests<'a>(
         let blocked =
             segment.counted.iter().filter(|it| it.pod.awaits_release() && !sorted.contains(&it.pod.meta.uid));
         requests.extend(blocked.map(|pod| PodRequest::blocked(snapshot, *pod, &segment.counted)));
-        let is_direct = segment.counted.iter().all(|it| it.annotated.is_direct());
+        let is_direct = snapshot.driver() == Driver::Cliquet
+            && segment.share.is_none()
+            && segment.counted.iter().all(|it| it.annotated.is_direct());
         let missing = size.missing.iter();
         requests.extend(
             missing.map(|(likely, count)| PodRequest::missing(snapshot, likely.clone(), *count, is_direct)),

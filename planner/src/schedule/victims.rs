@@ -40,11 +40,7 @@ impl<'a> Victim<'a> {
     }
 
     pub(super) fn gpus(&self, snapshot: &Snapshot) -> i64 {
-        let of = |pod: &&Pod| {
-            let supply = snapshot.nodes.get(pod.node()?)?.supply()?;
-            Some(supply.gpus_of(&snapshot.demand_of(&pod.requirements, |_| true)))
-        };
-        self.pods.iter().filter_map(of).fold(0, i64::saturating_add)
+        self.pods.iter().map(|pod| snapshot.gpus_held_by(pod)).fold(0, i64::saturating_add)
     }
 }
 

@@ -45,7 +45,7 @@ pub(super) fn partial_gang<'d, 'a: 'd>(
     (gang.segments.len() > 1).then_some(())?;
     let is_short = |it: &&Decision| it.shortfall.is_some() || !it.segment.announced.is_empty();
     let short = Vec::from_iter(segments.clone().map(|(it, _)| it).filter(is_short));
-    let first = short.first()?.segment.key.name.clone();
+    let first = short.first()?.segment.key.domain().name.clone();
     let mut finished = segments.filter(|(it, notes)| {
         notes.has_finished_pods
             || it.segment.counted.first().is_some_and(|pod| has_finished_siblings(snapshot, pod))

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::{NodeInfo, Snapshot};
-use crate::model::{ClaimSource, Demand, PodRequirements};
+use crate::model::{ClaimSource, Demand, Pod, PodRequirements};
 
 impl Snapshot {
     /// Of one Pod, with the claims that `counts` picks.
@@ -49,6 +49,22 @@ impl Snapshot {
         let mut used = Cow::Borrowed(&node.requested);
         self.add_claims(&mut used, node, node.pods().map(|pod| &*pod.requirements));
         node.supply().map_or(0, |supply| supply.free_gpus(&used))
+    }
+
+    /// On its node.
+    pub(crate) fn gpus_held_by(&self, pod: &Pod) -> i64 {
+        let supply = pod.node().and_then(|name| self.nodes.get(name)?.supply());
+        supply.map_or(0, |supply| supply.gpus_of(&self.demand_of(&pod.requirements, |_| true)))
+    }
+
+    /// For a Pod with a channel. A launcher has no GPU and no tie to a clique, and runs wherever its scheduler puts it.
+    pub(crate) fn is_launcher(&self, pod: &PodRequirements) -> bool {
+        let has_no_gpu = |(_, source): &(_, ClaimSource)| {
+            self.wants(&pod.namespace, source).is_some_and(|it| it.gpus == 0)
+        };
+        !pod.demand.has_any_kind_of_gpu()
+            && pod.clique_terms().next().is_none()
+            && (pod.claims.len() <= 1 || pod.claims.iter().all(has_no_gpu))
     }
 
     fn claimed_gpus(&self, pod: &PodRequirements, source: &ClaimSource) -> i64 {

@@ -29,11 +29,14 @@ impl fmt::Display for Fault<'_> {
 
 impl NodeInfo {
     pub fn fault(&self) -> Option<Fault<'_>> {
-        let (node, status) = self.clique.as_ref().and(self.object.as_ref().zip(self.fabric.as_ref()))?;
+        let node = self.clique.as_ref().and(self.object.as_ref())?;
+        if let Some(rule) = &self.report {
+            return Some(Fault::Reported(rule));
+        } else if !node.is_ready {
+            return Some(Fault::NotReady);
+        }
+        let status = self.fabric.as_ref().filter(|_| !node.is_paused)?;
         match status.fabric.state {
-            _ if let Some(rule) = &self.report => Some(Fault::Reported(rule)),
-            _ if !node.is_ready => Some(Fault::NotReady),
-            _ if node.is_paused => None,
             state @ (FabricState::Unhealthy | FabricState::Mixed | FabricState::Changed) => {
                 Some(Fault::Fabric(state))
             }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use cliquet_api::domain::domain_name;
+use cliquet_api::names::{DIRECT_CLASS, TEMPLATE_CLASS};
 use cliquet_api::resources::Readiness;
 
 use super::{ChangedCliques, Changes, Holder, NodeInfo, Snapshot};
@@ -30,11 +31,13 @@ impl Snapshot {
         }
     }
 
-    /// Sets the rules by which other tools' verdicts on nodes are read. Until then there are none.
-    pub fn judge_nodes_by(&mut self, settings: &Settings) {
-        (self.nodes.failed_if, self.nodes.last_if) = (settings.failed_if.clone(), settings.last_if.clone());
-        let names = Vec::from_iter(self.nodes.all().map(|node| node.name.clone()));
-        names.iter().for_each(|name| self.edit_node(name, |_| {}));
+    /// One with no objects. The settings name the driver, and the rules by which other tools' verdicts on nodes are read.
+    pub fn new(settings: &Settings) -> Self {
+        let mut snapshot = Self::default();
+        let nodes = &mut snapshot.nodes;
+        (nodes.driver, nodes.failed_if, nodes.last_if) =
+            (settings.driver, settings.failed_if.clone(), settings.last_if.clone());
+        snapshot
     }
 
     /// Whether it has any version of an object.
@@ -89,7 +92,7 @@ impl Snapshot {
 
     /// Counts an object as changed, with the domain that waits for it, so that a write to it is planned again.
     pub fn touch(&mut self, kind: Kind, key: &Key, domain: Option<&Key>) {
-        self.changes.domains.extend(domain.cloned());
+        self.changes.domains.extend(domain.map(|segment| segment.domain().into_owned()));
         match kind {
             Kind::Node => self.touch_node(&key.name),
             Kind::Clique => {
@@ -108,6 +111,10 @@ impl Snapshot {
     }
 
     fn replace(&mut self, kind: Kind, key: Key, new: Option<(u64, Body)>) {
+        let new = new.map(|(version, body)| match body {
+            Body::Ledger(ledger) => (version, Body::Ledger(ledger.seen_under(self.driver()))),
+            other => (version, other),
+        });
         let (objects, body) =
             (self.objects.entry(kind).or_default(), new.as_ref().map(|(_, body)| body.clone()));
         let old = match new {
@@ -145,7 +152,13 @@ impl Snapshot {
                     self.changes.room = ChangedCliques::All;
                 }
             },
+            Body::ChannelOffer(node) => self.edit_node(node, |node| {
+                node.channel_offers = node.channel_offers.wrapping_add_signed(if is_added { 1 } else { -1 })
+            }),
             Body::DeviceClass(class) => {
+                if [TEMPLATE_CLASS, DIRECT_CLASS].contains(&key.name.as_str()) {
+                    self.touch_all();
+                }
                 put(&mut self.nodes.catalogue.classes, key.name.clone(), class, is_added);
                 self.nodes.recount_devices();
             }
@@ -163,8 +176,8 @@ impl Snapshot {
                 }
             }
             Body::Move(record) => {
-                put(&mut self.moves, record.domain(), record, is_added);
-                self.changes.domains.insert(record.domain());
+                put(&mut self.moves, record.segment(), record, is_added);
+                self.changes.domains.insert(record.segment().domain().into_owned());
                 self.changes.room.extend([record.to.clone()]);
             }
             Body::Drain(drain) => {
@@ -184,15 +197,17 @@ impl Snapshot {
                 }
                 self.changes.domains.insert(key.clone());
                 self.changes.nodes.extend(self.spares.get(&domain.uid).cloned());
+                self.domains_by_template.set(domain.template_key(), key.clone(), is_added);
+                // An update is a removal and an addition, and only the latter can change its Pods' domain.
+                if is_added || self.domain(key).is_none() {
+                    self.index_users_of(&domain.template_key());
+                }
             }
             Body::Pod(pod) => self.index_pod(pod, is_added),
             Body::Claim(claim) => self.index_claim(claim, is_added),
             Body::Template(template) => {
-                let users = self.domains_in(&key.namespace);
-                let users =
-                    users.filter(|it| it.spec.channel.resource_claim_template.name == template.meta.key.name);
-                let users: Vec<_> = users.map(|domain| domain.meta.key.clone()).collect();
-                self.changes.domains.extend(users);
+                self.changes.domains.extend(self.domains_by_template.get(key).cloned());
+                self.index_users_of(key);
                 if template.made_for.is_none() {
                     self.changes.room = ChangedCliques::All;
                 }
@@ -343,14 +358,19 @@ impl Snapshot {
                 self.owned.set(Key::new(&key.namespace, &owner.name), key.clone(), is_added);
             }
         }
-        if let Some(it) =
-            pod.annotated.as_ref().filter(|it| it.is_renamed || it.intent.segment_size.is_some())
+        if let Some(it) = pod
+            .annotated
+            .as_ref()
+            .filter(|it| it.claim.is_some() && (it.is_renamed || it.intent.segment_size.is_some()))
         {
             self.numbered.set(Key::new(&key.namespace, &it.position.workload.name), key.clone(), is_added);
         }
         if let Some(it) = pod.annotated.as_ref().filter(|it| !it.position.replica.is_empty()) {
             let replica = (Key::new(&key.namespace, &it.position.workload.name), it.position.replica.clone());
             self.replicas.set(replica, key.clone(), is_added);
+        }
+        for template in pod.requirements.templates().filter(|_| pod.has_opted_in()) {
+            self.opted_in.set(Key::new(&key.namespace, template), key.clone(), is_added);
         }
         for source in pod.claims() {
             if let ClaimSource::Template(template, None) = source {
@@ -374,15 +394,37 @@ impl Snapshot {
         }
     }
 
-    /// Once a Pod's direct claim exists it decides the domain, whatever is edited on the Pod.
-    fn index_domain_of(&mut self, pod: &Key) {
-        let domain = self.pod(pod).and_then(|pod| {
+    fn index_users_of(&mut self, template: &Key) {
+        Vec::from_iter(self.opted_in.get(template).cloned()).iter().for_each(|pod| self.index_domain_of(pod));
+    }
+
+    /// The name of a Pod's domain, which is empty while that is not known.
+    fn domain_name_of<'a>(&'a self, pod: &'a Pod) -> Option<&'a str> {
+        let (annotated, namespace) = (pod.annotated.as_ref()?, &pod.meta.key.namespace);
+        if annotated.claim.is_some() {
+            // Once its direct claim exists that decides, whatever is edited on the Pod.
             let claimed = self.direct_claim(pod).filter(|claim| claim.is_owned_by(&pod.meta));
-            let name = claimed
-                .and_then(|claim| claim.domain_name.as_ref())
-                .unwrap_or(&pod.annotated.as_ref()?.domain);
-            Some(Key::new(&pod.meta.key.namespace, name))
-        });
+            return Some(claimed.and_then(|claim| claim.domain_name.as_ref()).unwrap_or(&annotated.domain));
+        }
+        let templates = || pod.requirements.templates().map(|name| Key::new(namespace, name));
+        let may_be_a_domains = |key: Key| {
+            self.template(&key).is_none_or(|template| {
+                template.made_for.is_some() && self.domains_by_template.get(&key).next().is_none()
+            })
+        };
+        match templates().find_map(|key| self.domain_of_template(&key)) {
+            _ if self.is_launcher(&pod.requirements) => None,
+            Some(domain) => Some(&domain.name),
+            None => (annotated.gate.is_some() && templates().any(may_be_a_domains)).then_some(""),
+        }
+    }
+
+    fn index_domain_of(&mut self, pod: &Key) {
+        let domain = self.pod(pod).and_then(|it| Some(Key::new(&pod.namespace, self.domain_name_of(it)?)));
+        match domain.is_none() && self.pod(pod).is_some_and(Pod::awaits_release) {
+            true => self.passing.insert(pod.clone()),
+            false => self.passing.remove(pod),
+        };
         let old = match domain.clone() {
             Some(domain) => self.domain_of_pod.insert(pod.clone(), domain),
             None => self.domain_of_pod.remove(pod),

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use cliquet_api::names::{RESERVED_TAINT, label};
+use cliquet_api::driver::Driver;
+use cliquet_api::names::{RESERVED_TAINT, is_name, label};
 use cliquet_api::reason::Reason;
 use cliquet_api::resources::{DEFAULT_CHANNEL_COUNT, FabricNodeStatus, FabricState, ImexState, Isolation};
 
@@ -19,6 +20,11 @@ pub(crate) struct NodeInfo {
     pub object: Option<Arc<Node>>,
     pub fabric: Option<Arc<FabricNodeStatus>>,
     pub clique: Option<CliqueId>,
+    pub driver: Driver,
+    /// Under NVIDIA's driver: how many slices offer its channel.
+    pub channel_offers: u8,
+    /// Under NVIDIA's driver: the domain that it serves, although no ledger says so.
+    pub unlisted_domain: Option<DomainUid>,
     /// Those that are bound, pinned or nominated here.
     pub pods: Vec<Arc<Pod>>,
     /// Its entries in the ledgers. Under domain isolation there are two only while it moves to another clique.
@@ -163,6 +169,23 @@ impl NodeInfo {
         self.object.as_ref().is_some_and(|node| node.is_cordoned || node.is_paused)
     }
 
+    pub(super) fn find_clique(&self) -> Option<&str> {
+        self.object.as_ref()?;
+        match self.driver {
+            Driver::Cliquet => Some(self.fabric.as_ref()?.clique.as_str()).filter(|it| !it.is_empty()),
+            // NVIDIA's plugin takes the label off while it restarts, and jobs run on.
+            Driver::Nvidia => self
+                .branch(label::CLIQUE)
+                .filter(|it| is_name(it))
+                .or_else(|| Some(&self.holders.first()?.clique)),
+        }
+    }
+
+    pub(super) fn find_unlisted_domain(&self) -> Option<DomainUid> {
+        let uid = self.nvidia_domain().filter(|_| self.driver == Driver::Nvidia)?;
+        self.holders.iter().all(|it| &*it.uid != uid).then(|| DomainUid::new(uid))
+    }
+
     pub(super) fn find_bad_setting(&self) -> Option<NodeProblem> {
         let (node, status) = self.clique.as_ref().and(self.object.as_ref().zip(self.fabric.as_ref()))?;
         let no_cdi = || status.driver.lacks_cdi(&node.runtime).then_some(NodeProblem::NoCdi);
@@ -170,15 +193,32 @@ impl NodeInfo {
     }
 
     pub(super) fn find_problem(&self) -> Option<NodeProblem> {
-        let (Some(node), Some(status)) = (&self.object, &self.fabric) else {
-            return Some(NodeProblem::NoPlugin);
-        };
+        let has_plugin = self.fabric.is_some() || self.driver == Driver::Nvidia;
+        match self.object.as_ref().filter(|_| has_plugin) {
+            None => Some(NodeProblem::NoPlugin),
+            Some(node) if node.is_cordoned => Some(NodeProblem::Cordoned),
+            Some(node) if !node.is_ready => Some(NodeProblem::NotReady),
+            Some(_) if self.report.is_some() => Some(NodeProblem::Reported),
+            Some(node) if node.is_paused => Some(NodeProblem::Paused),
+            Some(_) => {
+                self.fabric.as_ref().map_or_else(|| self.problem_under_nvidia(), |it| self.problem_in(it))
+            }
+        }
+    }
+
+    fn problem_under_nvidia(&self) -> Option<NodeProblem> {
+        Some(match self.channel_offers {
+            0 => NodeProblem::NoNvidiaPlugin,
+            _ if self.branch(label::CLIQUE).is_none() => NodeProblem::NoCliqueLabel,
+            // It may still run an IMEX, and a node has room for only one.
+            _ if self.pods().any(Pod::is_daemon) => NodeProblem::LeftoverDaemon,
+            _ => return None,
+        })
+    }
+
+    fn problem_in(&self, status: &FabricNodeStatus) -> Option<NodeProblem> {
         let lacks_slot = || self.shared.as_ref().is_some_and(|it| it.spec.imex_of(&self.name).is_none());
         Some(match status.imex.state {
-            _ if node.is_cordoned => NodeProblem::Cordoned,
-            _ if !node.is_ready => NodeProblem::NotReady,
-            _ if self.report.is_some() => NodeProblem::Reported,
-            _ if node.is_paused => NodeProblem::Paused,
             _ if let Some(problem) = NodeProblem::of_fabric(status.fabric.state) => problem,
             _ if self.nvidia_domain().is_some() => NodeProblem::LeftToNvidia,
             _ if self.is_upgrading => NodeProblem::DaemonUpgrade,
@@ -193,7 +233,10 @@ impl NodeInfo {
     }
 
     pub(super) fn is_forgotten(&self) -> bool {
-        let is_unused = self.pods.is_empty() && self.holders.is_empty() && self.slices.is_empty();
+        let is_unused = self.pods.is_empty()
+            && self.holders.is_empty()
+            && self.slices.is_empty()
+            && self.channel_offers == 0;
         self.object.is_none() && self.fabric.is_none() && is_unused && !self.is_upgrading
     }
 }

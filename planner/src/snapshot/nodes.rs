@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
 
+use cliquet_api::driver::Driver;
 use cliquet_api::resources::DrainSpec;
 
 use super::catalogue::Catalogue;
@@ -21,6 +22,7 @@ pub(crate) struct Nodes {
     /// The ledgers that are under channel isolation.
     shared: HashMap<CliqueId, Arc<Ledger>>,
     pub drains: BTreeMap<CliqueId, Arc<DrainSpec>>,
+    pub(super) driver: Driver,
     pub(super) failed_if: HealthRules,
     pub(super) last_if: HealthRules,
     /// The cliques whose nodes have changed since this was emptied.
@@ -44,6 +46,7 @@ impl Nodes {
     pub(super) fn edit(&mut self, name: &str, edit: impl FnOnce(&mut NodeInfo)) {
         let id = self.ids.get(name).copied().unwrap_or_else(|| self.add(name));
         edit(&mut self.rows[id]);
+        self.rows[id].driver = self.driver;
         self.file_under_its_clique(id);
         let node = &mut self.rows[id];
         node.requested = Demand::sum(node.pods().map(|pod| &pod.requirements.demand));
@@ -55,6 +58,7 @@ impl Nodes {
             || object.is_some_and(|it| it.failed_at.is_some() || self.last_if.first_match(it).is_some());
         node.is_draining = node.clique.as_ref().is_some_and(|clique| self.drains.contains_key(clique));
         node.spare = object.and_then(|it| it.spare.clone());
+        node.unlisted_domain = node.find_unlisted_domain();
         node.bad_setting = node.find_bad_setting();
         node.problem = node.find_problem();
         node.allocatable = node.object.as_ref().map(|it| it.allocatable.clone()).unwrap_or_default();
@@ -91,8 +95,7 @@ impl Nodes {
 
     fn file_under_its_clique(&mut self, id: NodeId) {
         let node = &self.rows[id];
-        let reported = node.object.as_ref().and(node.fabric.as_ref()).map(|status| status.clique.as_str());
-        let reported = reported.filter(|clique| !clique.is_empty());
+        let reported = node.find_clique();
         if reported == node.clique.as_deref() {
             return;
         }

@@ -29,6 +29,12 @@ pub(crate) enum NodeProblem {
     FabricUnhealthy,
     #[strum(to_string = "left to NVIDIA's daemon")]
     LeftToNvidia,
+    #[strum(to_string = "without NVIDIA's plugin")]
+    NoNvidiaPlugin,
+    #[strum(to_string = "without the label nvidia.com/gpu.clique")]
+    NoCliqueLabel,
+    #[strum(to_string = "with a leftover Pod of the DaemonSet cliquet-daemon")]
+    LeftoverDaemon,
     #[strum(to_string = "having the daemon replaced")]
     DaemonUpgrade,
     #[strum(to_string = "unable to prepare claims")]

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use cliquet_api::driver::Driver;
+use cliquet_api::names::{DIRECT_CLASS, NVIDIA_DAEMON_CLASS, TEMPLATE_CLASS};
 use cliquet_api::parts::Part;
 use cliquet_api::workloads::{Position, WorkloadId};
 use jiff::Timestamp;
@@ -23,6 +25,11 @@ pub struct Snapshot {
     /// The domain of each annotated Pod, and the other way round.
     pub(super) domain_of_pod: HashMap<Key, Key>,
     pub(super) annotated_pods: BTreeMap<Key, BTreeMap<Key, Arc<Pod>>>,
+    /// The domains, and the Pods that have opted in, by the templates that they name.
+    pub(super) domains_by_template: Relation<Key, Key>,
+    pub(super) opted_in: Relation<Key, Key>,
+    /// Those of these Pods that are gated, and not ours to place after all.
+    pub(super) passing: BTreeSet<Key>,
     pub(super) claims_by_domain: Relation<DomainUid, Key>,
     /// The Pods for which no claim has been made yet, by template.
     pub(super) awaiting_template: Relation<Key, Key>,
@@ -40,7 +47,7 @@ pub struct Snapshot {
     pub(super) grouped: Relation<Key, Key>,
     /// The Gangs that list a domain.
     pub(super) gang_records: Relation<Key, Key>,
-    /// By their domain.
+    /// By their segment.
     pub(super) moves: BTreeMap<Key, Arc<MoveRecord>>,
     /// The nodes that are noted as a domain's spares.
     pub(super) spares: Relation<DomainUid, String>,
@@ -161,9 +168,25 @@ impl Snapshot {
         self.gang_records.get(domain).filter_map(|key| self.gang_record(&key.name))
     }
 
-    /// That of a domain of this name.
-    pub(crate) fn move_of(&self, domain: &Key) -> Option<&MoveRecord> {
-        self.moves.get(domain).map(Arc::as_ref)
+    /// Those that list a segment.
+    pub(crate) fn records_listing<'a, 'k>(
+        &'a self,
+        segment: &'k Key,
+    ) -> impl Iterator<Item = &'a GangRecord> + use<'a, 'k> {
+        self.gang_records_of(&segment.domain()).filter(|record| record.lists(segment))
+    }
+
+    /// That of a segment of this name.
+    pub(crate) fn move_of(&self, segment: &Key) -> Option<&MoveRecord> {
+        self.moves.get(segment).map(Arc::as_ref)
+    }
+
+    /// Those of a hand-written domain's segments that a Gang or a Move names.
+    pub(crate) fn stored_segments(&self, domain: &Key) -> Vec<Key> {
+        let range = domain.segments();
+        let of_gangs =
+            self.gang_records_of(domain).flat_map(GangRecord::segments).filter(|it| range.contains(it));
+        of_gangs.chain(self.moves.range(range.clone()).map(|(key, _)| key.clone())).collect()
     }
 
     pub(crate) fn has_spares(&self) -> bool {
@@ -229,8 +252,43 @@ impl Snapshot {
 
     /// The claim that the webhook named for a Pod. It may belong to an earlier Pod.
     pub(crate) fn direct_claim(&self, pod: &Pod) -> Option<&Claim> {
-        let ClaimSource::Named(name) = &pod.annotated.as_ref()?.claim else { return None };
+        let ClaimSource::Named(name) = pod.annotated.as_ref()?.claim.as_ref()? else { return None };
         self.claim(&pod.meta.key.namespace, name)
+    }
+
+    /// A Pod's claim for a channel, of either kind, once that exists.
+    pub(crate) fn channel_claim(&self, pod: &Pod) -> Option<&Claim> {
+        let of = |source: &ClaimSource| self.claim(&pod.meta.key.namespace, source.claim()?);
+        match pod.annotated.as_ref().and_then(|it| it.claim.as_ref()) {
+            Some(source) => of(source),
+            None => pod.claims().filter_map(of).find(|claim| claim.wants.has_channel),
+        }
+    }
+
+    /// Whether a Pod has yet to get its claim from a template that others make or delete, and so may never start.
+    pub(crate) fn awaits_template_claim(&self, pod: &Pod, domain: &Domain) -> bool {
+        let is_nvidias = self.driver() == Driver::Nvidia;
+        let is_made = || self.channel_claim(pod).is_some_and(|claim| claim.domain() == Some(&domain.uid));
+        pod.annotated.as_ref().is_some_and(|it| !it.is_direct())
+            && (is_nvidias || !domain.is_ours)
+            && (domain.meta.is_deleting || !is_made())
+    }
+
+    pub(crate) fn passing_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.passing.iter().filter_map(|key| self.pod(key))
+    }
+
+    pub(crate) fn all_domains(&self) -> impl Iterator<Item = &Domain> {
+        let all = self.objects.get(&Kind::ComputeDomain).into_iter().flat_map(BTreeMap::values);
+        all.map(|(_, body)| body).filter_map(only!(Domain)).map(Arc::as_ref)
+    }
+
+    /// The hand-written domain that has this template.
+    pub fn domain_of_template(&self, template: &Key) -> Option<&Key> {
+        let named = self.domains_by_template.get(template).filter_map(|key| self.domain(key));
+        let made_for = self.template(template).and_then(|it| it.made_for.as_ref());
+        let domain = named.filter(|it| !it.is_ours).min_by_key(|it| Some(&it.uid) != made_for)?;
+        (made_for.is_some() || self.template(template).is_none()).then_some(&domain.meta.key)
     }
 
     /// The Pods that the webhook put in a domain.
@@ -249,8 +307,11 @@ impl Snapshot {
             (&it.workload, &it.unit, &it.replica, &it.role)
                 == (&one.workload, &one.unit, &one.replica, &one.role)
         };
-        let live = self.annotated_pods(domain).filter(|pod| !pod.meta.is_deleting);
-        live.filter(|pod| pod.annotated.as_ref().is_some_and(|it| is_alike(&it.position))).count()
+        let users = self.domain(domain).filter(|it| !it.is_ours).into_iter().flat_map(|it| self.users(it));
+        let pods = self
+            .annotated_pods(domain)
+            .chain(users.map(|(_, pod)| pod).filter(|pod| pod.annotated.is_none()));
+        pods.filter(|pod| pod.is_live() && pod.position().is_some_and(is_alike)).count()
     }
 
     /// Whether there is such an object that bears on plans.
@@ -296,7 +357,7 @@ impl Snapshot {
 
     /// A Pod's direct claim, for logs.
     pub fn claim_of_pod(&self, pod: &Key) -> Option<&str> {
-        self.pod(pod)?.annotated.as_ref()?.claim.claim()
+        self.pod(pod)?.annotated.as_ref()?.claim.as_ref()?.claim()
     }
 
     /// The Pod that owns a claim, for logs.
@@ -313,17 +374,30 @@ impl Snapshot {
         self.awaiting_template.get(template).filter_map(|key| self.pod(key))
     }
 
-    /// Whether NVIDIA's ComputeDomain half is on.
-    pub fn has_nvidia_driver(&self) -> bool {
-        self.within(Kind::DeviceClass, "").any(|body| matches!(body, Body::NvidiaDriver))
+    /// The one that the settings name.
+    pub(crate) fn driver(&self) -> Driver {
+        self.nodes.driver
     }
 
-    /// The nodes on which NVIDIA's daemon serves the domain with this uid.
-    pub(crate) fn nvidia_nodes<'a>(
+    /// Whether that one, and no other, serves ComputeDomains.
+    pub fn has_its_driver(&self) -> bool {
+        let has = |class| self.has(Kind::DeviceClass, &Key::new("", class));
+        match self.driver() {
+            Driver::Cliquet => !has(NVIDIA_DAEMON_CLASS),
+            // With the hosts' own IMEX it has no class for daemons. Only our chart has the direct one.
+            Driver::Nvidia => has(TEMPLATE_CLASS) && !has(DIRECT_CLASS),
+        }
+    }
+
+    /// The nodes on which NVIDIA's daemon still serves a domain, although the nodes now run our driver.
+    pub(crate) fn inherited_nodes<'a>(
         &'a self,
         uid: &DomainUid,
     ) -> impl Iterator<Item = &'a NodeInfo> + use<'a> {
-        self.nvidia_nodes.get(uid).filter_map(|name| self.nodes.get(name))
+        self.nvidia_nodes
+            .get(uid)
+            .filter(|_| self.driver() == Driver::Cliquet)
+            .filter_map(|name| self.nodes.get(name))
     }
 
     pub(crate) fn leftover(&self, kind: Kind, key: &Key) -> Option<&Leftover> {

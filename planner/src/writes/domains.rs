@@ -2,6 +2,7 @@
 
 use cliquet_api::claims::claim_spec;
 use cliquet_api::domain::generated_domain;
+use cliquet_api::driver::Driver;
 use cliquet_api::names::{DOMAIN_FINALIZER, TEMPLATE_CLASS, annotation, label};
 use cliquet_api::resources::ComputeDomainStatus;
 use serde_json::json;
@@ -10,9 +11,11 @@ use super::patches::{self, merge, merge_status, owned_by, set_finalizers};
 use super::{Action, Purpose, Urgency, Write};
 use crate::model::{Domain, Key, Kind, Ledger};
 
-pub(crate) fn create(key: &Key) -> Write {
+pub(crate) fn create(key: &Key, driver: Driver) -> Write {
     let mut domain = generated_domain(&key.name);
-    domain["metadata"]["finalizers"] = json!([DOMAIN_FINALIZER]);
+    if driver == Driver::Cliquet {
+        domain["metadata"]["finalizers"] = json!([DOMAIN_FINALIZER]);
+    }
     Write::new(Purpose::CreateDomain, Kind::ComputeDomain, key, Action::Create(domain))
 }
 
@@ -29,6 +32,11 @@ pub(crate) fn record_clique(domain: &Domain, ledger: &Ledger) -> Write {
         &domain.meta,
         json!({"metadata": {"annotations": annotations}}),
     )
+}
+
+pub(crate) fn set_waiting_note(domain: &Domain, note: Option<&str>) -> Write {
+    let patch = json!({"metadata": {"annotations": {annotation::WAITING: note}}});
+    merge(Purpose::NoteWait, Kind::ComputeDomain, &domain.meta, patch).at(Urgency::Upkeep)
 }
 
 pub(crate) fn set_status(domain: &Domain, status: &ComputeDomainStatus) -> Write {

@@ -18,7 +18,9 @@ fn annotate(pod: &Pod, key: &str, value: &str) -> PatchOperation {
 }
 
 /// Where a Pod stands in its gang.
-pub(crate) struct Numbers {
+pub(crate) struct Numbers<'a> {
+    /// That of a hand-written domain's segment.
+    pub name: Option<&'a str>,
     pub segment: usize,
     pub segments: usize,
     pub rank: Option<usize>,
@@ -34,7 +36,9 @@ pub(crate) fn release(
 ) -> Write {
     let mut operations = vec![annotate(pod, annotation::NODE, &node.name)];
     if annotated.awaits_release() {
-        let Numbers { segment, segments, rank } = numbers;
+        let Numbers { name, segment, segments, rank } = numbers;
+        operations
+            .extend(name.map(|it| add(&["metadata", "annotations", annotation::SEGMENT_NAME], json!(it))));
         let told = [
             (annotation::SEGMENT, Some(segment)),
             (annotation::SEGMENTS, Some(segments)),
@@ -59,6 +63,12 @@ pub(crate) fn release(
         operations.push(remove(&["spec", "schedulingGates"], gate));
     }
     edit(Purpose::ReleasePod, Kind::Pod, &pod.meta, operations).at(Urgency::Release)
+}
+
+/// It changes nothing else.
+pub(crate) fn ungate(pod: &Pod) -> Option<Write> {
+    let operation = remove(&["spec", "schedulingGates"], pod.annotated.as_ref()?.gate?);
+    Some(edit(Purpose::UngatePod, Kind::Pod, &pod.meta, vec![operation]).at(Urgency::Release))
 }
 
 fn of_any_reservation() -> Value {

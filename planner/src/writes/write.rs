@@ -91,6 +91,8 @@ pub enum Purpose {
     WithdrawRequest,
     #[strum(to_string = "update the status")]
     UpdateStatus,
+    #[strum(to_string = "note the wait on the ComputeDomain")]
+    NoteWait,
     #[strum(to_string = "create the claim template")]
     CreateTemplate,
     #[strum(to_string = "delete the claim template")]
@@ -111,6 +113,8 @@ pub enum Purpose {
     DeleteClaim,
     #[strum(to_string = "release the Pod")]
     ReleasePod,
+    #[strum(to_string = "take the gate off the Pod")]
+    UngatePod,
     #[strum(to_string = "wake the Pod")]
     WakePod,
     #[strum(to_string = "mark the Pod")]

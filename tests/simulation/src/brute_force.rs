@@ -1,6 +1,6 @@
 //! Whether Pods fit on nodes, by trying every way. It reads the API objects, and shares no code with the planner.
 
-use cliquet_api::names::{GPU, RESERVED_TAINT, label};
+use cliquet_api::names::{GPU, POD_CLAIM, RESERVED_TAINT, annotation, label};
 use cliquet_planner::model::Kind;
 use serde_json::Value;
 
@@ -43,7 +43,11 @@ pub fn gang_fits<'a>(
 ) -> bool {
     let Some((pod, rest)) = pods.split_first() else { return true };
     let domain = |pod: &Value| pod["metadata"]["labels"][label::DOMAIN].clone();
-    let only = last.filter(|(before, _)| domain(before) == domain(pod)).map(|(_, rack)| rack);
+    let only = last
+        .filter(|(before, _)| {
+            domain(before) == domain(pod) && segment_by_size(before) == segment_by_size(pod)
+        })
+        .map(|(_, rack)| rack);
     let allowed =
         (0..racks.len()).filter(|rack| only.map_or(racks[*rack].channels > 0, |only| only == *rack));
     let places =
@@ -64,6 +68,12 @@ pub fn gang_fits<'a>(
     })
 }
 
+fn segment_by_size(pod: &Value) -> Option<usize> {
+    let number = |text: &Value| text.text().parse::<usize>().ok();
+    let size = number(&pod["metadata"]["annotations"][annotation::SEGMENT_SIZE])?;
+    Some(number(&pod["metadata"]["labels"]["apps.kubernetes.io/pod-index"])? / size)
+}
+
 /// Whether a scheduler would bind the Pod there. It knows only the kinds of constraint that the tests' Pods have.
 pub fn takes(world: &Cluster, (node, others): &Occupied, pod: &Value) -> bool {
     let has_enough = |resource: &str| {
@@ -77,8 +87,15 @@ pub fn takes(world: &Cluster, (node, others): &Occupied, pod: &Value) -> bool {
     [GPU, "cpu"].into_iter().all(has_enough)
         && has_labels(node, &pod["spec"]["nodeSelector"])
         && node["spec"]["taints"].items().iter().all(is_tolerated)
+        && !(needs_template_device(pod) && others.iter().any(|other| needs_template_device(other)))
         && !others.iter().any(|other| repels(pod, other) || repels(other, pod))
         && pod["spec"]["volumes"].items().iter().all(|volume| node_of_volume(world, volume) == node.name())
+}
+
+/// Whether a Pod takes the one channel that a node offers to its scheduler.
+pub fn needs_template_device(pod: &Value) -> bool {
+    let entry = &pod["spec"]["resourceClaims"][0];
+    entry["name"] == "imex" || (entry["name"] == POD_CLAIM && entry["resourceClaimTemplateName"].is_string())
 }
 
 fn limits(pod: &Value) -> &Value {

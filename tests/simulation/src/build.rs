@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use cliquet_api::claims::node_pin;
-use cliquet_api::names::{DAEMON_SET, annotation};
+use cliquet_api::names::{DAEMON_SET, annotation, label};
 use serde_json::{Value, json};
 
 /// Reads and edits JSON with less noise.
@@ -187,6 +187,19 @@ pub fn hand_written(name: &str, nodes: usize, mode: &str) -> Value {
         json!({"resourceClaimTemplate": {"name": format!("{name}-channel")}, "allocationMode": mode});
     object("resource.nvidia.com/v1beta1", "ComputeDomain", name)
         .with(json!({"spec": {"numNodes": nodes, "channel": channel}}))
+}
+
+/// A StatefulSet of whole nodes that claim the hand-written domain of its name, and have affinity to their clique.
+pub fn tied_to_one_clique(name: &str, pods: usize) -> Value {
+    let affinity = pod_affinity("podAffinity", label::CLIQUE, json!({"matchLabels": {"app": name}}));
+    stateful_set(name, pods, &claiming(&format!("{name}-channel")).with(affinity))
+}
+
+/// The claim template `nic`, of a device that is no channel.
+pub fn nic_template() -> Value {
+    let request = json!({"name": "nic", "exactly": {"deviceClassName": "nic"}});
+    object("resource.k8s.io/v1", "ResourceClaimTemplate", "nic")
+        .with(json!({"spec": {"spec": {"devices": {"requests": [request]}}}}))
 }
 
 /// The definition of a kind with no schema.

@@ -10,7 +10,7 @@ use cliquet_planner::writes::{Action, Write};
 use serde_json::Value;
 
 use super::Schedule;
-use super::gangs::{domain_of, group_of};
+use super::gangs::{domain_of, group_of, segment_of};
 use super::node::Node;
 use super::sandbox::{Sandbox, Stage};
 use super::users::HAND_WRITTEN;
@@ -57,7 +57,17 @@ impl Schedule {
                 }
             }
         }
-        let (mut racks, mut channels, mut holders) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        match self.world.has_nvidias_driver() {
+            true => self.check_running_pods_have_their_domains(),
+            false => self.check_channels(),
+        }
+        self.check_segments_are_in_one_rack();
+        let spec = self.world.get(Kind::Pod, "plain").map_or(&Value::Null, |pod| &pod["spec"]);
+        assert!(spec["resourceClaims"].is_null() && spec["schedulingGates"].is_null(), "invariant 1: {spec}");
+    }
+
+    fn check_channels(&self) {
+        let (mut channels, mut holders) = (BTreeMap::new(), BTreeMap::new());
         for node in &self.nodes {
             let (name, rack) = (&node.name, rack_of(&node.name));
             for Sandbox { claim, claim_uid, pod, .. } in running(node) {
@@ -88,24 +98,31 @@ impl Schedule {
             }
             let late = node.unprepared.iter().find(|uid| node.files.has(uid));
             assert_eq!(late, None, "invariant 5: {name} has files of a claim after its Unprepare");
-            for (uid, sandbox) in
-                node.sandboxes.iter().filter(|(_, it)| it.stage == Stage::Running && it.pod.starts_with('g'))
+        }
+    }
+
+    fn check_segments_are_in_one_rack(&self) {
+        let mut racks = BTreeMap::new();
+        for (node, (uid, sandbox)) in
+            self.nodes.iter().flat_map(|node| node.sandboxes.iter().map(move |it| (node, it)))
+        {
+            let is_live = |pod: &&Value| {
+                pod["metadata"]["uid"] == *uid && pod["metadata"]["deletionTimestamp"].is_null()
+            };
+            let is_placed = sandbox.stage == Stage::Running && sandbox.pod.starts_with('g');
+            if let Some(pod) =
+                is_placed.then(|| self.world.get(Kind::Pod, &sandbox.pod)).flatten().filter(is_live)
             {
-                let metadata =
-                    self.world.get(Kind::Pod, &sandbox.pod).map_or(&Value::Null, |pod| &pod["metadata"]);
-                if metadata["uid"] == *uid && metadata["deletionTimestamp"].is_null() {
-                    let rack = *racks.entry(&sandbox.claim.domain).or_insert(rack_of(name));
-                    assert_eq!(
-                        rack,
-                        rack_of(name),
-                        "invariant 3: the group of {} is in two racks",
-                        sandbox.pod
-                    );
-                }
+                let rack =
+                    *racks.entry((&sandbox.claim.domain, segment_of(pod))).or_insert(rack_of(&node.name));
+                assert_eq!(
+                    rack,
+                    rack_of(&node.name),
+                    "invariant 3: the group of {} is in two racks",
+                    sandbox.pod
+                );
             }
         }
-        let spec = self.world.get(Kind::Pod, "plain").map_or(&Value::Null, |pod| &pod["spec"]);
-        assert!(spec["resourceClaims"].is_null() && spec["schedulingGates"].is_null(), "invariant 1: {spec}");
     }
 
     /// A leader may act late for a group that has gone, so any group that there has been counts.
@@ -128,7 +145,8 @@ impl Schedule {
                 .any(|reason| why.starts_with(reason));
             assert!(is_lasting, "invariants 9 and 10: {pod} does not run, and was told {why:?}");
         }
-        for (node, sandbox) in self.nodes.iter().flat_map(|node| running(node).map(move |it| (node, it))) {
+        let ours = self.nodes.iter().filter(|_| !self.world.has_nvidias_driver());
+        for (node, sandbox) in ours.flat_map(|node| running(node).map(move |it| (node, it))) {
             let (name, seat) =
                 (&node.name, &node.imex.process.as_ref().expect("invariant 9: IMEX is not back").seat);
             let record = node.files.records.get(&sandbox.claim_uid);
@@ -200,11 +218,10 @@ impl Schedule {
                 || stored["metadata"]["annotations"][annotation::SPARE_FOR].is_string()
                 || !stored["spec"]["taints"].items().is_empty();
             assert!(!is_marked, "invariant 8: {stored}");
-            let daemon =
-                self.world.get(Kind::Pod, &format!("daemon-{}", node.name)).expect("it has a daemon");
+            let daemon = self.world.get(Kind::Pod, &format!("daemon-{}", node.name));
             assert_eq!(
-                daemon["metadata"]["labels"]["controller-revision-hash"],
-                self.revision.to_string(),
+                daemon.map(|it| it["metadata"]["labels"]["controller-revision-hash"].text().to_owned()),
+                (!self.world.has_nvidias_driver()).then(|| self.revision.to_string()),
                 "an idle daemon is outdated"
             );
         }

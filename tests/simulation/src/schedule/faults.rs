@@ -74,6 +74,13 @@ impl Schedule {
         let (fault, index) = (FAULTS[self.rng.usize(..FAULTS.len())], self.rng.usize(..self.nodes.len()));
         let (pod, is_on) = (self.rng.choice(self.user_pods()).unwrap_or_default(), self.rng.bool());
         self.trace(|| format!("FAULT {fault:?} {is_on} on {} or {pod}", self.nodes[index].name));
+        match fault {
+            _ if !self.world.has_nvidias_driver() => {}
+            Fault::KillPlugin | Fault::KillPluginWhileWriting => return self.stop_nvidia_plugin(index),
+            // Its plugin would never give the channel up, and its chart has the isolation.
+            Fault::KubeletForgets | Fault::SwitchIsolation => return,
+            _ => {}
+        }
         let (now, time) = (self.instant(), self.world.now);
         let (node, world) = (&mut self.nodes[index], &mut self.world);
         match fault {

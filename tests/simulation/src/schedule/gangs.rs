@@ -20,7 +20,7 @@ pub(super) fn owner_kind() -> Kind {
 
 /// The gang of a domain or Pod, if that has several segments. Those are called as in `g1x7`.
 pub(super) fn gang_of(name: &str) -> Option<&str> {
-    name.split('-').find(|part| part.starts_with('g') && part.contains('x'))
+    name.split(['-', '/']).find(|part| part.starts_with('g') && part.contains('x'))
 }
 
 /// The gang of a domain, or the domain.
@@ -29,7 +29,19 @@ pub(super) fn group_of(domain: &str) -> &str {
 }
 
 pub(super) fn domain_of(pod: &Value) -> &str {
-    pod["metadata"]["labels"][label::DOMAIN].text()
+    let by_hand =
+        pod["spec"]["resourceClaims"][0]["resourceClaimTemplateName"].text().trim_end_matches("-channel");
+    pod["metadata"]["labels"][label::DOMAIN].as_str().unwrap_or(by_hand)
+}
+
+/// Which of a hand-written domain's segments a Pod was released in.
+pub(super) fn segment_of(pod: &Value) -> &str {
+    pod["metadata"]["annotations"][annotation::SEGMENT_NAME].text()
+}
+
+/// The domain in the name of a segment.
+pub(super) fn domain_in(segment: &str) -> &str {
+    segment.split_once('/').map_or(segment, |(domain, _)| domain)
 }
 
 impl Schedule {
@@ -46,7 +58,8 @@ impl Schedule {
         if !self.leaders[leader].0.snapshot.has(owner_kind(), &key(owner_kind(), gang)) {
             return;
         }
-        let has_been = |phase| self.phases.contains(&(domain.clone(), phase == GangPhase::Committed));
+        let has_been =
+            |phase| self.phases.contains(&(domain_in(domain).to_owned(), phase == GangPhase::Committed));
         match (write.purpose, &write.action) {
             (Purpose::ReleasePod, _) => {
                 assert!(
@@ -77,10 +90,11 @@ impl Schedule {
         for segment in
             spec.segments.iter().filter(|it| !it.nodes.is_empty() && spec.phase != GangPhase::Aborted)
         {
-            self.phases.insert((segment.domain.clone(), spec.phase == GangPhase::Committed));
+            self.phases.insert((domain_in(&segment.domain).to_owned(), spec.phase == GangPhase::Committed));
             let ledger = self.world.ledger(&segment.clique);
             let is_marked = |it: &&LedgerDomain| it.reserving.as_ref().is_some_and(|it| it.version == before);
-            if let Some(entry) = ledger.domains.iter().filter(is_marked).find(|it| it.name == segment.domain)
+            if let Some(entry) =
+                ledger.domains.iter().filter(is_marked).find(|it| it.name == domain_in(&segment.domain))
                 && spec.phase == GangPhase::Committed
             {
                 let holds = |node: &String| entry.active().any(|member| member.node == *node);

@@ -16,6 +16,13 @@ use crate::world::{Cluster, NAMESPACE};
 impl Node {
     /// Looks at the node's Pods, and takes those that `is_chosen` picks one step further.
     pub fn sync_pods(&mut self, world: &mut Cluster, mut is_chosen: impl FnMut() -> bool) {
+        self.admit_pods(world);
+        for uid in self.sandboxes.keys().filter(|_| is_chosen()).cloned().collect::<Vec<_>>() {
+            self.sync_pod(world, &uid);
+        }
+    }
+
+    pub fn admit_pods(&mut self, world: &mut Cluster) {
         let is_new = |pod: &&Value| {
             pod["spec"]["nodeName"] == self.name
                 && !pod.name().starts_with("daemon-")
@@ -29,9 +36,6 @@ impl Node {
             } else if let Some(sandbox) = Sandbox::of(&pod, world) {
                 self.sandboxes.insert(pod["metadata"]["uid"].text().to_owned(), sandbox);
             }
-        }
-        for uid in self.sandboxes.keys().filter(|_| is_chosen()).cloned().collect::<Vec<_>>() {
-            self.sync_pod(world, &uid);
         }
     }
 

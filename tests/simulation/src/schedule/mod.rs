@@ -9,6 +9,7 @@ mod kubelet;
 pub mod machine;
 mod moves;
 mod node;
+mod nvidia;
 mod room;
 mod run;
 mod sandbox;

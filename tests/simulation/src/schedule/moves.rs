@@ -9,7 +9,7 @@ use cliquet_planner::writes::{Action, Write};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::gangs::domain_of;
+use super::gangs::{domain_in, domain_of, segment_of};
 use super::sandbox::Stage;
 use super::{Part, Schedule};
 use crate::build::{Json, clique_id, drain, node_conditions, rack_of};
@@ -80,7 +80,7 @@ impl Schedule {
             .then(|| MoveSpec::deserialize(&stored["spec"]).expect("the planner wrote it"));
         let Some(spec) = spec.filter(|it| it.phase == MovePhase::Evicting) else { return };
         let is_allowed = match spec.cause {
-            MoveCause::Fault => history.movable.contains(&spec.domain),
+            MoveCause::Fault => history.movable.contains(domain_in(&spec.domain)),
             MoveCause::Drain => history.drained_cliques.contains(&(spec.from.clone(), spec.ignores_budgets)),
             MoveCause::NeverWhole => true,
         };
@@ -91,7 +91,7 @@ impl Schedule {
             !spec.nodes.is_empty() && spec.nodes.iter().all(is_reserved) && spec.to != spec.from,
             "invariant 12: {spec:?} has no place"
         );
-        history.moved.insert((spec.domain, spec.from));
+        history.moved.insert((domain_in(&spec.domain).to_owned(), spec.from));
     }
 
     /// For a write by which a group ends a running Pod of its own, just before it is made.
@@ -132,8 +132,9 @@ impl Schedule {
         {
             let pod = self.world.get(Kind::Pod, &sandbox.pod).filter(|pod| pod["metadata"]["uid"] == *uid);
             let has_moved = |pod| self.history.moved.iter().any(|(domain, _)| domain == domain_of(pod));
-            if sandbox.stage == Stage::Running && pod.is_some_and(has_moved) {
-                let rack = *racks.entry(&sandbox.claim.domain).or_insert(rack_of(&node.name));
+            if let Some(pod) = pod.filter(|pod| sandbox.stage == Stage::Running && has_moved(pod)) {
+                let rack =
+                    *racks.entry((&sandbox.claim.domain, segment_of(pod))).or_insert(rack_of(&node.name));
                 assert_eq!(
                     rack,
                     rack_of(&node.name),

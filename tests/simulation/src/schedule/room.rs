@@ -7,8 +7,9 @@ use cliquet_planner::model::Kind;
 use serde_json::Value;
 
 use super::Schedule;
-use super::gangs::{domain_of, group_of};
+use super::gangs::{domain_of, gang_of, group_of};
 use super::node::CHANNELS;
+use super::users::HAND_WRITTEN;
 use crate::brute_force::{Occupied, Rack, fits, gang_fits, takes};
 use crate::build::{Json, clique_id, rack_of};
 
@@ -34,8 +35,10 @@ impl Schedule {
         // A Pod of an earlier group of that name may state a size that is never reached.
         waiting.retain(|domain, _| {
             let pods = Vec::from_iter(self.world.all(Kind::Pod).filter(|pod| domain_of(pod) == *domain));
-            pods.iter()
-                .all(|pod| pod["metadata"]["annotations"][annotation::SIZE].text().parse() == Ok(pods.len()))
+            let is_sized = |pod: &&Value| {
+                pod["metadata"]["annotations"][annotation::SIZE].text().parse() == Ok(pods.len())
+            };
+            pods.iter().all(is_sized) || (domain.starts_with(HAND_WRITTEN) && gang_of(domain).is_none())
         });
         for (domain, mut pods) in waiting {
             // The Pods of two groups of one name go by the lower priority.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use cliquet_api::driver::Driver;
 use cliquet_api::intent::{GangScope, RecoveryPolicy};
 use cliquet_api::resources::Isolation;
 use cliquet_planner::Settings;
@@ -24,9 +25,10 @@ const PATIENCE: Duration = Duration::from_millis(200);
 const CALM: Duration = Duration::from_secs(110);
 
 impl Schedule {
-    /// An idle cluster. Odd seeds begin under channel isolation.
+    /// An idle cluster. Odd seeds begin under channel isolation, and half of the others run beside NVIDIA's driver.
     pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let isolation = if seed.is_multiple_of(2) { Isolation::Domain } else { Isolation::Channel };
+        let driver = if seed % 4 == 2 { Driver::Nvidia } else { Driver::Cliquet };
         let gang =
             if sabotage == Some(Sabotage::SegmentsAlone) { GangScope::Domain } else { GangScope::Workload };
         let recovery = if sabotage == Some(Sabotage::IgnorePolicy) {
@@ -36,12 +38,14 @@ impl Schedule {
         };
         let mut world = Cluster::new(Settings {
             isolation,
+            driver,
             gang: Some(gang),
             recovery,
             node_patience: PATIENCE,
             move_patience: PATIENCE,
             ..Settings::default()
         });
+        (world.makes_claims, world.places_claims) = (true, true);
         let names = (1..).zip(RACKS).flat_map(|(rack, size)| (1..=size).map(move |it| node_name(rack, it)));
         let nodes: Vec<_> = names.map(|name| Node::new(&name)).collect();
         nodes.iter().for_each(|node| world.create(build::node(&node.name)));
@@ -162,6 +166,9 @@ impl Schedule {
         }
         let mut writes = self.leaders[which].0.plan(self.world.now);
         writes.iter().for_each(|write| self.check_gang_write(write, which));
+        if self.world.has_nvidias_driver() {
+            writes.iter().for_each(|write| self.check_nothing_of_nvidias_is_written(write));
+        }
         writes.retain(|write| match (self.sabotage, write.purpose, &write.action) {
             (Some(Sabotage::NoAbort), Purpose::AbortGang, _) => false,
             (Some(Sabotage::EvictBeforeReserving), Purpose::ReserveGang, Action::Create(record)) => {
@@ -236,6 +243,9 @@ impl Schedule {
 
     /// Runs each of a node's parts, if chance has it.
     fn run_node(&mut self, index: usize, pace: u8) {
+        if self.world.has_nvidias_driver() {
+            return self.run_nvidia_node(index, pace);
+        }
         // Few addresses, so that a daemon gets one that another has just had.
         let taken = |it: &_| self.nodes.iter().any(|node| node.controller.is_some() && node.address == *it);
         let free = (1..10).map(|it| [10, 0, 0, it].into()).filter(|it| !taken(it));
@@ -308,6 +318,7 @@ impl Schedule {
                 self.ledgers
                     .get(clique)
                     .iter()
+                    .filter(|_| !self.world.has_nvidias_driver())
                     .for_each(|(_, old)| checks::check_nobody_is_lost(old, &ledger, &self.nodes));
                 self.ledgers.insert(clique.to_owned(), (version.clone(), ledger));
             }

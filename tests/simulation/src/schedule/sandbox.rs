@@ -1,7 +1,6 @@
 //! What kubelet knows of a Pod.
 
 use cliquet_api::claims::allocated_channel;
-use cliquet_planner::model::Kind;
 use cliquet_plugin::state::Ticket;
 use cliquet_plugin::state::record::Record;
 use serde::Deserialize;
@@ -37,8 +36,7 @@ impl Sandbox {
     }
 
     pub fn of(pod: &Value, world: &Cluster) -> Option<Self> {
-        let stored = world
-            .get(Kind::ResourceClaim, pod["spec"]["resourceClaims"][0]["resourceClaimName"].as_str()?)?;
+        let stored = world.channel_claim(pod)?;
         let channel =
             allocated_channel(&Deserialize::deserialize(&stored["status"]["allocation"]).ok()?).ok()?;
         let claim =

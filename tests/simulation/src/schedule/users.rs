@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::Schedule;
 use super::gangs::owner_kind;
+use crate::brute_force::needs_template_device;
 use crate::build::*;
 use crate::controllers::pods_of;
 use crate::world::Cluster;
@@ -42,11 +43,13 @@ impl Schedule {
         };
         let recovery = [None, Some("replace"), Some("move"), Some("move")][self.rng.usize(..4)];
         let template = indexed(&name[1..], gpus)
-            .annotated(annotation::WAIT_FOR_PEERS, self.rng.u8(..4) == 0)
+            .annotated(annotation::WAIT_FOR_PEERS, self.rng.u8(..4) == 0 && !self.world.has_nvidias_driver())
             .annotated(annotation::SPARES, u8::from(self.rng.u8(..6) == 0))
             .with(json!({"metadata": {"annotations": {annotation::RECOVERY: recovery}}, "spec": {"priority": priority}}))
             .with(constraint);
-        if self.rng.u8(..3) == 0 {
+        if self.rng.u8(..4) == 0 {
+            return self.new_hand_written_group(name, count, template);
+        } else if self.rng.u8(..3) == 0 {
             let (size, serial) = (self.rng.usize(1..=2), self.world.version());
             let template = template.annotated(annotation::SEGMENT_SIZE, size);
             let mut set = stateful_set(&format!("{name}x{serial}"), size + count, &template);
@@ -69,6 +72,36 @@ impl Schedule {
                 json!([{"name": "data", "persistentVolumeClaim": {"claimName": node}}]);
         }
         pods
+    }
+
+    /// Its Pods are tied by clique affinity, by a segment size, or by nothing.
+    fn new_hand_written_group(&mut self, group: &str, count: usize, mut template: Value) -> Vec<Value> {
+        let (shape, size, serial) = (self.rng.u8(..3), self.rng.usize(1..=2), self.world.version());
+        let name = format!("{group}{}{serial}", if shape == 0 { 'x' } else { 'h' });
+        let domain = format!("{HAND_WRITTEN}-{name}");
+        let channel = claiming(&format!("{domain}-channel"));
+        template["spec"]["resourceClaims"] = channel["spec"]["resourceClaims"].clone();
+        template["spec"]["containers"][0]["resources"]["claims"] =
+            channel["spec"]["containers"][0]["resources"]["claims"].clone();
+        let unset = json!({annotation::INDEX: null, annotation::WAIT_FOR_PEERS: null});
+        let template = template.with(json!({"metadata": {"annotations": unset, "labels": {"set": name}}}));
+        let mut set = match shape {
+            0 => stateful_set(&name, size + count, &template.annotated(annotation::SEGMENT_SIZE, size)),
+            1 => stateful_set(
+                &name,
+                count,
+                &template.with(pod_affinity(
+                    "podAffinity",
+                    label::CLIQUE,
+                    json!({"matchLabels": {"set": name}}),
+                )),
+            ),
+            _ => stateful_set(&name, count, &template),
+        };
+        set["spec"]["template"]["metadata"]["labels"]["app"] = json!(group);
+        self.world.create(hand_written(&domain, 0, "Single"));
+        self.world.create(set.clone());
+        pods_of(&set)
     }
 
     pub(super) fn act_as_user(&mut self) {
@@ -104,6 +137,9 @@ impl Schedule {
         self.serial += 1;
         let (uid, name) = (domain["metadata"]["uid"].text().to_owned(), format!("bare-{}", self.serial));
         let node = &self.nodes[self.rng.usize(..self.nodes.len())].name;
+        if self.world.is_channel_taken(node) && self.world.has_nvidias_driver() {
+            return;
+        }
         let spec = json!({"nodeName": node, "resourceClaims": [{"name": "imex", "resourceClaimName": name}]});
         self.world.create(pod(&name, &plain(0)).with(json!({"spec": spec})));
         let owner = &self.world.get(Kind::Pod, &name).expect("it was just made")["metadata"]["uid"];
@@ -155,7 +191,9 @@ impl Schedule {
         let unbound =
             self.world.get(kind, name).filter(|it| kind == Kind::Pod && it["spec"]["nodeName"].is_null());
         let pin = unbound.and_then(|pod| pod["metadata"]["annotations"][annotation::NODE].as_str());
-        pin.zip(unbound).is_some_and(|(node, pod)| !self.has_room_on(node, pod))
+        pin.zip(unbound).is_some_and(|(node, pod)| {
+            !self.has_room_on(node, pod) || (needs_template_device(pod) && self.world.is_channel_taken(node))
+        })
     }
 
     pub(super) fn delete_pod(&mut self, name: &str) {

@@ -29,6 +29,12 @@ pub struct Cluster {
     pub(super) unprepared: BTreeSet<Key>,
     /// The Pods that have started, in order. Readers may drain it.
     pub started: Vec<String>,
+    /// Whether claims are made from their templates. Otherwise a test makes each, with its Pod's name.
+    pub makes_claims: bool,
+    /// Whether the namespace has opted in for its hand-written domains.
+    pub places_claims: bool,
+    /// By node, the uids of the Pod and the domain for which NVIDIA's plugin has prepared the channel.
+    pub(super) nvidia_channels: BTreeMap<String, (String, String)>,
     /// A kind whose writes the API server refuses.
     pub refused: Option<Kind>,
     /// The time.
@@ -45,7 +51,9 @@ impl Cluster {
 
     /// One with no objects.
     pub fn new(settings: Settings) -> Self {
-        Self { now: Timestamp::constant(1_800_000_000, 0), settings, ..Self::default() }
+        let mut cluster = Self { now: Timestamp::constant(1_800_000_000, 0), settings, ..Self::default() };
+        cluster.has_nvidias_driver().then(|| cluster.turn_nvidia_on());
+        cluster
     }
 }
 
@@ -60,6 +68,7 @@ pub fn key(kind: Kind, name: &str) -> Key {
             | Kind::Move
             | Kind::Drain
             | Kind::ResourceSlice
+            | Kind::ChannelSlice
             | Kind::PersistentVolume
             | Kind::StorageClass
             | Kind::DeviceClass

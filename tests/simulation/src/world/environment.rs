@@ -14,6 +14,16 @@ impl Cluster {
     pub fn react(&mut self, kind: Kind, key: &Key) {
         match (kind, self.get(kind, &key.name).cloned()) {
             (Kind::Pod, Some(pod)) => self.run_pod(key, &pod),
+            (Kind::ComputeDomain, Some(domain)) if self.has_nvidias_driver() => {
+                self.run_nvidia_controller(&domain)
+            }
+            // A Pod may have waited for its template, or have lost the claim that it had.
+            (Kind::ResourceClaimTemplate, Some(_)) | (Kind::ResourceClaim, None) if self.makes_claims => {
+                let unbound = self.all(Kind::Pod).filter(|pod| pod["spec"]["nodeName"].is_null());
+                let keys =
+                    Vec::from_iter(unbound.map(|pod| (Kind::Pod, Key::new(&key.namespace, pod.name()))));
+                self.todo.extend(keys);
+            }
             (Kind::Clique, _) => {
                 let (ledger, rack) =
                     (self.ledger(&key.name), usize::from_str_radix(&key.name[24..36], 16).unwrap_or(0));
@@ -48,12 +58,14 @@ impl Cluster {
         let (name, uid, annotations) =
             (pod.name(), pod["metadata"]["uid"].text(), &pod["metadata"]["annotations"]);
         let Some(node) = pod["spec"]["nodeName"].as_str() else {
+            let has_claims = self.make_claims(pod);
             let (pin, is_gated) =
                 (&annotations[annotation::NODE], !pod["spec"]["schedulingGates"].items().is_empty());
             return match annotations[UNSCHEDULABLE].is_string() {
-                _ if is_gated || pin.is_null() || annotations[UNSCHEDULABLE] == "silently" => {}
+                _ if is_gated || !has_claims || pin.is_null() || annotations[UNSCHEDULABLE] == "silently" => {
+                }
                 true => self.refuse_to_bind(name),
-                false => self.patch(Kind::Pod, name, json!({"spec": {"nodeName": pin}})),
+                false => self.bind(name, pin.text()),
             };
         };
         if pod["metadata"]["deletionTimestamp"].is_string() {
@@ -81,15 +93,20 @@ impl Cluster {
 
     /// Returns whether the Pod may start.
     fn prepare(&mut self, pod: &Value, node: &str) -> bool {
-        let Some(entry) = pod["spec"]["resourceClaims"].items().iter().find(|it| it["name"] == POD_CLAIM)
-        else {
+        let claim = self.channel_claim(pod);
+        let is_annotated = pod["spec"]["resourceClaims"].items().iter().any(|it| it["name"] == POD_CLAIM);
+        if !is_annotated && (claim.is_none() || !self.makes_claims) {
             return true;
-        };
-        let claim = self.get(Kind::ResourceClaim, entry["resourceClaimName"].as_str().unwrap_or(pod.name()));
+        }
         let allocation =
             claim.and_then(|claim| Deserialize::deserialize(&claim["status"]["allocation"]).ok());
         let channel =
             allocation.and_then(|it| allocated_channel(&it).ok()).filter(|channel| channel.node == node);
+        if self.has_nvidias_driver() {
+            return channel.is_some_and(|it| {
+                self.prepare_under_nvidia(node, pod["metadata"]["uid"].text(), &it.domain_uid)
+            });
+        }
         let Some((channel, light)) = channel.zip(self.nodes.get_mut(node)) else { return false };
         let is_admitted = light.admits(&channel.domain_uid);
         if is_admitted {
@@ -100,6 +117,7 @@ impl Cluster {
 
     /// Ends a Pod's claim on its node.
     pub fn unprepare(&mut self, node: &str, pod_uid: &str) {
+        self.unprepare_under_nvidia(node, pod_uid);
         self.nodes.get_mut(node).and_then(|light| light.prepared.remove(pod_uid));
         self.report(node);
     }

@@ -28,9 +28,7 @@ pub struct Leader {
 impl Leader {
     /// A leader that has seen nothing.
     pub fn new(settings: Settings) -> Self {
-        let mut snapshot = Snapshot::default();
-        snapshot.judge_nodes_by(&settings);
-        Self { settings, snapshot, ..Self::default() }
+        Self { snapshot: Snapshot::new(&settings), settings, ..Self::default() }
     }
 
     /// A leader that has just listed everything.

@@ -1,8 +1,10 @@
 //! A cluster in memory, with the real webhook and planner, and a clock that tests turn.
 
+mod claims;
 mod cluster;
 mod environment;
 mod leader;
+mod nvidia;
 mod store;
 
 use std::collections::BTreeMap;
@@ -59,8 +61,13 @@ impl World {
 
     /// Adds a healthy node to the rack in its name.
     pub fn add_node(&mut self, name: &str) {
-        let mut light = LightNode::new(&clique_id(rack_of(name)), &format!("address-of-{name}"));
         self.create(node(name));
+        if self.has_nvidias_driver() { self.start_nvidia_plugin(name) } else { self.start_our_plugin(name) }
+    }
+
+    /// Gives a node its FabricNode, and a model of what writes that.
+    pub fn start_our_plugin(&mut self, name: &str) {
+        let mut light = LightNode::new(&clique_id(rack_of(name)), &format!("address-of-{name}"));
         self.create(
             object("cliquet.dev/v1alpha1", "FabricNode", name).with(json!({"status": light.status()})),
         );

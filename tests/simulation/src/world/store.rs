@@ -1,7 +1,9 @@
 //! The API server: versions, conflicts, finalizers and admission.
 
 use cliquet_admission::Policy;
+use cliquet_admission::hand_written::hold;
 use cliquet_admission::mutate::mutate;
+use cliquet_api::names::{DRIVER, annotation};
 use cliquet_api::resources::CliqueSpec;
 use cliquet_api::skim::{OfPod, Skimmed};
 use cliquet_planner::model::{Key, Kind, Object};
@@ -9,6 +11,7 @@ use cliquet_planner::writes::{Action, Write};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::claims::claim_names;
 use super::{Cluster, key};
 use crate::build::{Json, has_labels};
 
@@ -31,11 +34,13 @@ impl Cluster {
             .map(|(_, it)| it)
     }
 
-    /// A clique's ledger.
+    /// A clique's ledger, with any reservations as its domains.
     pub fn ledger(&self, clique: &str) -> CliqueSpec {
-        self.get(Kind::Clique, clique)
-            .and_then(|it| CliqueSpec::deserialize(&it["spec"]).ok())
-            .unwrap_or_default()
+        let stored = self.get(Kind::Clique, clique).and_then(|it| CliqueSpec::deserialize(&it["spec"]).ok());
+        let mut ledger = stored.unwrap_or_default();
+        let reservations = ledger.reservations.take().filter(|_| self.has_nvidias_driver());
+        ledger.domains.extend(reservations.into_iter().flatten().map(Into::into));
+        ledger
     }
 
     /// How many writes there have been.
@@ -48,6 +53,8 @@ impl Cluster {
         let workloads = self.settings.workloads;
         let sized = workloads.kind_of(&object).filter(|kind| kind.is_sized()).map(Kind::Workload);
         let kind = sized
+            .or((object["spec"]["driver"] == DRIVER && self.has_nvidias_driver())
+                .then_some(Kind::ChannelSlice))
             .or_else(|| Kind::all(workloads).find(|kind| object["kind"] == kind.resource().kind))
             .expect("the allocator reads this kind");
         assert!(self.get(kind, object.name()).is_none(), "{} exists", object.name());
@@ -57,8 +64,14 @@ impl Cluster {
             let pod = Deserialize::deserialize(&skimmed).expect("it is a Pod");
             let owner =
                 workloads.owner_to_read(&pod).and_then(|(kind, name)| self.get(Kind::Workload(kind), &name));
-            let policy = Policy { workloads, ..Policy::default() };
-            let mutation = mutate(&pod, skimmed, owner, &uid, &policy).expect("it is admitted");
+            let policy = Policy { workloads, driver: self.settings.driver, ..Policy::default() };
+            let annotations = &object["metadata"]["annotations"];
+            let has_opted_in = self.places_claims || annotations[annotation::PLACEMENT] == "allocator";
+            let mutation = match has_opted_in && annotations[annotation::INDEX].is_null() {
+                true => hold(&pod, skimmed, &policy),
+                false => mutate(&pod, skimmed, owner, &uid, &policy),
+            };
+            let mutation = mutation.expect("it is admitted");
             json_patch::patch(&mut object, &mutation.patch).expect("the patch applies");
         }
         let created = jiff::Timestamp::from_second(self.now.as_second()).expect("it is in range").to_string();
@@ -92,9 +105,7 @@ impl Cluster {
     pub fn remove(&mut self, kind: Kind, name: &str) {
         let Some(mut object) = self.objects.remove(&(kind, key(kind, name))) else { return };
         self.record(kind, &mut object, true);
-        let claims = object["spec"]["resourceClaims"].items().iter().filter(|_| kind == Kind::Pod);
-        self.todo
-            .extend(claims.map(|claim| (Kind::ResourceClaim, key(kind, claim["resourceClaimName"].text()))));
+        self.todo.extend(claim_names(&object).map(|claim| (Kind::ResourceClaim, key(kind, claim))));
     }
 
     fn put(&mut self, kind: Kind, mut object: Value) {
@@ -116,7 +127,9 @@ impl Cluster {
         let read = Object::read(kind, skimmed.as_ref().unwrap_or(object), self.settings.workloads)
             .expect("the allocator can read it");
         self.history.entry(kind).or_default().1.push(if is_deleted { read.deleted() } else { read });
-        if matches!(kind, Kind::Pod | Kind::Clique | Kind::ResourceClaim) {
+        let is_followed =
+            self.makes_claims && matches!(kind, Kind::ComputeDomain | Kind::ResourceClaimTemplate);
+        if is_followed || matches!(kind, Kind::Pod | Kind::Clique | Kind::ResourceClaim) {
             self.todo.insert((kind, key(kind, object.name())));
         }
     }

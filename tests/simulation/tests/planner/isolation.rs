@@ -340,3 +340,29 @@ fn the_shared_imex_leaves_only_idle_nodes_that_await_maintenance_and_a_pod_bring
     world.wait(SECOND);
     assert_eq!((members(&world), world.running("insists").len()), (1, 1));
 }
+
+#[test]
+fn two_gangs_that_each_hold_one_of_the_channels_that_both_need_do_not_wait_for_each_other() {
+    let mut world = sharing(&[2]);
+    ["rack1-node1", "rack1-node2"].iter().for_each(|node| limit_channels(&mut world, node, 3));
+    world.refused = Some(Kind::Clique);
+    for name in ["a", "b"] {
+        start(&mut world, job(name, 2, &indexed(0, 1).annotated(annotation::SEGMENT_SIZE, 1)));
+    }
+    // As two leaders' writes can leave it.
+    let firsts = world.all(Kind::ComputeDomain).filter(|it| it.name().contains("-s0-"));
+    let entries = Vec::from_iter((1..).zip(firsts).map(|(channel, domain)| {
+        let member = json!({"node": node_name(1, channel), "address": "", "slot": channel - 1, "direct": true, "expecting": true});
+        json!({"uid": domain["metadata"]["uid"], "namespace": "test", "name": domain.name(), "channel": channel, "slots": 18, "members": [member]})
+    }));
+    world.patch(Kind::Clique, &clique_id(1), json!({"spec": {"domains": entries}}));
+    world
+        .all(Kind::Gang)
+        .map(|it| it.name().to_owned())
+        .collect::<Vec<_>>()
+        .iter()
+        .for_each(|it| world.remove(Kind::Gang, it));
+    (world.refused, world.leader) = (None, Leader::elected(&world));
+    world.wait(2 * MINUTE);
+    assert_eq!(world.running("").len(), 2);
+}

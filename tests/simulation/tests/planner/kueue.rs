@@ -5,7 +5,7 @@ use cliquet_api::names::label;
 use crate::*;
 
 /// As Kueue's topology-aware scheduling leaves a Pod that it has let go.
-fn assigned(template: Value, node: &str) -> Value {
+pub fn assigned(template: Value, node: &str) -> Value {
     let template = template.annotated("kueue.x-k8s.io/podset-required-topology", label::CLIQUE);
     template.with(json!({"spec": {"nodeSelector": {label::HOSTNAME: node}}}))
 }

@@ -1,5 +1,6 @@
 //! The pure planner, in a cluster in memory.
 
+mod beside_nvidia;
 mod changes;
 mod devices;
 mod drains;
@@ -9,6 +10,7 @@ mod explanations;
 mod fabric;
 mod gangs;
 mod gpu_claims;
+mod hand_written;
 mod health;
 mod invariants;
 mod isolation;
@@ -39,7 +41,9 @@ mod wholeness;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use cliquet_api::driver::Driver;
 use cliquet_api::names::annotation;
+use cliquet_planner::Settings;
 use cliquet_planner::model::Kind;
 use cliquet_planner::report::Topic;
 use cliquet_planner::writes::Purpose;
@@ -50,6 +54,16 @@ use serde_json::{Value, json};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
+
+/// Runs a test under each driver, with claims that are made from their templates.
+fn under_both_drivers(racks: &[usize], test: impl Fn(World)) {
+    for driver in [Driver::Cliquet, Driver::Nvidia] {
+        println!("under {driver:?}");
+        let mut world = World::with_settings(racks, Settings { driver, ..Settings::default() });
+        world.makes_claims = true;
+        test(world);
+    }
+}
 
 /// A StatefulSet of whole nodes that is a group by itself.
 fn group(name: &str, pods: usize) -> Value {
