@@ -6,7 +6,7 @@
 CHART=$REPO/charts/cliquet CHART_FLAGS=(--set "isolation=${ISOLATION:-domain}") IMAGES=() CLI=''
 # Functions that make a lab of real kubelets special.
 # shellcheck disable=SC2034 # they are called in kubelets.sh
-BEFORE_START=true BEFORE_INSTALL=true
+BEFORE_START=true BEFORE_INSTALL=true INSTALL=install_cliquet IS_READY=fabric_is_ready
 
 # Writes $STATE/nodes: each node's name, number and rack.
 list_nodes() {
@@ -21,6 +21,11 @@ list_nodes() {
 install_chart() {
   in_lab helm install cliquet "$CHART" --namespace cliquet-system --create-namespace \
     --values "$LAB_SOURCE/config/values.yaml" "${CHART_FLAGS[@]}" "$@" >"$STATE/logs/helm.log"
+}
+
+install_cliquet() {
+  step "Installing the chart"
+  install_chart --wait --timeout 4m
 }
 
 fabric_is_ready() {
@@ -48,7 +53,7 @@ lab_up() {
   chmod 700 "$STATE"
   list_nodes "$2" "$3"
   "start_$1_lab"
-  await 600 fabric_is_ready
+  await 600 "$IS_READY"
   await 60 in_lab kubectl get serviceaccount default
   step "The lab is ready"
 }

@@ -44,14 +44,20 @@ pack_image() {
   rm -rf "$layout"
 }
 
-pack_busybox() {
-  local rootfs applet
-  rootfs=$STATE/images/busybox/$(native_architecture)
-  install -D "$TOOLS/debian/usr/bin/busybox" "$rootfs/bin/busybox"
-  install -d -m 1777 "$rootfs/tmp"
-  for applet in $("$rootfs/bin/busybox" --list); do
-    [[ -e $rootfs/bin/$applet ]] || ln -s busybox "$rootfs/bin/$applet"
+# add_busybox ROOT FOLDER: with a link for each of its commands that is not there yet.
+add_busybox() {
+  local applet
+  install -D "$TOOLS/debian/usr/bin/busybox" "$1/$2/busybox"
+  install -d -m 1777 "$1/tmp"
+  for applet in $("$1/$2/busybox" --list); do
+    [[ -e $1/$2/$applet ]] || ln -s busybox "$1/$2/$applet"
   done
+}
+
+pack_busybox() {
+  local rootfs
+  rootfs=$STATE/images/busybox/$(native_architecture)
+  add_busybox "$rootfs" bin
   pack_image "$STATE/images/busybox.tar" lab.test/busybox:1 "${rootfs%/*}" sh
   pack_image "$STATE/images/pause.tar" lab.test/pause:1 "${rootfs%/*}" sleep infinity
   rm -rf "${rootfs%/*}"

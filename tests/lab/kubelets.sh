@@ -111,6 +111,5 @@ start_kubelet_lab() {
   while read -r name _; do advertise_gpus "$name"; done <"$STATE/nodes"
 
   "$BEFORE_INSTALL"
-  step "Installing the chart"
-  install_chart --wait --timeout 4m
+  "$INSTALL"
 }

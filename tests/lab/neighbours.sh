@@ -5,11 +5,15 @@ NEIGHBOURS=(jobset lws kueue)
 # The tests start these themselves.
 NEIGHBOUR_TOOLS=(descheduler cluster-autoscaler)
 
+require_neighbours_folder() {
+  [[ ${CLIQUET_NEIGHBOURS:-} ]] ||
+    die "neighbours: set CLIQUET_NEIGHBOURS to a folder with the programs ${NEIGHBOURS[*]} ${NEIGHBOUR_TOOLS[*]}, their manifests and NVIDIA's driver, as docs/lab.md lists them"
+  CLIQUET_NEIGHBOURS=$(realpath --canonicalize-missing -- "$CLIQUET_NEIGHBOURS")
+}
+
 require_neighbours() {
   local name
-  [[ ${CLIQUET_NEIGHBOURS:-} ]] ||
-    die "neighbours: set CLIQUET_NEIGHBOURS to a folder with the controller NAME and its manifests NAME.yaml, for each of: ${NEIGHBOURS[*]}; and with the programs ${NEIGHBOUR_TOOLS[*]}, and the CRD of ProvisioningRequest as cluster-autoscaler.yaml"
-  CLIQUET_NEIGHBOURS=$(realpath --canonicalize-missing -- "$CLIQUET_NEIGHBOURS")
+  require_neighbours_folder
   for name in "${NEIGHBOURS[@]}" "${NEIGHBOUR_TOOLS[@]}"; do
     [[ -f $CLIQUET_NEIGHBOURS/$name && -x $CLIQUET_NEIGHBOURS/$name ]] || die "neighbours: $CLIQUET_NEIGHBOURS/$name is not a program"
   done
@@ -65,9 +69,11 @@ start_neighbours() {
 
 test_neighbours() {
   require_neighbours
+  require_nvidia
   require_kubelets
   AFTER_START=start_neighbours PROVISIONING_CLASS=best-effort-atomic-scale-up.autoscaling.x-k8s.io TEST_FILTER=--skip=on_kubelets \
     in_new_lab simulated 2 18 test --test neighbours
   local NEIGHBOURS=(jobset)
   AFTER_START=start_neighbours TEST_FILTER=on_kubelets in_new_lab kubelet 2 2 test --test neighbours
+  test_nvidia
 }

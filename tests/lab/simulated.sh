@@ -21,7 +21,7 @@ install_chart_without_pods() {
     --set "gangs.provisioningClass=${PROVISIONING_CLASS:-}" \
     --set-file webhook.tls.caBundle="$STATE/pki/ca.crt"
   in_lab kubectl -n cliquet-system delete daemonsets --all >/dev/null
-  for hook in 0/mutate 1/prefer 2/check; do
+  for hook in 0/mutate 1/prefer 2/check 3/place 4/place; do
     in_lab kubectl patch mutatingwebhookconfiguration cliquet-webhook --type json --patch "[
       {op: remove, path: /webhooks/${hook%/*}/clientConfig/service},
       {op: add, path: /webhooks/${hook%/*}/clientConfig/url, value: '$url/${hook#*/}'}]" >/dev/null

@@ -71,10 +71,14 @@ impl Lab {
             self.delete_all(kind);
         }
         let is_listed = |ledger: &Value| {
-            ledger["spec"]["domains"].items().iter().any(|it| it["namespace"] == self.namespace)
+            let mut entries =
+                ["domains", "reservations"].into_iter().flat_map(|key| ledger["spec"][key].items());
+            entries.any(|it| it["namespace"] == self.namespace)
         };
         self.wait("the Pods are gone", || self.list("Pod").is_empty() || (self.delete_all("Pod"), false).1);
-        self.wait("the nodes are free", || !self.list("Clique").iter().any(is_listed));
+        if self.list_in("cliquet-system", "Deployment").iter().any(|it| it.name() == "cliquet-allocator") {
+            self.wait("the nodes are free", || !self.list("Clique").iter().any(is_listed));
+        }
     }
 }
 

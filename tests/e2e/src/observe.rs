@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cliquet_api::names::{GATE, label};
-use cliquet_simulation::build::{Json, rack_of};
-use serde_json::Value;
+use cliquet_simulation::build::{Json, claiming, pod, rack_of};
+use serde_json::{Value, json};
 
 use crate::Lab;
 
@@ -29,6 +29,17 @@ pub fn racks_of(pods: &[Value]) -> Vec<usize> {
 }
 
 impl Lab {
+    /// Opts the namespace in, so that its hand-written domains are placed.
+    pub fn place_claims(&self) {
+        self.patch(
+            "Namespace",
+            &self.namespace,
+            json!({"metadata": {"labels": {label::PLACE_CLAIMS: "true"}}}),
+        );
+        let probe = pod("probe", &claiming("probe"));
+        self.wait("the API server knows", || self.try_create(&probe, true).is_ok_and(|it| is_gated(&it)));
+    }
+
     /// The Pods whose names start with a prefix, except terminating ones.
     pub fn pods(&self, prefix: &str) -> Vec<Value> {
         let is_wanted =

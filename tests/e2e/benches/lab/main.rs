@@ -4,6 +4,7 @@ mod figures;
 mod hanging;
 mod moves;
 mod node;
+mod passing;
 mod recovery;
 mod scale;
 mod startup;
@@ -53,6 +54,7 @@ fn main() {
     match std::env::var("BENCH").unwrap_or_default().as_str() {
         "startup" => startup::run(),
         "hanging" => hanging::run(),
+        "passing" => passing::run(),
         "node" => node::run(),
         "recovery" => recovery::run(),
         "moves" => moves::run(),

@@ -5,6 +5,7 @@ mod defaults;
 mod differential;
 mod forecast;
 mod formation;
+mod hand_written;
 mod neighbours;
 mod node;
 mod queue;
