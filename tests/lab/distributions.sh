@@ -64,7 +64,7 @@ gpu-operator_before_install() {
   local hooks=$STATE/hooks.yaml said
   operator_crd | in_lab kubectl apply --server-side --field-manager gpu-operator --filename - >/dev/null
   in_lab kubectl create namespace cliquet-system >/dev/null
-  render_hooks rival >"$hooks"
+  render_hooks driver-guards >"$hooks"
   in_lab kubectl create --filename - >/dev/null <<<'{"apiVersion": "resource.k8s.io/v1", "kind": "DeviceClass",
     "metadata": {"name": "compute-domain-daemon.nvidia.com"}, "spec": {}}'
   run_hooks "$hooks" rival-guard Failed

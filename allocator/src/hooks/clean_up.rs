@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use cliquet_api::names::annotation::{FAILED_AT, KEPT_BY, SPARE_FOR};
 use cliquet_api::names::{DOMAIN_FINALIZER, GATE, KEEP_NODE, MANAGER, RESERVED_TAINT, TEMPLATE_CLASS, label};
-use cliquet_api::resources::ComputeDomain;
+use cliquet_api::resources::{Clique, ComputeDomain, Move};
 use cliquet_service::cluster::{call, list};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -67,13 +67,31 @@ async fn sweep(client: &Client) -> Result<usize> {
             .await?;
     }
     // The finalizer is also that of NVIDIA's driver, whose class this is now that ours has gone.
-    if !has_class(client, TEMPLATE_CLASS).await? {
+    if has_class(client, TEMPLATE_CLASS).await? {
+        // `status` would go on showing the reservations, and a later install would take the moves up.
+        count += delete(client, |it: &Clique| it.spec.domains.is_empty() && it.spec.shared.is_none()).await?;
+        count += delete(client, |_: &Move| true).await?;
+    } else {
         count += drop_finalizers::<ComputeDomain>(client, "").await?;
         count +=
             drop_finalizers::<ResourceClaimTemplate>(client, &format!("{}=Workload", label::TEMPLATE_TARGET))
                 .await?;
     }
     Ok(count)
+}
+
+async fn delete<K>(client: &Client, is_stale: fn(&K) -> bool) -> Result<usize>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    let api = Api::<K>::all(client.clone());
+    let names = list(&api, ListParams::default(), |it: K| is_stale(&it).then(|| it.name_any())).await?;
+    for name in &names {
+        call(api.delete(name, &Default::default()))
+            .await
+            .with_context(|| format!("cannot delete the {} {name}", K::kind(&())))?;
+    }
+    Ok(names.len())
 }
 
 async fn drop_finalizers<K>(client: &Client, selector: &str) -> Result<usize>

@@ -102,6 +102,7 @@ fn uninstalling_leaves_jobs_running_and_no_pod_gated_or_node_tainted() {
 
     uninstall(&lab);
     assert!(tainted() == 0 && !json!(lab.list("Pod")).to_string().contains(&format!(r#""name":"{GATE}""#)));
+    assert_eq!(lab.list("Clique"), [] as [Value; 0]);
     lab.wait("the scheduler takes the waiting Pods", || {
         lab.pods("waiting").iter().any(|it| !node_of(it).is_empty())
     });
