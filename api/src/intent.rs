@@ -1,12 +1,14 @@
 //! What a Pod's annotations ask for.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use strum::{Display, EnumString};
 
+use crate::flags;
 use crate::names::annotation::{
-    CONTAINERS, EXCLUSIVE, GANG, INDEX, NODE, PLACEMENT, PREFIX, RECOVERY, SCOPE, SEGMENT_SIZE, SIZE, SPARES,
-    UNTRACKED, WAIT_FOR_PEERS, WAKE_UP, WITHIN,
+    CONTAINERS, EXCLUSIVE, EXPECTED_DURATION, GANG, INDEX, NODE, PLACEMENT, PREFIX, RECOVERY, SCOPE,
+    SEGMENT_SIZE, SIZE, SPARES, UNTRACKED, WAIT_FOR_PEERS, WAKE_UP, WITHIN,
 };
 use crate::names::is_label_key;
 
@@ -20,11 +22,12 @@ pub const MAX_GROUP_SIZE: u32 = 10_000;
 pub const MAX_SPARES: u32 = 64;
 
 /// The annotations that a Pod with the index may have beside it.
-pub const USER_KEYS: [&str; 11] = [
+pub const USER_KEYS: [&str; 12] = [
     CONTAINERS,
     SCOPE,
     SIZE,
     EXCLUSIVE,
+    EXPECTED_DURATION,
     GANG,
     PLACEMENT,
     RECOVERY,
@@ -187,6 +190,7 @@ impl Intent {
             (EXCLUSIVE, _) => self.is_exclusive = Some(switch(value)?),
             (RECOVERY, _) => self.recovery = Some(value.parse().or(Err("it must be wait, replace or move"))?),
             (SPARES, _) => self.spares = Some(spare_count(value)?),
+            (EXPECTED_DURATION, _) => drop(expected_duration(value)?),
             // Our own marks, which a copy of a running Pod carries.
             (NODE | WAKE_UP | UNTRACKED, _) => {}
             _ if key.starts_with(PREFIX) => {
@@ -207,6 +211,14 @@ pub fn is_our_key(key: &str) -> bool {
 pub fn waits_for_peers(annotations: &BTreeMap<String, String>) -> Result<bool, BadAnnotation> {
     let Some(value) = annotations.get(WAIT_FOR_PEERS) else { return Ok(false) };
     switch(value.trim()).map_err(|problem| BadAnnotation::new(WAIT_FOR_PEERS, value, problem))
+}
+
+/// Reads that annotation's value, which counts on any Pod and so is no part of an [`Intent`].
+pub fn expected_duration(value: &str) -> Result<Duration, &'static str> {
+    let time = flags::duration(value.trim()).ok().filter(|time| !time.is_zero());
+    time.ok_or(
+        "it must be a time above 0 and up to a year, in hours, minutes or seconds, such as 6h or 1h30m",
+    )
 }
 
 fn switch(value: &str) -> Result<bool, &'static str> {

@@ -7,6 +7,9 @@ use crate::names::label::HOSTNAME;
 /// The label by which a workload is handed to Kueue.
 pub const QUEUE: &str = "kueue.x-k8s.io/queue-name";
 
+/// The label with the seconds after which Kueue stops a workload.
+pub const TIME_LIMIT: &str = "kueue.x-k8s.io/max-exec-time-seconds";
+
 /// Whether Kueue manages it as a Pod, and not through its owner. Kueue's webhook may run after ours, and it gives each
 /// distinct spec of a group a role of its own, so the group's name counts before Kueue has marked the Pod.
 pub fn is_managed_as_pod(pod: &Pod) -> bool {

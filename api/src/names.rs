@@ -97,6 +97,8 @@ pub mod annotation {
     pub const RECOVERY: &str = "cliquet.dev/recovery";
     /// How many further nodes a gang keeps in each of its racks.
     pub const SPARES: &str = "cliquet.dev/spares";
+    /// How long the Pod is expected to run. It is only used to plan.
+    pub const EXPECTED_DURATION: &str = "cliquet.dev/expected-duration";
     /// Written by the allocator on a Pod: the number of its segment in its gang, from 0.
     ///
     /// New keys for Pods stay outside [`PREFIX`], under which an earlier release refuses what it does not know.

@@ -62,7 +62,7 @@ pub enum Reason {
     NoAllocator,
     /// No clique has room for the group now.
     #[strum(
-        message = "Wait for jobs to end, mend the nodes that the message counts, ask for fewer nodes, or raise the priority. kubectl cliquet status shows who has the rest."
+        message = "Wait for jobs to end, mend the nodes that the message counts, ask for fewer nodes, or raise the priority. kubectl cliquet status shows who has the rest. A start is estimated only once nodes are saved for the group."
     )]
     NoRoom,
     /// A running group has lost a node, and its clique has no other.

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use cliquet_api::containers::{all_containers, requests_gpu};
 use cliquet_api::domain::short_hash;
-use cliquet_api::names::{annotation, label};
-use cliquet_api::workloads::Position;
+use cliquet_api::intent::excerpt;
+use cliquet_api::names::{POD_CLAIM, annotation, label};
+use cliquet_api::workloads::templates::describe;
+use cliquet_api::workloads::{Position, Registry};
 use cliquet_planner::model::Key;
 use cliquet_planner::snapshot::Snapshot;
 use k8s_openapi::api::core::v1::{Pod, PodAffinityTerm, PodSpec};
@@ -27,6 +29,27 @@ pub fn claimed_domain(spec: &PodSpec, namespace: &str, cluster: &Snapshot) -> Op
     (all_containers(spec).any(requests_gpu) || claims.len() > 1 || has_clique_affinity(spec)).then_some(())?;
     let mut templates = claims.iter().filter_map(|it| it.resource_claim_template_name.as_ref());
     templates.find_map(|name| cluster.domain_of_template(&Key::new(namespace, name))).cloned()
+}
+
+/// A slip in such a name would else pass for a workload that needs no domain.
+pub fn unknown_templates(
+    object: &Value,
+    namespace: &str,
+    kinds: Registry,
+    cluster: &Snapshot,
+) -> Vec<String> {
+    let templates = kinds.kind_of(object).into_iter().flat_map(|kind| kind.templates(object));
+    let claims = templates.filter_map(|it| it.read(object).ok()?.spec?.resource_claims).flatten();
+    let names = claims.filter(|it| it.name != POD_CLAIM).filter_map(|it| it.resource_claim_template_name);
+    let unknown = names.filter(|name| !cluster.knows_template(&Key::new(namespace, name)));
+    let warning = |name: String| {
+        format!(
+            "{}: nothing in the cluster or these files makes the ResourceClaimTemplate {}",
+            describe(object),
+            excerpt(&name)
+        )
+    };
+    unknown.map(warning).collect()
 }
 
 /// Clique affinity often goes by labels that only a controller adds, so it is given one that the Pod has.

@@ -24,7 +24,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::exclusive::make_exclusive;
-use super::hand_written::{claimed_domain, has_clique_affinity, restate_affinity, state_sizes};
+use super::hand_written::{
+    claimed_domain, has_clique_affinity, restate_affinity, state_sizes, unknown_templates,
+};
 
 const MAX_PODS: usize = MAX_GROUP_SIZE as usize;
 
@@ -67,6 +69,7 @@ impl Groups {
         findings.errors.into_iter().next().map_or(Ok(()), |error| Err(anyhow!(error)))?;
         self.warnings.extend(findings.warnings);
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&admission.namespace);
+        self.warnings.extend(unknown_templates(object, namespace, admission.policy.workloads, cluster));
         let claims_a_domain = |spec: &PodSpec| claimed_domain(spec, namespace, cluster).is_some();
         for (template, first, pods, exclusive) in
             batches(object, admission.policy.workloads, claims_a_domain)?

@@ -91,13 +91,14 @@ impl<'a> Capacity<'a> {
 
     /// A domain of the gang whose turn it is.
     pub fn claimant(&self, domain: &'a DomainUid, is_placed: bool) -> Claimant<'a> {
-        let GangRules { has_started, priority, spares_to_leave, .. } = self.gang;
+        let GangRules { has_started, priority, spares_to_leave, ends_by, .. } = self.gang;
         Claimant {
             domain,
             is_placed,
             is_running: is_placed || has_started,
             priority,
             respects_spares: spares_to_leave.is_some(),
+            ends_by,
         }
     }
 

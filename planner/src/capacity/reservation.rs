@@ -20,8 +20,8 @@ pub(crate) enum Reservation<'a> {
     Assigned(&'a DomainUid),
     /// A domain has it once what is ending there is gone.
     Awaited(&'a DomainUid),
-    /// It is being saved up for a domain that others keep overtaking.
-    Backfill(&'a DomainUid),
+    /// It is being saved up for a domain that others keep overtaking, and lent to those that end by this time.
+    Backfill(&'a DomainUid, Option<Timestamp>),
     /// It is a spare of a domain with this priority.
     Spare(&'a DomainUid, i32),
     /// This plan sets it aside, for its daemon to be replaced.
@@ -39,6 +39,8 @@ pub(crate) struct Claimant<'a> {
     pub priority: i32,
     /// Whether it leaves the spares of a lower priority alone too.
     pub respects_spares: bool,
+    /// When it should end if it started now.
+    pub ends_by: Option<Timestamp>,
 }
 
 /// Those that the snapshot shows, and then what this plan has promised.
@@ -64,7 +66,7 @@ impl<'a> Reservation<'a> {
             Self::Unlisted(uid)
             | Self::Assigned(uid)
             | Self::Awaited(uid)
-            | Self::Backfill(uid)
+            | Self::Backfill(uid, _)
             | Self::Spare(uid, _) => Some(uid),
             Self::Pod(_) | Self::DaemonUpgrade => None,
         }
@@ -95,8 +97,11 @@ impl<'a> Reservation<'a> {
             Self::Assigned(uid) => {
                 when.is_now() || node.holders.iter().any(|it| it.uid == *uid && it.is_exclusive && stays(it))
             }
-            // A running group that lacks a Pod goes first.
-            Self::Backfill(_) => !to.is_running,
+            // A running group that lacks a Pod goes first. A shared node would keep its taint under a borrower.
+            Self::Backfill(_, lent_until) => {
+                let ends_in_time = to.ends_by.zip(lent_until).is_some_and(|(end, needed)| end <= needed);
+                !(to.is_running || (ends_in_time && when.is_now() && !node.is_shared()))
+            }
             // A higher priority that finds no other room takes a spare, rather than evict the whole gang.
             Self::Spare(uid, priority) => {
                 when.keeps_domain(uid)
@@ -126,7 +131,7 @@ mod tests {
             (Reservation::Ledger(&node.holders[0]), [false, true, true]),
             (Reservation::Assigned(&owner), [false, true, true]),
             (Reservation::Awaited(&owner), [false, true, true]),
-            (Reservation::Backfill(&owner), [false, false, true]),
+            (Reservation::Backfill(&owner, None), [false, false, true]),
             (Reservation::Spare(&owner, 0), [false, true, true]),
             (Reservation::Spare(&owner, 1), [false, false, false]),
             (Reservation::DaemonUpgrade, [true, true, true]),
@@ -140,6 +145,7 @@ mod tests {
                         is_running: is_placed,
                         priority: 0,
                         respects_spares: false,
+                        ends_by: None,
                     },
                     When::Now,
                     &HashSet::new(),
@@ -161,6 +167,7 @@ mod tests {
                 is_running: false,
                 priority: 0,
                 respects_spares: false,
+                ends_by: None,
             },
         );
         let gone = Gone { domains: [&*node.holders[0].uid].into(), ..Gone::default() };

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use jiff::Timestamp;
+
 #[derive(Clone, Default)]
 pub(crate) struct GangRules<'a> {
     /// Its domains, if it has several. What one is given counts against the others in every state of the cluster.
@@ -14,6 +16,8 @@ pub(crate) struct GangRules<'a> {
     pub priority: i32,
     /// Present in a first search, which leaves others their spares and wants this many in each clique.
     pub spares_to_leave: Option<usize>,
+    /// When its waiting Pods should end if they started now.
+    pub ends_by: Option<Timestamp>,
 }
 
 impl GangRules<'_> {

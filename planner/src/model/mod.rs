@@ -12,6 +12,7 @@ mod identity;
 mod kind;
 mod labels;
 mod ledger;
+mod limits;
 mod moves;
 mod node;
 mod object;

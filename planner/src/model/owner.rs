@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use cliquet_api::eviction::{cure_for_fatal_eviction, is_fatal};
 use cliquet_api::intent::{GangScope, Intent};
@@ -12,7 +13,7 @@ use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{PodRequirements, VolumeClaim};
+use super::{PodRequirements, VolumeClaim, limits};
 
 /// A workload with a template whose Pods join a domain, or have claims of their own.
 #[derive(Debug, PartialEq)]
@@ -24,6 +25,8 @@ pub(crate) struct Owner {
     pub is_staged: bool,
     /// Whether Kueue says when it runs.
     pub is_queued: bool,
+    /// After how long it is stopped.
+    pub time_limit: Option<Duration>,
     /// That of its kind.
     pub gang: GangScope,
     /// Present if it may fail for a Pod that kubelet has ended, tracked or not: what to change.
@@ -140,6 +143,7 @@ impl Owner {
             is_from_helm: manager.is_some_and(|manager| manager == "Helm"),
             is_staged: kind.is_staged(object),
             is_queued: metadata.labels.iter().any(|labels| labels.contains_key(kueue::QUEUE)),
+            time_limit: limits::of_workload(metadata, object),
             gang: kind.gang(),
             is_run: metadata.owner_references.iter().flatten().any(|owner| owner.kind == "CronJob"),
             needs_surge: needs_surge(kind, object),

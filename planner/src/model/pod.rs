@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use cliquet_api::domain::domain_name;
 use cliquet_api::intent::{GangScope, Intent};
@@ -10,7 +11,7 @@ use k8s_openapi::api::core::v1 as core;
 
 use super::demand::Granted;
 use super::requirements::{claim_sources, is_from_webhook};
-use super::{ClaimSource, Domain, Key, Meta, PodRequirements};
+use super::{ClaimSource, Domain, Key, Meta, PodRequirements, limits};
 
 /// A Pod that has not finished.
 #[derive(Debug)]
@@ -29,6 +30,8 @@ pub(crate) struct Pod {
     pub is_pending: bool,
     /// When its sandbox was made, which is after its claims were prepared.
     pub started: Option<Timestamp>,
+    /// How long it says that it runs. Its owner may say so instead.
+    pub duration: Option<Duration>,
     pub is_ready: bool,
     /// Whether all its containers wait because they cannot be pulled, made or kept running.
     pub is_down: bool,
@@ -136,6 +139,7 @@ impl Pod {
             started: condition("PodReadyToStartContainers")
                 .filter(|it| it.status == "True")
                 .and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
+            duration: limits::of_pod(pod),
             is_ready,
             is_down: status
                 .and_then(|it| it.container_statuses.as_ref())
@@ -208,7 +212,7 @@ impl Pod {
                 .as_deref()
                 .map(|it| (&it.domain, &it.claim, &it.intent, &it.position, it.is_ours_to_place()));
             let state = (it.node(), it.meta.is_deleting, it.is_pending, it.bound_to.is_some());
-            (&it.meta.uid, state, it.priority, &it.controller, membership, &it.requirements)
+            (&it.meta.uid, state, it.priority, it.duration, &it.controller, membership, &it.requirements)
         }
         footprint(self) == footprint(other)
     }

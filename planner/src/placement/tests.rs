@@ -17,6 +17,7 @@ pub(super) fn with_search<T>(cluster: &Cluster, ask: impl FnOnce(Search) -> T) -
             is_running: false,
             priority: 0,
             respects_spares: false,
+            ends_by: None,
         },
         avoided: Vec::new(),
         overdue_channels: &Default::default(),

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use cliquet_api::reason::Reason;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::trouble::word_trouble;
 use super::wording::word;
 use crate::gang::Gang;
 use crate::model::Key;
-use crate::schedule::{Decision, Recovery, Trouble};
+use crate::schedule::{Decision, Estimate, Recovery, Trouble};
 
 /// What would become of one group's waiting Pods.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -36,6 +37,9 @@ pub struct Forecast {
     pub reason: Option<Reason>,
     /// That Event's message.
     pub message: Option<String>,
+    /// An estimate, if it has to wait and the work in its way states durations.
+    #[serde(rename = "expectedStart")]
+    pub expected_start: Option<Timestamp>,
     /// Present if it has Pods in a clique that is being drained.
     #[serde(skip)]
     pub departure: Option<Departure>,
@@ -102,6 +106,7 @@ impl Forecast {
                 .collect(),
             reason,
             message,
+            expected_start: choice.start.and_then(Estimate::time),
             departure: Departure::of(decision),
         }
     }

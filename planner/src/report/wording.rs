@@ -1,7 +1,7 @@
 //! Puts the queue's decisions into words.
 
 use cliquet_api::intent::MAX_SEGMENTS;
-use cliquet_api::names::annotation::{GANG, SEGMENT_SIZE};
+use cliquet_api::names::annotation::{EXPECTED_DURATION, GANG, SEGMENT_SIZE};
 use cliquet_api::names::label::CLIQUE;
 use cliquet_api::reason::Reason;
 use cliquet_api::rollout::{SURGE_CURE, cure_for_new_domain};
@@ -11,7 +11,8 @@ use super::trouble::word_trouble;
 use crate::capacity::no_channel;
 use crate::placement::{Extent, NoFit};
 use crate::schedule::{
-    Decision, GangWait, Objection, PreemptionBar, QuotaShortage, StuckRollout, Trouble, Victim, Wait,
+    Decision, Estimate, GangWait, Objection, PreemptionBar, QuotaShortage, StuckRollout, Trouble, Victim,
+    Wait,
 };
 use crate::wait::WaitReason;
 
@@ -45,7 +46,7 @@ pub(super) fn word(Decision { segment, choice, trouble, .. }: &Decision, wait: &
                 .backfill
                 .iter()
                 .map(|(clique, _)| format!("; nodes that come free in {clique} are saved for it"));
-            wait.message.extend(saved);
+            wait.message.extend(saved.chain(choice.start.map(word_start)));
             if let Some(trouble @ (Trouble::CliqueShort { .. } | Trouble::Moving { .. })) = trouble {
                 let next = word_trouble(segment, trouble);
                 wait = WaitReason::new(next.reason, format!("{}; {}", wait.message, next.message));
@@ -75,7 +76,22 @@ pub(super) fn word(Decision { segment, choice, trouble, .. }: &Decision, wait: &
             let victims =
                 (!choice.victims.is_empty()).then(|| victims_for(&segment.key.namespace, &choice.victims));
             wait.message.extend(victims.map(|names| format!(": {names}")));
+            wait.message.extend(choice.start.map(word_start));
             wait
+        }
+    }
+}
+
+fn word_start(start: Estimate) -> String {
+    match start {
+        Estimate::At(time) => {
+            format!("; its estimated start is {time:.0}, by the durations that running work states")
+        }
+        Estimate::Overrun(_) => {
+            "; there is no estimate of its start, as work in its way has overrun its duration".into()
+        }
+        Estimate::Unknown => {
+            format!("; there is no estimate of its start, as work in its way has no {EXPECTED_DURATION}")
         }
     }
 }

@@ -21,7 +21,7 @@ pub(super) fn choose_cheaply<'a>(
         let no_fit = no_fit.map(|(roomiest, (_, wait))| CachedNoFit {
             wait: wait.clone(),
             roomiest: roomiest.clone(),
-            may_backfill: turn.standing.may_backfill,
+            allowance: turn.saver.allowance,
             backfill: choice.backfill.as_ref().map(|(clique, _)| CliqueId::clone(clique)),
         });
         (choice, no_fit)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use cliquet_api::resources::MovePhase;
 
-use super::backfill::backfill_reservation;
+use super::backfill::{Saver, clique_to_save, nodes_to_save};
 use super::kueue::object_to_kueues_choice;
 use super::memory::Notes;
 use super::preemption::cheapest_victims;
@@ -13,6 +13,7 @@ use super::quota::quota_shortage;
 use super::ranks::in_rank_order;
 use super::refill::refill;
 use super::rollout::stuck_rollout;
+use super::saving::Allowance;
 use super::victims::{Victim, gone};
 use super::{Choice, Wait};
 use crate::capacity::{Capacity, When};
@@ -31,6 +32,7 @@ pub(super) struct Turn<'t, 'a> {
     pub requests: &'t [PodRequest<'a>],
     pub notes: &'t Notes,
     pub standing: Standing,
+    pub saver: Saver<'t, 'a>,
 }
 
 pub(super) struct Standing {
@@ -39,8 +41,6 @@ pub(super) struct Standing {
     pub is_complete: bool,
     /// Whether it keeps its nodes while a quota has no room for the rest of it.
     pub is_restarting: bool,
-    /// Whether it has been overtaken for long enough, and no gang before it has.
-    pub may_backfill: bool,
     /// Whether it preempts only once its claims exist.
     pub needs_claims: bool,
     pub spares: usize,
@@ -143,8 +143,11 @@ impl<'a> Turn<'_, 'a> {
             }
         }
         let rollout = stuck_rollout(search, self.segment, self.size);
-        if self.standing.may_backfill {
-            choice.backfill = backfill_reservation(search, self.notes.backfill.as_ref());
+        if self.saver.allowance != Allowance::Nothing {
+            let best = clique_to_save(search, self.saver, self.notes.backfill.as_ref());
+            choice.start = best.map(|(_, start)| start).or(self.saver.lack_of_estimate());
+            let saved = best.filter(|_| self.saver.allowance != Allowance::EstimateOnly);
+            choice.backfill = saved.map(|(clique, start)| (clique, nodes_to_save(search, clique, start)));
         }
         choice.owed = self.owed_nodes(search);
         (rollout.map_or(Wait::NoFit { why, bar }, Wait::Rollout), roomiest)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cliquet_api::resources::MoveSpec;
 
-use super::{Objection, PreemptionBar, QuotaShortage, StuckRollout, Trouble, Victim};
+use super::{Estimate, Objection, PreemptionBar, QuotaShortage, StuckRollout, Trouble, Victim};
 use crate::gang::{Gang, NodeAccess, PlacedPod, Segment, Shortfall};
 use crate::model::{Claim, CliqueId, Pod, PodRequirements};
 use crate::placement::{Assigned, NoFit, PodRequest};
@@ -149,8 +149,10 @@ pub(crate) struct Choice<'a> {
     pub assigned: Vec<Assigned<'a>>,
     /// Nodes to keep from later gangs until what is ending there is gone.
     pub awaited: Vec<&'a NodeInfo>,
-    /// A clique whose nodes are saved up for it with no end in sight, and those that are free so far.
+    /// A clique whose nodes are saved up for it, and those that are free so far.
     pub backfill: Option<(&'a CliqueId, Vec<&'a NodeInfo>)>,
+    /// When its gang could start, if that was looked into.
+    pub start: Option<Estimate>,
     /// Nodes of its clique that would make a running segment whole, once they come free.
     pub owed: Vec<&'a NodeInfo>,
     /// Nodes that were reserved for Pods to come, and that other Pods have taken.

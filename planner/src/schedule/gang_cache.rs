@@ -54,7 +54,7 @@ pub(super) fn still_holds(
     let is_same = |now: BTreeMap<CliqueId, _>| {
         now.iter().all(|(clique, offer)| cached.offers.get(clique) == Some(offer))
     };
-    !cached.saved.iter().any(|(clique, _)| changed.contains(clique))
+    !cached.saved.places.iter().any(|(clique, _)| changed.contains(clique))
         && offers(search, priority, changed.union(claimed)).is_some_and(is_same)
 }
 

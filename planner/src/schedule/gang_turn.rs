@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use cliquet_api::intent::MAX_SEGMENTS;
 use cliquet_api::resources::MovePhase;
 
+use super::backfill::Saver;
 use super::choose::own_open_nodes;
 use super::gang_backfill::save_cliques;
 use super::gang_cache::{confirm_later, offers, still_holds};
 use super::gang_choice::{GangChoice, choose_together};
+use super::memory::SavedCliques;
 use super::memory::{CachedGangNoFit, Past};
 use super::move_start::consider_move;
 use super::moves::give_up_if_lost;
@@ -18,13 +20,13 @@ use super::preemption_bar::Preemptor;
 use super::queue::{Entry, Mode, Needs, Queue, Turns};
 use super::quota::quota_shortage;
 use super::ranks::in_rank_order;
+use super::saving::Allowance;
 use super::spares::keep_spares;
 use super::{Choice, GangWait, PreemptionBar, Verdict, Wait};
 use crate::capacity::{GangRules, When};
 use crate::gang::{Gang, Segment};
-use crate::model::{CliqueId, Domain};
+use crate::model::{Domain, DomainUid};
 use crate::placement::{GangSearch, Layout, SegmentRequest};
-use crate::snapshot::NodeInfo;
 
 /// One of the segments that start together.
 struct Starter<'e, 'a> {
@@ -44,10 +46,17 @@ struct Start<'a> {
 
 pub(super) fn take_turns<'a>(queue: &mut Queue<'a>, turns: &mut Turns<'a>) -> Verdict {
     let gang = turns.gang;
-    queue.capacity.gang = rules(gang, turns.entries[0].decision.priority);
+    let (Entry { decision, timers, .. }, snapshot) = (&turns.entries[0], queue.capacity.snapshot);
+    let durations: Option<Vec<_>> = gang.pending().map(|it| snapshot.duration_of(it.pod)).collect();
+    let ends_by = durations.into_iter().flatten().max().map(|longest| timers.now() + longest);
+    queue.capacity.gang = GangRules { ends_by, ..rules(gang, decision.priority) };
     let is_preempted =
         gang.segments.iter().filter_map(|it| it.domain).any(|it| queue.preempted.contains(&it.uid));
     let verdict = find_room(queue, turns, is_preempted);
+    let choices = turns.entries.iter().map(|it| &it.decision.choice);
+    if choices.clone().any(|it| it.start.is_some()) {
+        queue.savings.note(choices.filter_map(|it| Some(it.backfill.as_ref()?.0)));
+    }
     note_awaited_channels(queue, turns);
     turns.entries.iter_mut().for_each(|entry| give_up_if_lost(&mut entry.decision));
     if !is_preempted {
@@ -58,13 +67,15 @@ pub(super) fn take_turns<'a>(queue: &mut Queue<'a>, turns: &mut Turns<'a>) -> Ve
 }
 
 fn note_awaited_channels<'a>(queue: &mut Queue<'a>, turns: &Turns<'a>) {
+    let anyone = DomainUid::new("");
     for Entry { decision, .. } in &turns.entries {
-        let Some((domain, node)) = decision.segment.domain.zip(decision.choice.awaited.first()) else {
-            continue;
-        };
-        if !queue.capacity.has_channel(node, &domain.uid, |_| false) {
-            queue.capacity.awaited_channels.extend(node.clique.as_ref());
-        }
+        let Some(domain) = decision.segment.domain else { continue };
+        let is_out = |node, uid| !queue.capacity.has_channel(node, uid, |_| false);
+        let awaited = decision.choice.awaited.first().copied().filter(|node| is_out(node, &domain.uid));
+        // One that need not record its choice first would else take the last channel from under it.
+        let given = decision.choice.assigned.first().map(|it| it.node);
+        let entering = given.filter(|node| !node.is_held_by(&domain.uid) && is_out(node, &anyone));
+        queue.capacity.awaited_channels.extend(awaited.or(entering).and_then(|node| node.clique.as_ref()));
     }
 }
 
@@ -143,7 +154,7 @@ fn rules<'a>(gang: &'a Gang<'a>, priority: i32) -> GangRules<'a> {
         is_exclusive: gang.is_exclusive,
         has_started: gang.has_started(),
         priority,
-        spares_to_leave: None,
+        ..GangRules::default()
     }
 }
 
@@ -216,8 +227,9 @@ fn start<'a>(
     let lead = starters.iter().position(|it| !it.entry.decision.segment.pending.is_empty()).unwrap_or(0);
     let Entry { decision, notes, timers } = &mut *starters[lead].entry;
     cached.iter_mut().for_each(|it| confirm_later(it, queue.changed, timers));
-    let (segment, is_restarting, may_backfill) =
-        (decision.segment, progress.is_restarting(notes.past, timers), queue.may_backfill(gang, timers));
+    let (segment, is_restarting) = (decision.segment, progress.is_restarting(notes.past, timers));
+    let saver =
+        Saver { allowance: queue.allowance(gang, timers), taken: &queue.savings.cliques, now: timers.now() };
     if !starters.iter().all(|it| it.needs.is_complete) {
         return keep_places(queue, starters, true);
     }
@@ -237,11 +249,12 @@ fn start<'a>(
         starters,
         search: &search,
         lead,
-        may_backfill,
+        saver,
         priority: starters[lead].entry.decision.priority,
     };
     let is_current = |it: &CachedGangNoFit| {
-        it.may_backfill == may_backfill
+        it.allowance == saver.allowance
+            && !it.saved.places.iter().any(|(clique, _)| saver.taken.contains(clique))
             && queue.pending_victims.is_empty()
             && still_holds(it, &search, turn.priority, queue.changed, &queue.claimed)
     };
@@ -266,7 +279,7 @@ struct JointTurn<'s, 't, 'a> {
     /// The position of the first with a pending Pod, for which victims are evicted.
     lead: usize,
     priority: i32,
-    may_backfill: bool,
+    saver: Saver<'s, 'a>,
 }
 
 impl<'a> JointTurn<'_, '_, 'a> {
@@ -291,22 +304,19 @@ impl<'a> JointTurn<'_, '_, 'a> {
                 }
                 start
             }
-            GangChoice::SegmentTooLarge(why) => self.remember(Wait::NoFit { why, bar: None }, Vec::new()),
+            GangChoice::SegmentTooLarge(why) => {
+                self.remember(Wait::NoFit { why, bar: None }, SavedCliques::default())
+            }
             GangChoice::Nowhere(mut why) => {
-                let mut saved = Vec::new();
+                let mut saved = SavedCliques::default();
                 if let GangWait::NoFit { saved_cliques, .. } = &mut why
-                    && self.may_backfill
+                    && self.saver.allowance != Allowance::Nothing
                 {
                     let current = Vec::from_iter(
                         self.starters.iter().filter_map(|it| it.entry.notes.backfill.as_ref()),
                     );
-                    let names = |nodes: Vec<&NodeInfo>| nodes.iter().map(|node| node.name.clone()).collect();
-                    saved.extend(
-                        save_cliques(self.search, &current)
-                            .into_iter()
-                            .map(|(clique, nodes)| (clique.clone(), names(nodes))),
-                    );
-                    *saved_cliques = BTreeSet::from_iter(saved.iter().map(|(clique, _)| clique)).len();
+                    saved = save_cliques(self.search, self.saver, &current);
+                    *saved_cliques = BTreeSet::from_iter(saved.places.iter().map(|(clique, _)| clique)).len();
                 }
                 self.remember(of_gang(self.gang, self.starters.len(), why), saved)
             }
@@ -362,11 +372,11 @@ impl<'a> JointTurn<'_, '_, 'a> {
         }
     }
 
-    fn remember(&self, wait: Wait, saved: Vec<(CliqueId, Vec<String>)>) -> Start<'a> {
+    fn remember(&self, wait: Wait, saved: SavedCliques) -> Start<'a> {
         let offers = offers(self.search, self.priority, self.queue.capacity.snapshot.nodes.cliques.keys());
         let cached = offers.map(|offers| CachedGangNoFit {
             wait: wait.clone(),
-            may_backfill: self.may_backfill,
+            allowance: self.saver.allowance,
             saved: saved.clone(),
             offers,
             confirm_at: None,
@@ -375,17 +385,13 @@ impl<'a> JointTurn<'_, '_, 'a> {
     }
 
     /// A gang that has started keeps what it has, and any other holds nothing.
-    fn wait(
-        &self,
-        wait: Wait,
-        saved: &[(CliqueId, Vec<String>)],
-        no_fit: Option<Box<CachedGangNoFit>>,
-    ) -> Start<'a> {
+    fn wait(&self, wait: Wait, saved: &SavedCliques, no_fit: Option<Box<CachedGangNoFit>>) -> Start<'a> {
         let (nodes, mut choices) = (
             &self.queue.capacity.snapshot.nodes,
             keep_places(self.queue, self.starters, self.gang.has_started()).choices,
         );
-        for (choice, (clique, names)) in choices.iter_mut().zip(saved) {
+        choices.iter_mut().for_each(|it| it.start = saved.start);
+        for (choice, (clique, names)) in choices.iter_mut().zip(&saved.places) {
             let free = names.iter().filter_map(|name| nodes.get(name)).collect();
             choice.backfill = nodes.cliques.get_key_value(clique).map(|(clique, _)| (clique, free));
         }

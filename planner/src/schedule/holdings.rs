@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use jiff::Timestamp;
+
 use super::memory::Notes;
 use super::{Choice, Decision, Guard};
 use crate::capacity::{Capacity, IncomingPod, Reservation};
@@ -57,6 +59,7 @@ pub(super) fn hold_choice<'a>(
     capacity: &mut Capacity<'a>,
     domain: &'a Domain,
     decision: &mut Decision<'a>,
+    lent_until: Option<Timestamp>,
 ) -> bool {
     let Decision {
         segment,
@@ -74,14 +77,14 @@ pub(super) fn hold_choice<'a>(
     expected.extend(assigned.iter().map(|it| it.node.id).chain(awaited.iter().map(|node| node.id)));
     let reservations = (assigned.iter().map(|it| (it.node, Reservation::Assigned(uid))))
         .chain(awaited.iter().map(|node| (*node, Reservation::Awaited(uid))))
-        .chain(saved.map(|node| (*node, Reservation::Backfill(uid))));
+        .chain(saved.map(|node| (*node, Reservation::Backfill(uid, lent_until))));
     for (node, reservation) in reservations {
         capacity.promise(node, reservation);
         guarded.extend(segment.placed_on(&node.name).next().is_none().then_some((node.id, Guard::Newcomer)));
         // What is saved for a gang that has no place is not its to hold.
         kept.extend(
             (node.is_held_by(uid)
-                && !(*starts_with_others && matches!(reservation, Reservation::Backfill(_))))
+                && !(*starts_with_others && matches!(reservation, Reservation::Backfill(..))))
             .then_some(node.id),
         );
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Hindrance, Wait};
+use super::saving::Allowance;
+use super::{Estimate, Hindrance, Wait};
 use crate::capacity::Capacity;
 use crate::model::{Bulk, CliqueId, Domain, DomainUid, Key};
 use crate::placement::{AvoidedNode, Trial};
@@ -20,7 +21,7 @@ pub(crate) struct Memory {
     pub domains: PerDomain<Notes, Timer>,
     /// See `Capacity::unsettled`.
     pub(super) unsettled: Rc<HashSet<DomainUid>>,
-    /// The cliques in which the last plan promised room.
+    /// The cliques in which the last plan promised or saved room.
     pub(super) promised: BTreeSet<CliqueId>,
     /// Whether it counted on evictions.
     pub(super) had_victims: bool,
@@ -52,6 +53,8 @@ pub(crate) struct Notes {
     pub(super) last_nodes: BTreeMap<String, String>,
     /// The clique that is being saved up for it.
     pub(super) backfill: Option<CliqueId>,
+    /// No work that would end later than this may borrow nodes there.
+    pub(super) lent_until: Option<Timestamp>,
     /// Nodes that have let it down, and until when to pass them over.
     pub(super) avoided: BTreeMap<String, (AvoidedNode, Timestamp)>,
     pub(super) overdue_channels: BTreeSet<(CliqueId, DomainUid)>,
@@ -78,12 +81,18 @@ pub(super) enum Past {
 #[derive(Debug, PartialEq)]
 pub(super) struct CachedGangNoFit {
     pub wait: Wait,
-    pub may_backfill: bool,
-    /// For each segment, the clique and the nodes that are saved for it.
-    pub saved: Vec<(CliqueId, Vec<String>)>,
+    pub allowance: Allowance,
+    pub saved: SavedCliques,
     /// What each clique offered: amounts, and counts of nodes and of Pods.
     pub offers: BTreeMap<CliqueId, (Bulk, Vec<usize>)>,
     pub confirm_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct SavedCliques {
+    /// For each segment, the clique and the nodes that are saved for it.
+    pub places: Vec<(CliqueId, Vec<String>)>,
+    pub start: Option<Estimate>,
 }
 
 /// For another clique, by a segment that has not moved there.
@@ -109,7 +118,7 @@ pub(super) struct PendingVictims {
 pub(super) struct CachedNoFit {
     pub wait: Wait,
     pub roomiest: CliqueId,
-    pub may_backfill: bool,
+    pub allowance: Allowance,
     pub backfill: Option<CliqueId>,
 }
 

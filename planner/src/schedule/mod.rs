@@ -6,6 +6,7 @@ mod cache;
 mod choose;
 mod decision;
 mod destination;
+mod estimate;
 mod evictions;
 mod failed_nodes;
 mod gang_backfill;
@@ -33,6 +34,7 @@ mod recovery;
 mod refill;
 mod requests;
 mod rollout;
+mod saving;
 mod spares;
 mod trouble;
 mod victims;
@@ -43,6 +45,7 @@ pub(crate) use decision::{
     Choice, Decision, GangDecision, GangWait, Guard, MoveStep, PartialGang, PlacedDecision, Recovery, Spares,
     Verdict, Wait,
 };
+pub(crate) use estimate::Estimate;
 pub(crate) use kueue::Objection;
 pub(crate) use memory::Memory;
 pub(crate) use passes::{Schedule, schedule};

@@ -6,6 +6,7 @@ use cliquet_api::resources::{MovePhase, MoveSpec};
 use super::failed_nodes::{is_stranded, let_go_of_dead_nodes};
 use super::hindrance::{own_hindrance, still_ending};
 use super::memory::Timer;
+use super::patience::RESTART_GRACE;
 use super::{Decision, GangWait, Guard, Hindrance, MoveStep, PlacedDecision, Recovery, Trouble, Wait};
 use crate::capacity::{Capacity, Reservation};
 use crate::gang::{Chooser, NodeAccess, PlacedPod};
@@ -24,12 +25,15 @@ pub(super) fn continue_move<'a>(
     decision.move_step = segment.stored_move.map(|_| MoveStep::End);
     let record = segment.move_in(MovePhase::Evicting).or(segment.move_in(MovePhase::Arriving));
     let Some((record, domain)) = record.zip(segment.domain) else { return };
+    // A hand-written domain outlives its workload, so only time tells that no Pod is coming.
+    let is_deserted = segment.share.is_some() && segment.counted.is_empty() && segment.announced.is_empty();
+    let patience = if is_deserted { RESTART_GRACE } else { capacity.settings.reservation_timeout };
     let mut hindrance = None;
     if record.is(MovePhase::Evicting) {
         let has_left = segment.placed.iter().filter(|it| is_left_behind(it, record)).all(is_stranded);
         let arrive = || MoveStep::Store(MoveSpec { phase: MovePhase::Arriving, ..record.spec.clone() });
         (decision.move_step, hindrance) = (has_left.then(arrive), evict_the_rest(capacity, decision, record));
-    } else if segment.is_placed || timers.has_held(Timer::Arriving, capacity.settings.reservation_timeout) {
+    } else if segment.is_placed || timers.has_held(Timer::Arriving, patience) {
         return;
     } else {
         decision.move_step = None;

@@ -110,8 +110,9 @@ pub(crate) fn schedule<'a>(
     schedule.decisions.iter().for_each(|decision| queue.forget_earlier_domains(decision));
     note_quota_deadlocks(&mut schedule);
 
-    let (promised, unsettled) =
+    let (mut promised, unsettled) =
         (queue.capacity.promised_cliques(), std::mem::take(&mut queue.capacity.unsettled));
+    promised.extend(queue.savings.cliques.iter().copied().cloned());
     let had_victims = !queue.pending_victims.is_empty();
     let memory = Memory { domains, unsettled, promised, had_victims, recent_moves, spare_keepers };
     (Schedule { promises: queue.capacity.into_promises(), ..schedule }, memory)

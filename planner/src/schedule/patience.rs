@@ -17,7 +17,7 @@ const SETTLE_FOR_HELM: Duration = Duration::from_secs(1);
 const QUIET: Duration = Duration::from_secs(2);
 const QUIET_LIMIT: Duration = Duration::from_secs(10);
 /// How long a gang whose Pods have all gone keeps its place, if its owner still wants them.
-const RESTART_GRACE: Duration = Duration::from_secs(30);
+pub(super) const RESTART_GRACE: Duration = Duration::from_secs(30);
 /// So many reservation timeouts are given to Pods that are still starting, as one that loads a model may be for long.
 const TIMEOUTS_TO_START: u32 = 12;
 

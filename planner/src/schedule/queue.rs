@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use cliquet_api::resources::MovePhase;
 
+use super::backfill::Saver;
 use super::budgets::budgets_of;
 use super::cache::{choose_cheaply, worth_a_look};
 use super::choose::{Standing, Turn};
@@ -19,9 +20,10 @@ use super::overdue::{forget_what_came_free, give_up_if_overdue};
 use super::patience::Progress;
 use super::recovery::keep_placed;
 use super::requests::{requests, vacated_nodes};
+use super::saving::{Allowance, Savings, lending_deadline};
 use super::victims::Victim;
 use super::wholeness::note_wholeness;
-use super::{Choice, Decision, Guard, PlacedDecision, Wait};
+use super::{Choice, Decision, Estimate, Guard, PlacedDecision, Wait};
 use crate::capacity::Capacity;
 use crate::gang::{Gang, NodeAccess, Segment, Size};
 use crate::health::Health;
@@ -49,8 +51,7 @@ pub(super) struct Queue<'a> {
     /// The domains of those, also in the plan that finds their last Pod evicted.
     pub preempted: HashSet<DomainUid>,
     pub closed: ClosedNodes<'a>,
-    /// One gang at a time may have cliques saved up.
-    is_backfill_taken: bool,
+    pub savings: Savings<'a>,
     pub changed: &'a ChangedCliques,
     /// The cliques in which the gangs of this plan or the last may have another claim on room than before.
     pub claimed: BTreeSet<CliqueId>,
@@ -114,7 +115,7 @@ impl<'a> Queue<'a> {
         claimed: BTreeSet<CliqueId>,
         mode: Mode,
     ) -> Self {
-        let (pending_victims, preempted, closed, is_backfill_taken, network) = Default::default();
+        let (pending_victims, preempted, closed, savings, network) = Default::default();
         Self {
             capacity,
             health,
@@ -123,7 +124,7 @@ impl<'a> Queue<'a> {
             pending_victims,
             preempted,
             closed,
-            is_backfill_taken,
+            savings,
             changed,
             claimed,
             network,
@@ -233,11 +234,11 @@ impl<'a> Queue<'a> {
         Needs { size, requests, is_complete }
     }
 
-    /// Whether a gang has been overtaken for long enough, and none before it has.
-    pub fn may_backfill(&self, gang: &Gang, timers: &mut Timers<Timer>) -> bool {
+    /// What may be saved for a gang, by how long it has been overtaken.
+    pub fn allowance(&self, gang: &Gang, timers: &mut Timers<Timer>) -> Allowance {
         let patience = self.capacity.settings.backfill_patience;
-        gang.pending_since().is_some_and(|since| timers.has_passed(since + patience))
-            && !self.is_backfill_taken
+        let has_waited = gang.pending_since().is_some_and(|since| timers.has_passed(since + patience));
+        self.savings.allowance(&self.capacity, has_waited, self.mode == Mode::Forecast)
     }
 
     fn choose(
@@ -256,12 +257,13 @@ impl<'a> Queue<'a> {
             priority: decision.priority,
             is_complete,
             is_restarting: is_new && progress.is_restarting(notes.past, timers),
-            may_backfill: is_new && self.may_backfill(gang, timers),
             needs_claims: self.mode == Mode::Live,
             spares: gang.spares,
             vacated: vacated_nodes(segment, &size, notes, timers),
         };
+        let allowance = if is_new { self.allowance(gang, timers) } else { Allowance::Nothing };
         let turn = Turn {
+            saver: Saver { allowance, taken: &self.savings.cliques, now: timers.now() },
             capacity: &self.capacity,
             pending_victims: &self.pending_victims,
             segment,
@@ -281,13 +283,17 @@ impl<'a> Queue<'a> {
     pub fn carry_out(&mut self, entry: &mut Entry<'a>, domain: &'a Domain, choice: Choice<'a>) {
         let Entry { decision, notes, timers } = entry;
         decision.choice = choice;
-        notes.keeps_shared_room = hold_choice(&mut self.capacity, domain, decision);
-        let Choice { assigned, awaited, backfill, .. } = &decision.choice;
-        let saved = backfill.iter().flat_map(|(_, nodes)| nodes);
-        let nodes = assigned.iter().map(|it| &it.node).chain(awaited).chain(saved);
+        let Choice { backfill, start, .. } = &decision.choice;
+        let saved = backfill.as_ref().map(|(clique, _)| CliqueId::clone(clique));
+        let earlier = notes.lent_until.filter(|_| saved == notes.backfill);
+        notes.lent_until = saved.as_ref().and_then(|_| lending_deadline(earlier, *start));
+        let lent_until = notes.lent_until.filter(|_| start.and_then(Estimate::time).is_some());
+        self.claimed.extend(saved.clone());
+        notes.backfill = saved;
+        notes.keeps_shared_room = hold_choice(&mut self.capacity, domain, decision, lent_until);
+        let Choice { assigned, awaited, .. } = &decision.choice;
+        let nodes = assigned.iter().map(|it| &it.node).chain(awaited);
         self.claimed.extend(nodes.filter_map(|node| node.clique.clone()));
-        self.is_backfill_taken |= backfill.is_some();
-        notes.backfill = backfill.as_ref().map(|(clique, _)| CliqueId::clone(clique));
         awaited.iter().for_each(|node| give_up_if_overdue(&self.capacity, domain, node, notes, timers));
         self.preempt(entry);
     }

@@ -143,12 +143,10 @@ fn when_refused<'a>(
     if !pod.is_live() || (wait.reason == Migrating && pod.started.is_some()) {
         return None;
     }
-    // NVIDIA's plugin asks no ledger, and a Pod that has not opted in is its business alone.
-    if capacity.snapshot.driver() == Driver::Nvidia && pod.annotated.is_none() {
-        return None;
-    }
     timers.include_in_next_plan();
-    if !pod.is_pending || pod.started.is_some() {
+    // NVIDIA's plugin asks no ledger, and a Pod that has not opted in is its business alone.
+    let is_nvidias = capacity.snapshot.driver() == Driver::Nvidia && pod.annotated.is_none();
+    if is_nvidias || !pod.is_pending || pod.started.is_some() {
         return None;
     }
     // A replacement would only come back to the same node, or in the same way.
@@ -196,7 +194,13 @@ fn when_unbound<'a>(
         return give_up(capacity, pod, wait, deadline * (UNTRIED_DEADLINES - 1), timers);
     };
     let bound = node.pods().filter(|other| other.bound_to.is_some());
-    let is_full = is_full(capacity, pod, node, bound.map(|other| &*other.requirements));
+    // A node has one channel for claims from a template, and two leaders may each have pinned a Pod for it.
+    let has_that_channel = |other: &Pod| {
+        other.annotated.as_ref().is_none_or(|it| !it.is_direct())
+            && capacity.snapshot.channel_claim(other).is_some()
+    };
+    let is_full = (!placed.is_direct && bound.clone().any(has_that_channel))
+        || is_full(capacity, pod, node, bound.map(|other| &*other.requirements));
     let is_explained =
         node.problem.is_some() || (is_full && !node.has_terminating && pod.nominated_to.is_none());
     let wait = lost(format!("which the scheduler refuses: {why}"));

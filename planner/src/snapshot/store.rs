@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use cliquet_api::driver::Driver;
 use cliquet_api::names::{DIRECT_CLASS, NVIDIA_DAEMON_CLASS, TEMPLATE_CLASS};
@@ -89,6 +90,11 @@ impl Snapshot {
         self.get(Kind::ResourceClaim, &Key::new(namespace, name)).and_then(only!(Claim)).map(Arc::as_ref)
     }
 
+    /// Whether a claim template exists, or a ComputeDomain names it.
+    pub fn knows_template(&self, key: &Key) -> bool {
+        self.template(key).is_some() || self.domains_by_template.get(key).next().is_some()
+    }
+
     pub(crate) fn template(&self, key: &Key) -> Option<&Template> {
         self.get(Kind::ResourceClaimTemplate, key).and_then(only!(Template)).map(Arc::as_ref)
     }
@@ -134,6 +140,14 @@ impl Snapshot {
             self.objects.keys().rev().filter(|kind| matches!(kind, Kind::Workload(it) if it.has(id)));
         let key = Key::new(namespace, &id.name);
         kinds.find_map(|kind| self.get(*kind, &key)).and_then(only!(Owner)).map(Arc::as_ref)
+    }
+
+    /// How long a Pod is expected to run, if it or an owner says.
+    pub(crate) fn duration_of(&self, pod: &Pod) -> Option<Duration> {
+        pod.duration.or_else(|| {
+            let owners = [pod.workload()?].into_iter().chain(&pod.controller);
+            owners.filter_map(|id| self.owner(&pod.meta.key.namespace, id)?.time_limit).min()
+        })
     }
 
     /// What workloads are going to put in a domain.

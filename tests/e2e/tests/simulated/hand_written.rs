@@ -20,6 +20,10 @@ fn a_stranded_group_is_told_to_opt_in_and_then_starts_whole_while_other_claims_p
     assert_eq!(racks_of(&lab.running("train", 4)), [2]);
     lab.ready_domain("train", 4);
 
+    let mistyped = lab.file_of(&[tied_to_one_clique("trian", 1)]);
+    let warnings = &lab.cliquet(&format!("plan -f {mistyped} 2>/dev/null")).1["warnings"];
+    assert!(warnings.to_string().contains("trian-channel"), "{warnings}");
+
     lab.create(&nic_template());
     let admitted = lab.create(&pod("other", &cliquet_simulation::build::claiming("nic")));
     let released = lab.until("it is released", || lab.get("Pod", "other").filter(|pod| !is_gated(pod)));

@@ -26,6 +26,7 @@ const CALM: Duration = Duration::from_secs(110);
 
 impl Schedule {
     /// An idle cluster. Odd seeds begin under channel isolation, and half of the others run beside NVIDIA's driver.
+    /// In every fifth, racks are saved up for groups that wait.
     pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let isolation = if seed.is_multiple_of(2) { Isolation::Domain } else { Isolation::Channel };
         let driver = if seed % 4 == 2 { Driver::Nvidia } else { Driver::Cliquet };
@@ -43,6 +44,7 @@ impl Schedule {
             recovery,
             node_patience: PATIENCE,
             move_patience: PATIENCE,
+            backfill_patience: if seed % 5 == 3 { PATIENCE } else { Settings::default().backfill_patience },
             ..Settings::default()
         });
         (world.makes_claims, world.places_claims) = (true, true);
@@ -101,12 +103,21 @@ impl Schedule {
             self.observe();
         }
         self.stop_faults();
-        self.wait(CALM);
+        self.wait(CALM / 5 * 2);
+        let halfway = self.world.version();
+        self.wait(CALM / 5 * 3);
+        // An eviction at the bind deadline can start that of a group which has never been whole.
+        if self.world.version() != halfway {
+            self.wait(CALM / 2);
+        }
         self.check_moves_have_ended();
         self.check_converged();
         self.check_gangs_converged();
-        self.check_groups_that_fit_are_placed();
-        self.check_gangs_that_fit_are_placed();
+        // Where racks are saved, a group that fits waits on purpose.
+        if self.world.settings.backfill_patience != PATIENCE {
+            self.check_groups_that_fit_are_placed();
+            self.check_gangs_that_fit_are_placed();
+        }
         self.check_silent();
         self.end_workloads();
         self.wait(Duration::from_secs(29));

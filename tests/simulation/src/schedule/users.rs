@@ -42,7 +42,11 @@ impl Schedule {
             _ => json!({}),
         };
         let recovery = [None, Some("replace"), Some("move"), Some("move")][self.rng.usize(..4)];
+        // Hours apart and never a day, so that what is saved and lent does not change while a schedule runs.
+        let duration =
+            Some(self.world.version() * 37 % 1009).filter(|it| it % 4 != 0).map(|it| format!("{it}h"));
         let template = indexed(&name[1..], gpus)
+            .with(json!({"metadata": {"annotations": {annotation::EXPECTED_DURATION: duration}}}))
             .annotated(annotation::WAIT_FOR_PEERS, self.rng.u8(..4) == 0 && !self.world.has_nvidias_driver())
             .annotated(annotation::SPARES, u8::from(self.rng.u8(..6) == 0))
             .with(json!({"metadata": {"annotations": {annotation::RECOVERY: recovery}}, "spec": {"priority": priority}}))

@@ -91,7 +91,7 @@ impl World {
     pub fn settle(&mut self) {
         let mut leader = std::mem::take(&mut self.leader);
         for round in 0.. {
-            assert!(round < 200, "the cluster does not settle");
+            assert!(round < 200, "the cluster does not settle: {:?}", leader.written.last_chunk::<12>());
             while let Some((kind, key)) = self.todo.pop_first() {
                 self.react(kind, &key);
             }

@@ -184,7 +184,7 @@ fn racks_are_saved_for_a_gang_that_small_jobs_keep_overtaking() {
     start(&mut world, gang("a", 4, 2));
     world.wait(11 * MINUTE);
     assert!(
-        world.leader.why("a-0").ends_with("nodes that come free in 2 cliques are saved for it"),
+        world.leader.why("a-0").contains("nodes that come free in 2 cliques are saved for it"),
         "{}",
         world.leader.why("a-0")
     );

@@ -453,3 +453,17 @@ fn a_deployment_that_serves_is_not_stranded_by_further_pods_that_find_no_node() 
         assert_eq!(ailments(&world), []);
     });
 }
+
+#[test]
+fn a_move_ends_when_its_workload_has_gone_and_its_domain_stays() {
+    opted_in(&[2, 2], |mut world| {
+        start(&mut world, untied(2));
+        let (rack, now) = (racks(&world, "train")[0], world.now);
+        world.create(drain(rack, now, false));
+        world.wait(5 * SECOND);
+        assert_eq!(move_phases(&world), ["Arriving"]);
+        end(&mut world, "train");
+        world.wait(MINUTE);
+        assert!(move_phases(&world).is_empty());
+    });
+}

@@ -4,6 +4,7 @@ mod beside_nvidia;
 mod changes;
 mod devices;
 mod drains;
+mod durations;
 mod evictions;
 mod exclusive;
 mod explanations;

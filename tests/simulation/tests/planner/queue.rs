@@ -33,7 +33,7 @@ fn small_groups_backfill_until_a_large_one_has_waited_too_long() {
     world.wait(Settings::default().backfill_patience);
     start(&mut world, group("late", 1));
     assert!(world.running("late").is_empty() && world.tainted().len() == 2);
-    assert!(world.leader.why("large-0").ends_with("are saved for it"), "{}", world.leader.why("large-0"));
+    assert!(world.leader.why("large-0").contains("are saved for it"), "{}", world.leader.why("large-0"));
     end(&mut world, "first");
     end(&mut world, "backfill");
     assert_eq!((world.running("large").len(), world.tainted().len()), (4, 0));
