@@ -27,6 +27,7 @@ use crate::capacity::{GangRules, When};
 use crate::gang::{Gang, Segment};
 use crate::model::{Domain, DomainUid};
 use crate::placement::{GangSearch, Layout, SegmentRequest};
+use crate::snapshot::NodeInfo;
 
 /// One of the segments that start together.
 struct Starter<'e, 'a> {
@@ -73,8 +74,16 @@ fn note_awaited_channels<'a>(queue: &mut Queue<'a>, turns: &Turns<'a>) {
         let is_out = |node, uid| !queue.capacity.has_channel(node, uid, |_| false);
         let awaited = decision.choice.awaited.first().copied().filter(|node| is_out(node, &domain.uid));
         // One that need not record its choice first would else take the last channel from under it.
+        // Where such a one has its channel already, both fit.
         let given = decision.choice.assigned.first().map(|it| it.node);
-        let entering = given.filter(|node| !node.is_held_by(&domain.uid) && is_out(node, &anyone));
+        let has_newcomer = |node: &NodeInfo| {
+            let mut entries = node.shared.iter().flat_map(|ledger| &ledger.spec.domains);
+            entries.any(|it| {
+                !queue.capacity.gang.has(&it.uid) && queue.capacity.unsettled.contains(it.uid.as_str())
+            })
+        };
+        let entering = given
+            .filter(|node| !node.is_held_by(&domain.uid) && is_out(node, &anyone) && !has_newcomer(node));
         queue.capacity.awaited_channels.extend(awaited.or(entering).and_then(|node| node.clique.as_ref()));
     }
 }
