@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use cliquet_api::domain::domain_name;
+use cliquet_api::driver::Driver;
 use cliquet_api::names::{DIRECT_CLASS, TEMPLATE_CLASS};
 use cliquet_api::resources::Readiness;
 
@@ -334,9 +335,11 @@ impl Snapshot {
                 self.changes.has_daemons = true;
                 self.touch_node(node);
             } else if pod.claims().next().is_some()
-                && self.nodes.get(node).is_some_and(|node| node.holders.is_empty())
+                && self.nodes.get(node).is_some_and(|node| {
+                    node.holders.iter().all(|it| it.is_leaving && node.driver == Driver::Nvidia)
+                })
             {
-                // It may be all that keeps NVIDIA's daemon, or an outdated one of ours, on the node.
+                // It may be all that keeps NVIDIA's daemon, an outdated one of ours or a reservation on the node.
                 self.touch_node(node);
             }
             let count = self.priorities.entry(pod.priority).or_default();
