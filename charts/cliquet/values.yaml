@@ -119,6 +119,10 @@ allocator:
   preemption: true
   # How long smaller groups may overtake a waiting one, before a clique's free nodes are saved for it.
   backfillPatience: 10m
+  # How long a gang waits before no larger one overtakes it, and cliques are saved for it beside those for others.
+  starvationPatience: 11h
+  # The most segments with `recovery: move` that are moved in an hour to make room for waiting gangs. With 0, none is.
+  repacksPerHour: 0
   # How long nodes stay reserved for Pods that do not come.
   reservationTimeout: 5m
   # How long a released Pod may be unschedulable before it is evicted, for its controller to replace.
@@ -131,8 +135,8 @@ allocator:
   nodeSelector: {}
   # As in a Pod.
   tolerations: []
-  # As in a container.
-  resources: {requests: {cpu: 50m, memory: 128Mi}}
+  # As in a container. The memory is enough for 5,000 nodes and 50,000 Pods.
+  resources: {requests: {cpu: 50m, memory: 256Mi}}
   # As in a Pod.
   affinity: {}
   # As in a Pod.

@@ -28,6 +28,12 @@ pub struct Settings {
     /// How long smaller groups may overtake a waiting one, before a clique's free nodes are saved for it
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
     pub backfill_patience: Duration,
+    /// How long a gang waits before no larger one overtakes it, and cliques are saved for it beside those for others
+    #[arg(long, value_name = "TIME", default_value = "11h", value_parser = duration)]
+    pub starvation_patience: Duration,
+    /// The most segments with recovery: move that are moved in an hour to make room for waiting gangs
+    #[arg(long, value_name = "COUNT", default_value_t = 0)]
+    pub repacks_per_hour: usize,
     /// How long nodes stay reserved for Pods that do not come
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
     pub reservation_timeout: Duration,

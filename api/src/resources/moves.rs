@@ -35,13 +35,14 @@ pub struct MoveSpec {
     pub ignores_budgets: bool,
 }
 
-/// Fault: its clique lacks a node. Drain: that is being emptied. NeverWhole: it lost its room there before all its Pods had come.
+/// Fault: its clique lacks a node. Drain: that is being emptied. NeverWhole: it lost its room there before all its Pods had come. Repack: a larger gang needs its nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs, reason = "a description on each would not make a structural schema")]
 pub enum MoveCause {
     Fault,
     Drain,
     NeverWhole,
+    Repack,
 }
 
 /// Reserving: its new nodes are being cleared. Evicting: its Pods are, and there is no way back. Arriving: their replacements may start.

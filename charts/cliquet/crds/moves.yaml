@@ -50,6 +50,7 @@ spec:
                 - Fault
                 - Drain
                 - NeverWhole
+                - Repack
                 type: string
               domain:
                 description: The name of its ComputeDomain.

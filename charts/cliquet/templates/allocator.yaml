@@ -107,6 +107,12 @@ spec:
             {{- with .Values.allocator }}
             - --preemption={{ .preemption }}
             - --backfill-patience={{ .backfillPatience }}
+            {{- with .starvationPatience }}
+            - --starvation-patience={{ . }}
+            {{- end }}
+            {{- with .repacksPerHour }}
+            - --repacks-per-hour={{ . }}
+            {{- end }}
             - --reservation-timeout={{ .reservationTimeout }}
             - --bind-deadline={{ .bindDeadline }}
             - --nodes-per-clique={{ .nodesPerClique }}

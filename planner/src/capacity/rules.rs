@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
+use crate::gang::{Gang, Segment};
+
 #[derive(Clone, Default)]
 pub(crate) struct GangRules<'a> {
     /// Its domains, if it has several. What one is given counts against the others in every state of the cluster.
@@ -20,7 +22,21 @@ pub(crate) struct GangRules<'a> {
     pub ends_by: Option<Timestamp>,
 }
 
-impl GangRules<'_> {
+impl<'a> GangRules<'a> {
+    pub fn of(gang: &Gang<'a>, priority: i32) -> Self {
+        let domains =
+            gang.segments.iter().filter(|_| gang.segments.len() > 1).filter_map(|it| Some(&*it.domain?.uid));
+        let mut nodes = gang.segments.iter().flat_map(Segment::own_nodes);
+        Self {
+            domains: domains.collect(),
+            area: gang.within.and_then(|key| nodes.find_map(|node| Some((key, node.branch(key)?)))),
+            is_exclusive: gang.is_exclusive,
+            has_started: gang.has_started(),
+            priority,
+            ..Self::default()
+        }
+    }
+
     pub fn has(&self, domain: &str) -> bool {
         !self.domains.is_empty() && self.domains.contains(domain)
     }

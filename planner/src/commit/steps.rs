@@ -21,7 +21,8 @@ use crate::writes::{self, Write};
 pub(crate) struct Commit<'a> {
     /// One for each decision, in their order.
     pub outcomes: Vec<Outcome<'a>>,
-    pub ledger_writes: Vec<Write>,
+    /// Those that belong to no one decision.
+    pub further_writes: Vec<Write>,
 }
 
 impl Commit<'_> {
@@ -33,14 +34,14 @@ impl Commit<'_> {
         let of_domains = self.outcomes.into_iter().flat_map(|Outcome { decision, writes, .. }| {
             writes.into_iter().map(|write| write.for_domain(&decision.segment.key))
         });
-        of_domains.chain(self.ledger_writes).collect()
+        of_domains.chain(self.further_writes).collect()
     }
 }
 
 pub(crate) fn commit<'a>(
     snapshot: &'a Snapshot,
     settings: &'a Settings,
-    Schedule { gangs, decisions, .. }: &'a Schedule<'a>,
+    Schedule { gangs, decisions, further_moves, .. }: &'a Schedule<'a>,
     drafts: Drafts<'a>,
 ) -> Commit<'a> {
     let mut ledgers = Ledgers { snapshot, settings, drafts };
@@ -85,7 +86,8 @@ pub(crate) fn commit<'a>(
             || is_unsigned)
             .then(|| writes::ledgers::update(ledger, draft, &status))
     });
-    Commit { ledger_writes: ledger_writes.collect(), outcomes }
+    let moves = further_moves.iter().map(|spec| writes::moves::store(None, spec));
+    Commit { further_writes: ledger_writes.chain(moves).collect(), outcomes }
 }
 
 /// What a ledger says of a domain holds for all its segments.

@@ -1,4 +1,5 @@
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use cliquet_api::domain::{short_hash, with_suffix};
 use cliquet_api::resources::GangPhase;
@@ -7,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{AnnotatedPod, Segment};
 use crate::model::{GangRecord, Key};
-use crate::snapshot::NodeInfo;
+use crate::snapshot::{NodeInfo, Snapshot};
 
 /// The segments that start together or not at all. Often there is just one.
 #[derive(Default)]
@@ -110,6 +111,11 @@ impl<'a> Gang<'a> {
 
     pub fn pending_since(&self) -> Option<Timestamp> {
         self.segments.iter().filter_map(Segment::pending_since).min()
+    }
+
+    /// How long its waiting Pods should run, if all say so.
+    pub fn duration(&self, snapshot: &Snapshot) -> Option<Duration> {
+        self.pending().try_fold(None, |longest, it| Some(longest.max(Some(snapshot.duration_of(it.pod)?))))?
     }
 
     /// Priority, then gangs that run or are restarting, then age. `restart` is the priority at which it ran until just now.

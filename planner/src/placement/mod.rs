@@ -22,7 +22,7 @@ pub(crate) use layout::{Layout, SegmentRequest};
 pub(crate) use network::{Network, branch_of};
 pub(crate) use no_fit::{Extent, NoFit, explain};
 pub(crate) use packing::{Packing, nodes_in_order};
-pub(crate) use request::{Assigned, PodRequest};
+pub(crate) use request::{Assigned, PodRequest, by_name};
 pub(crate) use search::{Assignment, Search, Strategy};
 
 #[cfg(test)]

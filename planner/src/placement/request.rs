@@ -1,5 +1,6 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cliquet_api::names::label;
@@ -13,6 +14,11 @@ use crate::snapshot::{NodeInfo, Snapshot};
 
 /// One Pod of a request, and its node.
 pub(crate) type Seat<'t, 'a> = (&'t PodRequest<'a>, &'a NodeInfo);
+
+/// Their nodes, each once.
+pub(crate) fn by_name<'a>(seats: &[Seat<'_, 'a>]) -> Vec<&'a NodeInfo> {
+    BTreeMap::from_iter(seats.iter().map(|(_, node)| (&node.name, *node))).into_values().collect()
+}
 
 /// A pending Pod to find a node for, or some that are alike and cannot be placed yet.
 pub(crate) struct PodRequest<'a> {

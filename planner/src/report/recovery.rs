@@ -39,7 +39,9 @@ fn cause_of(trouble: &Trouble) -> Option<OutageCause> {
         Trouble::PodStranded { .. } => Some(OutageCause::PodStranded),
         Trouble::CliqueShort { .. } => Some(OutageCause::CliqueShort),
         Trouble::Draining { .. }
-        | Trouble::Moving { cause: MoveCause::Drain, phase: MovePhase::Reserving, .. } => None,
+        | Trouble::Moving {
+            cause: MoveCause::Drain | MoveCause::Repack, phase: MovePhase::Reserving, ..
+        } => None,
         Trouble::Moving { .. } => Some(OutageCause::Moving),
     }
 }

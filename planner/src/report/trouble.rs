@@ -67,6 +67,7 @@ pub(super) fn word_trouble(segment: &Segment, trouble: &Trouble) -> WaitReason {
                 MoveCause::Fault => "lacks a node",
                 MoveCause::Drain => "is being drained",
                 MoveCause::NeverWhole => "lost its room before all its Pods had come",
+                MoveCause::Repack => "is needed for a larger group, and its recovery allows a move",
             };
             let step = match (phase, hindrance) {
                 (_, Some(why)) => hindered(why),

@@ -87,6 +87,7 @@ fn word_start(start: Estimate) -> String {
         Estimate::At(time) => {
             format!("; its estimated start is {time:.0}, by the durations that running work states")
         }
+        Estimate::AfterMoves => "; it starts once smaller groups have moved out of its way".into(),
         Estimate::Overrun(_) => {
             "; there is no estimate of its start, as work in its way has overrun its duration".into()
         }

@@ -92,6 +92,15 @@ impl<'a> Turn<'_, 'a> {
         seats(&Search { base: Packing::new(&trial), requests: search.requests.clone(), ..*search })
     }
 
+    pub fn preemptor(&self) -> Preemptor<'_, 'a> {
+        Preemptor {
+            pending: self.segment.pending.iter().collect(),
+            requests: self.requests.iter().collect(),
+            promised: self.size.promised,
+            avoided: self.trial().avoided.iter().map(|(_, why)| *why).collect(),
+        }
+    }
+
     fn trial(&self) -> Trial<'_, 'a> {
         self.notes.trial(self.capacity, self.domain, self.segment.is_placed)
     }
@@ -126,13 +135,7 @@ impl<'a> Turn<'_, 'a> {
         }
         let has_lower = self.capacity.snapshot.lowest_priority().is_some_and(|lowest| lowest < priority);
         if has_lower && self.notes.pending_victims.is_none() {
-            let preemptor = Preemptor {
-                pending: self.segment.pending.iter().collect(),
-                requests: search.requests.clone(),
-                promised: self.size.promised,
-                avoided: search.base.trial.avoided.iter().map(|(_, why)| *why).collect(),
-            };
-            let barred = preemptor.bar(self.capacity.settings, self.standing.needs_claims);
+            let barred = self.preemptor().bar(self.capacity.settings, self.standing.needs_claims);
             match barred.map_or_else(|| cheapest_victims(search, priority, self.pending_victims), Err) {
                 Ok((victims, found)) => {
                     await_room(&found);

@@ -8,7 +8,7 @@ use cliquet_api::resources::MoveSpec;
 
 use super::{Estimate, Objection, PreemptionBar, QuotaShortage, StuckRollout, Trouble, Victim};
 use crate::gang::{Gang, NodeAccess, PlacedPod, Segment, Shortfall};
-use crate::model::{Claim, CliqueId, Pod, PodRequirements};
+use crate::model::{Claim, CliqueId, Domain, Pod, PodRequirements};
 use crate::placement::{Assigned, NoFit, PodRequest};
 use crate::snapshot::{NodeId, NodeInfo};
 use crate::wait::WaitReason;
@@ -98,6 +98,16 @@ pub(crate) enum MoveStep {
     End,
 }
 
+/// A segment that runs, and the place that it is to take so that a waiting gang fits.
+#[derive(Clone)]
+pub(crate) struct PlannedMove<'a> {
+    pub domain: &'a Domain,
+    pub from: &'a CliqueId,
+    pub to: &'a CliqueId,
+    /// By name.
+    pub nodes: Vec<&'a NodeInfo>,
+}
+
 pub(crate) struct Spares<'a> {
     pub clique: &'a CliqueId,
     pub wanted: usize,
@@ -158,6 +168,8 @@ pub(crate) struct Choice<'a> {
     /// Nodes that were reserved for Pods to come, and that other Pods have taken.
     pub taken: Vec<&'a NodeInfo>,
     pub victims: Vec<Victim<'a>>,
+    /// The segments that make way for its gang.
+    pub moves: Vec<PlannedMove<'a>>,
     pub waits: Vec<(Vec<&'a Pod>, Wait)>,
 }
 

@@ -16,7 +16,7 @@ use super::{Hindrance, PreemptionBar};
 use crate::capacity::When;
 use crate::gang::{Gang, Segment, Size};
 use crate::model::{CliqueId, Domain};
-use crate::placement::{Assignment, Network, Packing, PodRequest, Search, Strategy};
+use crate::placement::{Assignment, Network, Packing, PodRequest, Search, Strategy, by_name};
 use crate::snapshot::NodeInfo;
 
 pub(super) struct Destination<'a> {
@@ -80,12 +80,12 @@ pub(super) fn destination<'a>(
                     .map_err(|bar| Hindrance::NoRoom(Some(bar)))?
             }
         };
-    let nodes = BTreeMap::from_iter(found.pods.iter().map(|(_, node)| (&node.name, *node)));
+    let nodes = by_name(&found.pods);
     let is_free = |node: &&'a NodeInfo| {
         trial.check_open(node, When::Now).is_ok() && node.pods().all(|pod| When::After(&ended).keeps(pod))
     };
-    let is_free = victims.is_empty() && nodes.values().all(is_free);
-    Ok(Destination { clique: found.clique, nodes: nodes.into_values().collect(), victims, is_free })
+    let is_free = victims.is_empty() && nodes.iter().all(is_free);
+    Ok(Destination { clique: found.clique, nodes, victims, is_free })
 }
 
 /// The other cliques, in sets that are equally far from the nearest of the gang's other segments.

@@ -20,6 +20,8 @@ pub(crate) enum Estimate {
     Overrun(Timestamp),
     /// Work states no duration.
     Unknown,
+    /// Work is moving out of its way.
+    AfterMoves,
 }
 
 impl Estimate {
@@ -29,7 +31,7 @@ impl Estimate {
     pub fn time(self) -> Option<Timestamp> {
         match self {
             Self::At(time) => Some(time),
-            Self::Overrun(_) | Self::Unknown => None,
+            Self::Overrun(_) | Self::Unknown | Self::AfterMoves => None,
         }
     }
 
@@ -43,6 +45,7 @@ impl Estimate {
         match self {
             Self::At(time) | Self::Overrun(time) => time,
             Self::Unknown => now + UNKNOWN_COUNTS_AS,
+            Self::AfterMoves => now,
         }
     }
 

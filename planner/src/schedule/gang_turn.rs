@@ -48,9 +48,8 @@ struct Start<'a> {
 pub(super) fn take_turns<'a>(queue: &mut Queue<'a>, turns: &mut Turns<'a>) -> Verdict {
     let gang = turns.gang;
     let (Entry { decision, timers, .. }, snapshot) = (&turns.entries[0], queue.capacity.snapshot);
-    let durations: Option<Vec<_>> = gang.pending().map(|it| snapshot.duration_of(it.pod)).collect();
-    let ends_by = durations.into_iter().flatten().max().map(|longest| timers.now() + longest);
-    queue.capacity.gang = GangRules { ends_by, ..rules(gang, decision.priority) };
+    let ends_by = gang.duration(snapshot).map(|longest| timers.now() + longest);
+    queue.capacity.gang = GangRules { ends_by, ..GangRules::of(gang, decision.priority) };
     let is_preempted =
         gang.segments.iter().filter_map(|it| it.domain).any(|it| queue.preempted.contains(&it.uid));
     let verdict = find_room(queue, turns, is_preempted);
@@ -150,21 +149,6 @@ fn find_room<'a>(queue: &mut Queue<'a>, turns: &mut Turns<'a>, is_preempted: boo
         entry.timers.include_in_next_plan();
     }
     verdict
-}
-
-fn rules<'a>(gang: &'a Gang<'a>, priority: i32) -> GangRules<'a> {
-    let domains =
-        gang.segments.iter().filter(|_| gang.segments.len() > 1).filter_map(|it| Some(&*it.domain?.uid));
-    let mut nodes = gang.segments.iter().flat_map(Segment::own_nodes);
-    let area = gang.within.and_then(|key| nodes.find_map(|node| Some((key, node.branch(key)?))));
-    GangRules {
-        domains: domains.collect(),
-        area,
-        is_exclusive: gang.is_exclusive,
-        has_started: gang.has_started(),
-        priority,
-        ..GangRules::default()
-    }
 }
 
 fn is_unplaced(segment: &Segment) -> bool {
@@ -333,16 +317,23 @@ impl<'a> JointTurn<'_, '_, 'a> {
     }
 
     fn preemption(&self) -> Option<Result<i32, PreemptionBar>> {
-        let (capacity, starters) = (&self.queue.capacity, self.starters.iter());
+        let (capacity, mut starters) = (&self.queue.capacity, self.starters.iter());
         capacity.snapshot.lowest_priority().filter(|lowest| *lowest < self.priority)?;
-        starters.clone().all(|it| it.entry.notes.pending_victims.is_none()).then_some(())?;
-        let preemptor = Preemptor {
+        starters.all(|it| it.entry.notes.pending_victims.is_none()).then_some(())?;
+        Some(
+            self.preemptor()
+                .bar(capacity.settings, self.queue.mode == Mode::Live)
+                .map_or(Ok(self.priority), Err),
+        )
+    }
+
+    fn preemptor(&self) -> Preemptor<'_, 'a> {
+        Preemptor {
             pending: self.gang.pending().collect(),
-            requests: starters.clone().flat_map(|it| &it.needs.requests).collect(),
-            promised: starters.map(|it| it.needs.size.promised).sum(),
+            requests: self.starters.iter().flat_map(|it| &it.needs.requests).collect(),
+            promised: self.starters.iter().map(|it| it.needs.size.promised).sum(),
             avoided: self.search.segments.iter().flat_map(|it| &it.avoided).map(|(_, why)| *why).collect(),
-        };
-        Some(preemptor.bar(capacity.settings, self.queue.mode == Mode::Live).map_or(Ok(self.priority), Err))
+        }
     }
 
     fn assign(&self, Layout { capacity, seats }: Layout<'a>) -> Start<'a> {
@@ -403,6 +394,9 @@ impl<'a> JointTurn<'_, '_, 'a> {
         for (choice, (clique, names)) in choices.iter_mut().zip(&saved.places) {
             let free = names.iter().filter_map(|name| nodes.get(name)).collect();
             choice.backfill = nodes.cliques.get_key_value(clique).map(|(clique, _)| (clique, free));
+        }
+        if let Some(repacker) = self.queue.repacker(&choices[0], self.saver.now) {
+            repacker.improve(&mut choices, self.search, &self.preemptor());
         }
         Start { verdict: Verdict::NoPlace, choices, wait: Some(wait), no_fit }
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use cliquet_api::resources::MoveCause;
 use jiff::Timestamp;
 
 use super::saving::Allowance;
@@ -25,8 +26,8 @@ pub(crate) struct Memory {
     pub(super) promised: BTreeSet<CliqueId>,
     /// Whether it counted on evictions.
     pub(super) had_victims: bool,
-    /// The moves that faults have started in the last hour, by the uid of their record.
-    pub(super) recent_moves: BTreeMap<String, Timestamp>,
+    /// The moves of the last hour, by the uid of their record.
+    pub(super) recent_moves: BTreeMap<String, (MoveCause, Timestamp)>,
     /// The domains that keep spares, and where.
     pub(super) spare_keepers: BTreeMap<Key, CliqueId>,
 }
@@ -62,6 +63,8 @@ pub(crate) struct Notes {
     pub(super) no_fit: Option<Box<CachedNoFit>>,
     /// For its whole gang, if it is the first that waits.
     pub(super) gang_no_fit: Option<Box<CachedGangNoFit>>,
+    /// Whether the last plan gave it nodes, or found some that are coming free.
+    pub(super) has_room_coming: bool,
     /// Whether it keeps room on a shared node for Pods to come, which every plan must then count.
     pub(super) keeps_shared_room: bool,
 }

@@ -22,6 +22,7 @@ mod move_cause;
 mod move_start;
 mod moves;
 mod node_quota;
+mod order;
 mod overdue;
 mod passes;
 mod patience;
@@ -32,6 +33,8 @@ mod quota;
 mod ranks;
 mod recovery;
 mod refill;
+mod repack;
+mod repack_start;
 mod requests;
 mod rollout;
 mod saving;
@@ -42,8 +45,8 @@ mod wholeness;
 
 pub(crate) use budgets::BrokenBudget;
 pub(crate) use decision::{
-    Choice, Decision, GangDecision, GangWait, Guard, MoveStep, PartialGang, PlacedDecision, Recovery, Spares,
-    Verdict, Wait,
+    Choice, Decision, GangDecision, GangWait, Guard, MoveStep, PartialGang, PlacedDecision, PlannedMove,
+    Recovery, Spares, Verdict, Wait,
 };
 pub(crate) use estimate::Estimate;
 pub(crate) use kueue::Objection;

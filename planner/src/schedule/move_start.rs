@@ -14,7 +14,7 @@ use super::overdue::{OVERDUE_AFTER, give_up_if_overdue};
 use super::queue::{Entry, Mode, Queue};
 use super::{Hindrance, MoveStep, Outlook, Trouble};
 use crate::gang::Gang;
-use crate::model::{CliqueId, Domain, Pod};
+use crate::model::{CliqueId, Domain, Key, Pod};
 use crate::snapshot::NodeInfo;
 
 /// A segment may wait for days, and each search covers the whole cluster.
@@ -125,7 +125,7 @@ fn note_trouble<'a>(
     }
 }
 
-fn reserve<'a>(
+pub(super) fn reserve<'a>(
     queue: &mut Queue<'a>,
     entry: &mut Entry<'a>,
     domain: &'a Domain,
@@ -133,17 +133,7 @@ fn reserve<'a>(
     place: Destination<'a>,
 ) {
     let (Destination { clique, nodes, victims, is_free }, segment) = (place, entry.decision.segment);
-    let spec = MoveSpec {
-        namespace: segment.key.namespace.clone(),
-        domain: segment.key.name.clone(),
-        domain_uid: domain.uid.to_string(),
-        cause: urge.cause,
-        phase: MovePhase::Reserving,
-        from: urge.from.to_string(),
-        to: clique.to_string(),
-        nodes: nodes.iter().map(|node| node.name.clone()).collect(),
-        ignores_budgets: urge.ignores_budgets,
-    };
+    let spec = reserving(&segment.key, domain, urge, clique, &nodes);
     let is_stored = segment.stored_move.is_some_and(|it| it.spec == spec);
     queue.moves_this_hour += usize::from(urge.cause == MoveCause::Fault && segment.stored_move.is_none());
     // Nobody is preempted until the whole place is stored, so that any leader uses their room.
@@ -176,8 +166,28 @@ fn reserve<'a>(
     });
 }
 
+pub(super) fn reserving(
+    segment: &Key,
+    domain: &Domain,
+    urge: Urge,
+    to: &CliqueId,
+    nodes: &[&NodeInfo],
+) -> MoveSpec {
+    MoveSpec {
+        namespace: segment.namespace.clone(),
+        domain: segment.name.clone(),
+        domain_uid: domain.uid.to_string(),
+        cause: urge.cause,
+        phase: MovePhase::Reserving,
+        from: urge.from.to_string(),
+        to: to.to_string(),
+        nodes: nodes.iter().map(|node| node.name.clone()).collect(),
+        ignores_budgets: urge.ignores_budgets,
+    }
+}
+
 /// A shared node has one taint for all its domains, and one on which Kueue has placed a Pod gets none.
-fn is_guarded(node: &NodeInfo, domain: &Domain) -> bool {
+pub(super) fn is_guarded(node: &NodeInfo, domain: &Domain) -> bool {
     node.tainted_for().is_some_and(|uid| node.is_shared() || uid == &*domain.uid)
         || node.pods().any(|pod| pod.is_placed_by_kueue)
 }

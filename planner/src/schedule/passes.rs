@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use cliquet_api::resources::MoveCause;
+use cliquet_api::resources::{MoveCause, MoveSpec};
 use jiff::Timestamp;
 
 use super::gang_turn::take_turns;
-use super::holdings::is_sharing;
 use super::memory::{Memory, Past};
+use super::order::put_in_order;
 use super::patience::Progress;
 use super::queue::{Entry, Mode, Queue, Turns};
 use super::quota::name_who_gives_way;
+use super::repack_start::start_repacking;
 use super::wholeness::partial_gang;
 use super::{Decision, GangDecision, Wait};
 use crate::capacity::{Capacity, Promises};
@@ -27,6 +28,8 @@ pub(crate) struct Schedule<'a> {
     /// For their segments, in the same order.
     pub decisions: Vec<Decision<'a>>,
     pub promises: Promises<'a>,
+    /// To be stored for segments that this plan has no decision for.
+    pub further_moves: Vec<MoveSpec>,
 }
 
 pub(crate) fn schedule<'a>(
@@ -45,11 +48,10 @@ pub(crate) fn schedule<'a>(
     capacity.unsettled = unsettled;
     let mut queue = Queue::new(capacity, health, changed, promised, mode);
     let moves = gangs.iter().flat_map(|it| &it.segments).filter_map(|it| it.stored_move);
-    moves
-        .filter(|it| it.spec.cause == MoveCause::Fault)
-        .for_each(|it| _ = recent_moves.entry(it.meta.uid.clone()).or_insert(now));
-    recent_moves.retain(|_, since| now < *since + HOUR);
-    queue.moves_this_hour = recent_moves.len();
+    moves.for_each(|it| _ = recent_moves.entry(it.meta.uid.clone()).or_insert((it.spec.cause, now)));
+    recent_moves.retain(|_, (_, since)| now < *since + HOUR);
+    let count = |cause| recent_moves.values().filter(|it| it.0 == cause).count();
+    (queue.moves_this_hour, queue.repacks_this_hour) = (count(MoveCause::Fault), count(MoveCause::Repack));
 
     let mut all = Vec::new();
     for gang in gangs {
@@ -79,16 +81,13 @@ pub(crate) fn schedule<'a>(
         turns.entries.iter_mut().for_each(|it| it.decision.partial_gang.clone_from(&partial));
         all.push(turns);
     }
-    all.sort_by_cached_key(|turns| {
-        // A running gang's room on a shared node shows only once it has had its turn.
-        let only_keeps = turns.progress.has_started && turns.gang.pending().next().is_none();
-        let is_sharing = turns.entries.iter().any(|entry| is_sharing(snapshot, &entry.decision));
-        (!(only_keeps && is_sharing), turns.gang.queue_position(turns.standing_priority(snapshot)))
-    });
+    put_in_order(&mut all, snapshot, queue.capacity.settings, now);
+    let verdicts = Vec::from_iter(all.iter_mut().map(|turns| take_turns(&mut queue, turns)));
+    let further_moves = start_repacking(&mut queue, &mut all);
 
-    let mut schedule = Schedule::default();
-    for mut turns in all {
-        let (verdict, first) = (take_turns(&mut queue, &mut turns), schedule.decisions.len());
+    let mut schedule = Schedule { further_moves, ..Schedule::default() };
+    for (turns, verdict) in all.into_iter().zip(verdicts) {
+        let first = schedule.decisions.len();
         let may_guard = !turns.gang.has_kueue_topology();
         for Entry { mut decision, notes, timers } in turns.entries {
             decision.guarded.retain(|_, _| may_guard);

@@ -6,6 +6,7 @@ use super::PreemptionBar;
 use super::budgets::budgets_spent;
 use super::victims::{Victim, gone, victims_below};
 use crate::capacity::When;
+use crate::model::CliqueId;
 use crate::placement::{Assignment, Search};
 use crate::snapshot::Snapshot;
 
@@ -21,27 +22,8 @@ pub(super) fn cheapest_victims<'t, 'a>(
     let effort = &search.base.trial.effort;
     effort.take_cut_off();
     for clique in search.cliques() {
-        let fit_without =
-            |victims: &[Victim<'a>]| search.within(clique, When::After(&gone(victims.iter().chain(pending))));
-        let mut victims = victims_below(search.base.trial.capacity, clique, priority, search.domain());
-        victims.retain(|victim| !pending.iter().any(|other| other.is(victim)));
-        let Some(mut found) = (!victims.is_empty()).then(|| fit_without(&victims)).flatten() else {
-            continue;
-        };
-        // Spare each in turn if the Pods still fit: those under a budget first, then the dearest.
-        victims.sort_by_cached_key(|it| {
-            (budgets_spent(snapshot, [it]).map(Reverse), Reverse(cost(snapshot, [it])))
-        });
-        let mut next = 0;
-        while next < victims.len() {
-            let spared = victims.remove(next);
-            if let Some(other) = fit_without(&victims) {
-                found = other;
-            } else {
-                victims.insert(next, spared);
-                next += 1;
-            }
-        }
+        let running = victims_below(search.base.trial.capacity, clique, priority, search.domain());
+        let Some((victims, found)) = fewest_of(running, search, clique, pending) else { continue };
         match budgets_spent(snapshot, victims.iter().chain(pending)) {
             Some(_) => options.push((victims, found)),
             None => bar = PreemptionBar::DisruptionBudget,
@@ -51,6 +33,34 @@ pub(super) fn cheapest_victims<'t, 'a>(
         bar = PreemptionBar::SearchLimit;
     }
     options.into_iter().min_by_key(|(victims, _)| cost(snapshot, victims)).ok_or(bar)
+}
+
+/// Those of these that must leave a clique for all the Pods to fit, and where the Pods then go.
+pub(super) fn fewest_of<'t, 'a>(
+    mut victims: Vec<Victim<'a>>,
+    search: &Search<'t, 'a>,
+    clique: &'a CliqueId,
+    pending: &[Victim<'a>],
+) -> Option<(Vec<Victim<'a>>, Assignment<'t, 'a>)> {
+    let snapshot = search.snapshot();
+    let fit_without =
+        |victims: &[Victim<'a>]| search.within(clique, When::After(&gone(victims.iter().chain(pending))));
+    victims.retain(|victim| !pending.iter().any(|other| other.is(victim)));
+    let mut found = (!victims.is_empty()).then(|| fit_without(&victims))??;
+    // Spare each in turn if the Pods still fit: those under a budget first, then the dearest.
+    victims
+        .sort_by_cached_key(|it| (budgets_spent(snapshot, [it]).map(Reverse), Reverse(cost(snapshot, [it]))));
+    let mut next = 0;
+    while next < victims.len() {
+        let spared = victims.remove(next);
+        if let Some(other) = fit_without(&victims) {
+            found = other;
+        } else {
+            victims.insert(next, spared);
+            next += 1;
+        }
+    }
+    Some((victims, found))
 }
 
 /// The highest priority first, as kube-scheduler has it. Then GPUs, then Pods.

@@ -33,17 +33,24 @@ pub(super) struct Preemptor<'r, 'a> {
 
 impl Preemptor<'_, '_> {
     pub fn bar(&self, settings: &Settings, needs_claims: bool) -> Option<PreemptionBar> {
+        if !settings.preemption {
+            Some(PreemptionBar::TurnedOff)
+        } else if !self.pending.iter().all(|it| it.pod.may_preempt) {
+            Some(PreemptionBar::PolicyNever)
+        } else {
+            self.doubt(needs_claims)
+        }
+    }
+
+    /// Why it might not use room that was made for it.
+    pub fn doubt(&self, needs_claims: bool) -> Option<PreemptionBar> {
         let (pending, absent) =
             (|| self.pending.iter().copied(), || self.requests.iter().filter(|it| it.pod.is_none()));
         let absent_count: usize = absent().map(|request| request.count).sum();
         let has_own_class = |request: &&PodRequest| {
             pending().any(|it| class_of(&it.pod.requirements) == class_of(&request.requirements))
         };
-        Some(if !settings.preemption {
-            PreemptionBar::TurnedOff
-        } else if !pending().all(|it| it.pod.may_preempt) {
-            PreemptionBar::PolicyNever
-        } else if self.avoided.contains(&AvoidedNode::Refused) {
+        Some(if self.avoided.contains(&AvoidedNode::Refused) {
             PreemptionBar::WronglyPinned
         } else if absent_count > self.promised {
             PreemptionBar::AbsentPods(absent_count - self.promised)

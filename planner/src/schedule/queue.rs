@@ -4,7 +4,8 @@ use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
-use cliquet_api::resources::MovePhase;
+use cliquet_api::resources::{MoveCause, MovePhase};
+use jiff::Timestamp;
 
 use super::backfill::Saver;
 use super::budgets::budgets_of;
@@ -19,16 +20,17 @@ use super::node_quota::ClosedNodes;
 use super::overdue::{forget_what_came_free, give_up_if_overdue};
 use super::patience::Progress;
 use super::recovery::keep_placed;
+use super::repack::Repacker;
 use super::requests::{requests, vacated_nodes};
-use super::saving::{Allowance, Savings, lending_deadline};
+use super::saving::{Allowance, Savings, Waited, lending_deadline};
 use super::victims::Victim;
 use super::wholeness::note_wholeness;
-use super::{Choice, Decision, Estimate, Guard, PlacedDecision, Wait};
-use crate::capacity::Capacity;
+use super::{Choice, Decision, Estimate, Guard, PlacedDecision, PlannedMove, Wait};
+use crate::capacity::{Capacity, Reservation};
 use crate::gang::{Gang, NodeAccess, Segment, Size};
 use crate::health::Health;
 use crate::model::{CliqueId, Domain, DomainUid};
-use crate::placement::{Network, PodRequest};
+use crate::placement::{GangSearch, Network, PodRequest, SegmentRequest};
 use crate::snapshot::{ChangedCliques, Snapshot};
 use crate::timers::Timers;
 
@@ -44,6 +46,9 @@ pub(super) struct Queue<'a> {
     pub health: &'a Health,
     /// How many faults have started.
     pub moves_this_hour: usize,
+    pub repacks_this_hour: usize,
+    /// The moves that make room for a gang of this plan.
+    pub repacking: Vec<PlannedMove<'a>>,
     /// By namespace and name, the budgets that a move is spending. Two that spent one at once could both stop halfway.
     pub busy_budgets: BTreeSet<(&'a str, &'a str)>,
     /// Those of this plan and of evictions under way. Their room is as good as made.
@@ -120,6 +125,8 @@ impl<'a> Queue<'a> {
             capacity,
             health,
             moves_this_hour: 0,
+            repacks_this_hour: 0,
+            repacking: Vec::new(),
             busy_budgets: BTreeSet::new(),
             pending_victims,
             preempted,
@@ -205,6 +212,7 @@ impl<'a> Queue<'a> {
 
     pub fn end_turn(&self, progress: Progress, Entry { decision, notes, timers }: &mut Entry<'a>) {
         sort_guards(self.capacity.snapshot, decision, notes);
+        notes.has_room_coming = !decision.segment.is_placed && decision.choice.nodes().next().is_some();
         // Until its Pods are back, only its turn keeps later gangs off a restarting one's nodes.
         let is_restarting = !progress.has_started && decision.choice.nodes().next().is_some();
         if !decision.segment.pending.is_empty() || notes.keeps_shared_room || is_restarting {
@@ -236,9 +244,30 @@ impl<'a> Queue<'a> {
 
     /// What may be saved for a gang, by how long it has been overtaken.
     pub fn allowance(&self, gang: &Gang, timers: &mut Timers<Timer>) -> Allowance {
-        let patience = self.capacity.settings.backfill_patience;
-        let has_waited = gang.pending_since().is_some_and(|since| timers.has_passed(since + patience));
-        self.savings.allowance(&self.capacity, has_waited, self.mode == Mode::Forecast)
+        let settings = self.capacity.settings;
+        let waited = match gang.pending_since() {
+            Some(since) if !timers.has_passed(since + settings.backfill_patience) => Waited::Briefly,
+            Some(since) if !timers.has_passed(since + settings.starvation_patience) => Waited::Long,
+            Some(_) => Waited::TooLong,
+            None => Waited::Briefly,
+        };
+        self.savings.allowance(&self.capacity, waited, self.mode == Mode::Forecast)
+    }
+
+    /// Only the first gang for which nodes are saved has work moved out of its way, and only if that is not about to end.
+    pub fn repacker(&self, choice: &Choice, now: Timestamp) -> Option<Repacker<'_, 'a>> {
+        let Capacity { settings, snapshot, gang, .. } = &self.capacity;
+        let is_first = choice.backfill.is_some() && self.savings.cliques.is_empty() && !gang.has_started;
+        let is_soon =
+            choice.start.and_then(Estimate::time).is_some_and(|it| it <= now + settings.backfill_patience);
+        let is_under_way = || snapshot.moves().any(|it| it.spec.cause == MoveCause::Repack);
+        (settings.repacks_per_hour > 0 && is_first && (!is_soon || is_under_way())).then(|| Repacker {
+            capacity: &self.capacity,
+            health: self.health,
+            preempted: &self.pending_victims,
+            moves_left: settings.repacks_per_hour.saturating_sub(self.repacks_this_hour),
+            needs_claims: self.mode == Mode::Live,
+        })
     }
 
     fn choose(
@@ -274,7 +303,19 @@ impl<'a> Queue<'a> {
             standing,
         };
         let among = cached.and_then(|cached| worth_a_look(&turn, cached, self.changed, &self.claimed));
-        let (choice, no_fit) = choose_cheaply(&turn, cached, among.as_deref());
+        let (mut choice, no_fit) = choose_cheaply(&turn, cached, among.as_deref());
+        if let Some(repacker) = self.repacker(&choice, timers.now()) {
+            let request = [SegmentRequest {
+                domain: &domain.uid,
+                pods: &requests,
+                avoided: notes.avoided_nodes(self.capacity.snapshot),
+                overdue_channels: &notes.overdue_channels,
+                confined_to: segment.confinement(),
+                home: Vec::new(),
+            }];
+            let search = GangSearch::new(&self.capacity, &self.network, &request, None, None);
+            repacker.improve(std::slice::from_mut(&mut choice), &search, &turn.preemptor());
+        }
         notes.no_fit = no_fit.map(Box::new);
         choice
     }
@@ -291,7 +332,12 @@ impl<'a> Queue<'a> {
         self.claimed.extend(saved.clone());
         notes.backfill = saved;
         notes.keeps_shared_room = hold_choice(&mut self.capacity, domain, decision, lent_until);
-        let Choice { assigned, awaited, .. } = &decision.choice;
+        let Choice { assigned, awaited, moves, .. } = &decision.choice;
+        for PlannedMove { domain, to, nodes, .. } in moves {
+            nodes.iter().for_each(|node| self.capacity.promise(node, Reservation::Awaited(&domain.uid)));
+            self.claimed.insert(CliqueId::clone(to));
+        }
+        self.repacking.extend(moves.iter().cloned());
         let nodes = assigned.iter().map(|it| &it.node).chain(awaited);
         self.claimed.extend(nodes.filter_map(|node| node.clique.clone()));
         awaited.iter().for_each(|node| give_up_if_overdue(&self.capacity, domain, node, notes, timers));

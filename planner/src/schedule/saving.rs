@@ -9,8 +9,8 @@ use crate::capacity::Capacity;
 use crate::model::CliqueId;
 
 /// Each costs a search in every plan.
-const MOST_GANGS: usize = 8;
-/// Gangs after the first are served until one clique in so many is saved.
+const MOST_GANGS: usize = 12;
+/// Gangs that are neither the first nor starving are served until one clique in so many is saved.
 const ONE_CLIQUE_IN: usize = 3;
 
 /// What may be saved for one gang.
@@ -24,11 +24,18 @@ pub(super) enum Allowance {
     Any,
 }
 
+/// Against the patience for backfill, and that for starvation.
+#[derive(Clone, Copy)]
+pub(super) enum Waited {
+    Briefly,
+    Long,
+    TooLong,
+}
+
 /// The gangs of this plan so far.
 #[derive(Default)]
 pub(super) struct Savings<'a> {
     pub cliques: BTreeSet<&'a CliqueId>,
-    has_first: bool,
     searches: usize,
 }
 
@@ -40,12 +47,15 @@ impl Allowance {
 
 impl<'a> Savings<'a> {
     /// For the gang whose turn it is.
-    pub fn allowance(&self, capacity: &Capacity, has_waited: bool, is_forecast: bool) -> Allowance {
-        let has_room = self.searches < MOST_GANGS
-            && self.cliques.len() * ONE_CLIQUE_IN < capacity.snapshot.nodes.cliques.len();
-        match has_waited {
-            true if !self.has_first => Allowance::Any,
-            true if has_room && capacity.gang.ends_by.is_some() => Allowance::WithEstimate,
+    pub fn allowance(&self, capacity: &Capacity, waited: Waited, is_forecast: bool) -> Allowance {
+        let may_search = self.searches < MOST_GANGS;
+        let has_room = self.cliques.len() * ONE_CLIQUE_IN < capacity.snapshot.nodes.cliques.len();
+        match waited {
+            Waited::Long | Waited::TooLong if self.cliques.is_empty() => Allowance::Any,
+            Waited::TooLong if may_search => Allowance::Any,
+            Waited::Long if may_search && has_room && capacity.gang.ends_by.is_some() => {
+                Allowance::WithEstimate
+            }
             _ if is_forecast => Allowance::EstimateOnly,
             _ => Allowance::Nothing,
         }
@@ -53,9 +63,7 @@ impl<'a> Savings<'a> {
 
     /// Once for each gang that has looked.
     pub fn note(&mut self, saved: impl Iterator<Item = &'a CliqueId>) {
-        let before = self.cliques.len();
         self.cliques.extend(saved);
-        self.has_first |= self.cliques.len() > before;
         self.searches += 1;
     }
 }

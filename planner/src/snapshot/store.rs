@@ -195,6 +195,10 @@ impl Snapshot {
         self.moves.get(segment).map(Arc::as_ref)
     }
 
+    pub(crate) fn moves(&self) -> impl Iterator<Item = &MoveRecord> {
+        self.moves.values().map(Arc::as_ref)
+    }
+
     /// Those of a hand-written domain's segments that a Gang or a Move names.
     pub(crate) fn stored_segments(&self, domain: &Key) -> Vec<Key> {
         let range = domain.segments();

@@ -12,14 +12,17 @@ fn number(name: &str) -> Option<u64> {
         .map(|text| text.parse().unwrap_or_else(|_| panic!("{name}={text:?} is not a number")))
 }
 
-/// How many moves the schedules of this process have made.
-static MOVES: AtomicUsize = AtomicUsize::new(0);
+/// How many moves the schedules of this process have made, and how many of those to repack.
+static MOVES: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 
 fn failure(seed: u64, sabotage: Option<Sabotage>) -> Option<String> {
     let run = || {
         let mut schedule = Schedule::new(seed, sabotage);
         schedule.run();
-        MOVES.fetch_add(schedule.move_count(), Ordering::Relaxed);
+        MOVES
+            .iter()
+            .zip(schedule.move_counts())
+            .for_each(|(all, own)| _ = all.fetch_add(own, Ordering::Relaxed));
     };
     let panic = catch_unwind(run).err()?;
     Some(
@@ -51,7 +54,7 @@ fn invariants_1_to_12_hold_in_every_schedule() {
         let workers: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
-    println!("{} moves were made", MOVES.load(Ordering::Relaxed));
+    println!("{:?} moves were made, {:?} of them to repack", MOVES[0], MOVES[1]);
     let replay = |(seed, why): &(u64, String)| {
         format!("{why}\nreplay it with: SEED={seed} cargo test --workspace --test schedules invariants\n")
     };

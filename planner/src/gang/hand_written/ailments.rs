@@ -32,7 +32,7 @@ fn holds_in_vain(pod: &Pod) -> bool {
 
 /// Some Pods of a circle are on nodes, and their scheduler finds none for the others.
 pub(crate) fn stranded<'a>(snapshot: &'a Snapshot, domain: &'a Domain) -> Option<Ailment<'a>> {
-    snapshot.users(domain).find(|(_, pod)| !domain.is_ours && is_refused(pod))?;
+    (!domain.is_ours && snapshot.users(domain).any(|(_, pod)| is_refused(pod))).then_some(())?;
     let (mut wasted, mut waiting) = (Vec::new(), Vec::new());
     for circle in circles(&members(snapshot, domain)) {
         let bound = circle.pods.iter().filter(|pod| holds_in_vain(pod));
@@ -58,8 +58,8 @@ pub(crate) fn split<'a>(
     settings: &Settings,
     domain: &'a Domain,
 ) -> Option<Ailment<'a>> {
-    let circle =
-        circles(&members(snapshot, domain)).into_iter().find(|it| it.name.is_none() && !domain.is_ours)?;
+    (!domain.is_ours).then_some(())?;
+    let circle = circles(&members(snapshot, domain)).into_iter().find(|it| it.name.is_none())?;
     let mut by_clique = BTreeMap::<&CliqueId, Vec<&Pod>>::new();
     for pod in circle.pods.into_iter().filter(|pod| pod.is_live() && pod.annotated.is_none()) {
         let clique = pod.bound_to.as_ref().and_then(|name| snapshot.nodes.get(name)?.clique.as_ref());

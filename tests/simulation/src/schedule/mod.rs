@@ -81,6 +81,8 @@ struct MoveHistory {
     movable: BTreeSet<String>,
     /// The domains whose move was stored as Evicting, and the cliques that they left.
     moved: BTreeSet<(String, String)>,
+    /// Those of them that made way for another.
+    repacked: BTreeSet<String>,
 }
 
 /// One run.

@@ -7,12 +7,14 @@ use cliquet_api::resources::{MoveCause, MovePhase, MoveSpec};
 use cliquet_planner::model::Kind;
 use cliquet_planner::writes::{Action, Write};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::gangs::{domain_in, domain_of, segment_of};
 use super::sandbox::Stage;
 use super::{Part, Schedule};
-use crate::build::{Json, clique_id, drain, node_conditions, rack_of};
+use crate::build::{Json, clique_id, drain, indexed, node_conditions, rack_of, stateful_set};
+use crate::controllers::pods_of;
+use crate::world::Cluster;
 
 fn policy(pod: &Value) -> &str {
     pod["metadata"]["annotations"][annotation::RECOVERY].as_str().unwrap_or("wait")
@@ -61,6 +63,28 @@ impl Schedule {
         }
     }
 
+    /// Few groups at random would leave a node free in each rack, and be followed by one that needs them together.
+    pub(super) fn scatter_free_nodes(&mut self) {
+        let cordoned = ["rack1-node2", "rack3-node2"];
+        let cordon = |world: &mut Cluster, is_on: bool| {
+            cordoned
+                .iter()
+                .for_each(|node| world.patch(Kind::Node, node, json!({"spec": {"unschedulable": is_on}})));
+        };
+        cordon(&mut self.world, true);
+        for (index, count) in [3, 1, 1, 2].into_iter().enumerate() {
+            let recovery = if self.rng.u8(..4) == 0 { "wait" } else { "move" };
+            let template = indexed(index, 4)
+                .annotated(annotation::SIZE, count)
+                .annotated(annotation::RECOVERY, recovery);
+            let set = stateful_set(&format!("g{index}"), count, &template);
+            self.wanted.extend(pods_of(&set).into_iter().map(|pod| (pod.name().to_owned(), pod)));
+            self.world.create(set);
+            self.settle();
+        }
+        cordon(&mut self.world, false);
+    }
+
     pub(super) fn note_new_pod(&mut self, name: &str) {
         let movable = self.world.get(Kind::Pod, name).filter(|pod| policy(pod) == "move");
         self.history.movable.extend(movable.map(|pod| domain_of(pod).to_owned()));
@@ -83,6 +107,10 @@ impl Schedule {
             MoveCause::Fault => history.movable.contains(domain_in(&spec.domain)),
             MoveCause::Drain => history.drained_cliques.contains(&(spec.from.clone(), spec.ignores_budgets)),
             MoveCause::NeverWhole => true,
+            MoveCause::Repack => {
+                history.repacked.insert(spec.domain.clone());
+                self.world.settings.repacks_per_hour > 0 && history.movable.contains(domain_in(&spec.domain))
+            }
         };
         assert!(is_allowed, "invariant 12: nothing allows {spec:?}");
         let is_reserved =
@@ -149,8 +177,8 @@ impl Schedule {
         assert_eq!(self.world.all(Kind::Move).next(), None, "invariant 11: a move has not ended");
     }
 
-    /// How many segments have begun to evict for a move.
-    pub fn move_count(&self) -> usize {
-        self.history.moved.len()
+    /// How many segments have begun to evict for a move, and how many of them for a repacking.
+    pub fn move_counts(&self) -> [usize; 2] {
+        [self.history.moved.len(), self.history.repacked.len()]
     }
 }

@@ -26,7 +26,7 @@ const CALM: Duration = Duration::from_secs(110);
 
 impl Schedule {
     /// An idle cluster. Odd seeds begin under channel isolation, and half of the others run beside NVIDIA's driver.
-    /// In every fifth, racks are saved up for groups that wait.
+    /// In every fifth, racks are saved up for groups that wait, and in most of those they are repacked.
     pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let isolation = if seed.is_multiple_of(2) { Isolation::Domain } else { Isolation::Channel };
         let driver = if seed % 4 == 2 { Driver::Nvidia } else { Driver::Cliquet };
@@ -45,6 +45,12 @@ impl Schedule {
             node_patience: PATIENCE,
             move_patience: PATIENCE,
             backfill_patience: if seed % 5 == 3 { PATIENCE } else { Settings::default().backfill_patience },
+            starvation_patience: if seed % 15 == 3 {
+                10 * PATIENCE
+            } else {
+                Settings::default().starvation_patience
+            },
+            repacks_per_hour: if seed % 25 == 3 { 0 } else { 4 },
             ..Settings::default()
         });
         (world.makes_claims, world.places_claims) = (true, true);
@@ -78,6 +84,9 @@ impl Schedule {
 
     /// Panics if an invariant breaks. It returns how many writes were made.
     pub fn run(&mut self) -> u64 {
+        if self.world.settings.backfill_patience == PATIENCE && self.rng.bool() {
+            self.scatter_free_nodes();
+        }
         // Most begin with jobs that run, since those have the most to lose.
         (0..self.rng.usize(..5)).for_each(|_| self.act_as_user());
         self.settle();
@@ -339,7 +348,7 @@ impl Schedule {
     }
 
     /// Runs everything but the second leader, until nothing happens.
-    fn settle(&mut self) {
+    pub(super) fn settle(&mut self) {
         let activity =
             |it: &Self| it.world.version() + it.nodes.iter().map(|node| node.activity).sum::<u64>();
         for round in 0.. {

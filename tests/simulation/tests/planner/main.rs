@@ -27,6 +27,7 @@ mod provisioning;
 mod queue;
 mod quotas;
 mod recovery;
+mod repacking;
 mod rollouts;
 mod runs;
 mod shortcuts;

@@ -52,6 +52,40 @@ fn the_clique_drained_is_the_one_where_the_fewest_groups_must_end() {
 }
 
 #[test]
+fn a_gap_goes_to_the_oldest_and_then_to_the_largest_until_the_others_starve() {
+    let Settings { backfill_patience, starvation_patience, .. } = Settings::default();
+    for (waited, duration, next) in [
+        (backfill_patience / 2, None, "small"),
+        (backfill_patience, None, "large"),
+        (backfill_patience, Some("1h"), "small"),
+        (starvation_patience, None, "small"),
+    ] {
+        let mut world = World::new(&[4]);
+        let stated = json!({"metadata": {"annotations": {annotation::EXPECTED_DURATION: duration}}});
+        for (name, pods) in [("running", 4), ("oldest", 1), ("small", 1), ("large", 3)] {
+            start(&mut world, with_template(group(name, pods), stated.clone()));
+        }
+        world.wait(waited);
+        end(&mut world, "running");
+        let started = ["oldest", "small", "large"].into_iter().filter(|it| !world.running(it).is_empty());
+        assert_eq!(Vec::from_iter(started), ["oldest", next], "{waited:?} {duration:?}");
+    }
+}
+
+#[test]
+fn a_second_clique_is_saved_only_for_a_group_that_starves() {
+    let mut world = World::new(&[4, 4]);
+    for (name, pods) in [("a", 3), ("b", 3), ("first", 4), ("second", 4)] {
+        start(&mut world, group(name, pods));
+    }
+    world.wait(Settings::default().backfill_patience);
+    assert_eq!(world.tainted().len(), 1);
+    world.wait(Settings::default().starvation_patience);
+    assert_eq!(world.tainted().len(), 2);
+    assert_told(&world, "second-0", "are saved for it");
+}
+
+#[test]
 fn a_group_that_can_never_fit_drains_nothing() {
     let mut world = World::new(&[4]);
     world.patch(Kind::Node, "rack1-node4", json!({"spec": {"unschedulable": true}}));
