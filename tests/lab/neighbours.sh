@@ -17,7 +17,7 @@ require_neighbours() {
   for name in "${NEIGHBOURS[@]}" "${NEIGHBOUR_TOOLS[@]}"; do
     [[ -f $CLIQUET_NEIGHBOURS/$name && -x $CLIQUET_NEIGHBOURS/$name ]] || die "neighbours: $CLIQUET_NEIGHBOURS/$name is not a program"
   done
-  for name in "${NEIGHBOURS[@]}" cluster-autoscaler; do
+  for name in "${NEIGHBOURS[@]}" ${NEIGHBOUR_TOOLS[0]:+cluster-autoscaler}; do
     [[ -f $CLIQUET_NEIGHBOURS/$name.yaml ]] || die "neighbours: $CLIQUET_NEIGHBOURS/$name.yaml is missing"
   done
 }
@@ -61,7 +61,7 @@ start_neighbours() {
   address=$(<"$STATE/api-address")
   step "Starting ${NEIGHBOURS[*]}"
   for index in "${!NEIGHBOURS[@]}"; do install_neighbour "${NEIGHBOURS[index]}" $((9440 + index)); done
-  in_lab kubectl apply --server-side --filename "$CLIQUET_NEIGHBOURS/cluster-autoscaler.yaml" >/dev/null
+  ((${#NEIGHBOUR_TOOLS[@]} == 0)) || in_lab kubectl apply --server-side --filename "$CLIQUET_NEIGHBOURS/cluster-autoscaler.yaml" >/dev/null
   detach neighbours "${enter[@]}" "$LAB_SOURCE/neighbours-init" "$CLIQUET_NEIGHBOURS" "${NEIGHBOURS[@]}"
   for index in "${!NEIGHBOURS[@]}"; do await 120 mount_certificate "${NEIGHBOURS[index]}"; done
   for index in "${!NEIGHBOURS[@]}"; do await 180 in_lab curl --noproxy '*' --fail "http://$address:$((9450 + index))/readyz"; done
@@ -76,4 +76,12 @@ test_neighbours() {
   local NEIGHBOURS=(jobset)
   AFTER_START=start_neighbours TEST_FILTER=on_kubelets in_new_lab kubelet 2 2 test --test neighbours
   test_nvidia
+}
+
+bench_kueue() {
+  # An hour of its jobs takes 8 seconds.
+  # shellcheck disable=SC2034 # start_simulated_lab reads the flags
+  local NEIGHBOURS=(kueue) NEIGHBOUR_TOOLS=() ALLOCATOR_FLAGS=(--backfill-patience=1s --starvation-patience=88s)
+  require_neighbours
+  AFTER_START=start_neighbours bench_in_lab kueue simulated 6 18
 }

@@ -58,10 +58,13 @@ nvidia_is_ready() {
   (($(in_lab kubectl get nodes --selector nvidia.com/gpu.clique --output name | wc -l) == $(wc -l <"$STATE/nodes")))
 }
 
-# Cliquet is not installed. The tests do that.
-test_nvidia() {
+# with_nvidias_driver CMD...: its lab starts without Cliquet.
+with_nvidias_driver() {
   require_neighbours_folder
   require_nvidia
   require_kubelets
-  BEFORE_START=prepare_for_nvidia INSTALL=install_nvidia IS_READY=nvidia_is_ready in_new_lab kubelet 2 4 test --test nvidia
+  BEFORE_START=prepare_for_nvidia INSTALL=install_nvidia IS_READY=nvidia_is_ready "$@"
 }
+
+test_nvidia() { with_nvidias_driver in_new_lab kubelet 2 4 test --test nvidia; }
+bench_nvidia() { with_nvidias_driver bench_in_lab nvidia kubelet 1 4; }

@@ -5,6 +5,7 @@
 MAX_REAL_NODES=72
 # An unpacked image to take those two from, and its architecture.
 NODE_ROOT='' NODE_ARCHITECTURE=''
+ALLOCATOR_FLAGS=()
 
 # Each lab takes a 127.N.0.0/16 of its own, so that several can run at once.
 choose_api_address() {
@@ -47,6 +48,7 @@ start_simulated_lab() {
   fi
   await 120 test -e "$STATE/api-ready"
   install_chart_without_pods
-  detach simulated "$LAB_SOURCE/simulated-init" "$BINARIES" "${ISOLATION:-domain}" "$NODE_ROOT" "${PROVISIONING_CLASS:-}"
+  detach simulated "$LAB_SOURCE/simulated-init" "$BINARIES" "${ISOLATION:-domain}" "$NODE_ROOT" \
+    ${PROVISIONING_CLASS:+--provisioning-class "$PROVISIONING_CLASS"} "${ALLOCATOR_FLAGS[@]}"
   await 30 recorded_pid simulated
 }

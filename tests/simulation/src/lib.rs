@@ -2,8 +2,10 @@
 
 pub mod brute_force;
 pub mod build;
+pub mod charts;
 pub mod controllers;
 pub mod docs;
+pub mod jobs;
 pub mod light_node;
 pub mod schedule;
 pub mod world;

@@ -2,8 +2,10 @@
 
 mod figures;
 mod hanging;
+mod kueue;
 mod moves;
 mod node;
+mod nvidia;
 mod passing;
 mod recovery;
 mod scale;
@@ -59,6 +61,8 @@ fn main() {
         "recovery" => recovery::run(),
         "moves" => moves::run(),
         "scale" => scale::run(),
+        "nvidia" => nvidia::run(),
+        "kueue" => kueue::run(),
         "webhook" => webhook::run(),
         "fixed-reply" => webhook::serve_fixed_reply(),
         "allocator-without-lease" => scale::allocate_without_lease(),

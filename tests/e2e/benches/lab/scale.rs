@@ -6,15 +6,19 @@ use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use cliquet_api::names::annotation;
 use cliquet_e2e::{Lab, Traffic, grouped_pods, plain_pods};
 use cliquet_simulation::build::*;
+use cliquet_simulation::controllers::pods_of;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::figures::{IDLE_TIME, Sample, cpu_seconds, heading, mebibytes, proc_file};
+use crate::startup::start;
 use crate::{Running, helper, realistic};
 
 const PODS_PER_NODE: usize = 10;
+const GANG: usize = 9 * 18;
 
 /// The real one gives up its Lease and its snapshot when the API server is away for as long as a restart takes here.
 #[tokio::main(worker_threads = 2)]
@@ -39,23 +43,27 @@ fn cpu_by_program(lab: &Lab) -> BTreeMap<String, f64> {
     processes.map(|(pid, name)| (name.to_owned(), cpu_seconds(&proc_file(pid, "stat")))).collect()
 }
 
-fn flood(lab: &Lab, pods: impl Iterator<Item = Value>) -> Run {
+/// `bind` makes the Pods, and gives the seconds until the last is bound.
+fn measure(lab: &Lab, bind: &dyn Fn() -> f64) -> Run {
+    lab.delete_all("Job");
     lab.purge();
     lab.clear();
     lab.until_quiet();
     let before = cpu_by_program(lab);
-    let (until_bound, traffic) = lab.traffic_of(|| (lab.flood(pods).as_secs_f64(), lab.until_quiet()).0);
+    let (until_bound, traffic) = lab.traffic_of(|| (bind(), lab.until_quiet()).0);
     let mut spent = cpu_by_program(lab);
     spent.iter_mut().for_each(|(name, seconds)| *seconds -= before[name]);
     Run { until_bound, traffic, spent }
 }
 
-/// It leaves the annotated Pods running.
-fn compare(lab: &Lab, pods: usize, runs: usize) {
-    let (plain, annotated): (Vec<_>, Vec<_>) =
-        (0..runs).map(|_| (flood(lab, plain_pods(pods)), flood(lab, grouped_pods(pods)))).unzip();
+/// It takes the ways in turn. The first is the yardstick, and the Pods of the last are left running.
+fn compare(lab: &Lab, pods: usize, rounds: usize, ways: &[(&str, &dyn Fn() -> f64)]) {
+    let mut all = Vec::from_iter(ways.iter().map(|_| Vec::new()));
+    for _ in 0..rounds {
+        all.iter_mut().zip(ways).for_each(|(runs, (_, bind))| runs.push(measure(lab, bind)));
+    }
     let times = |runs: &[Run]| Sample::from_iter(runs.iter().map(|run| run.until_bound));
-    for (name, runs) in [("plain", &plain), ("annotated", &annotated)] {
+    for ((name, _), runs) in ways.iter().zip(&all) {
         let writes =
             Sample::from_iter(runs.iter().map(|run| run.traffic.total_writes() as f64 / pods as f64));
         let spent = runs[0].spent.keys().map(|program| {
@@ -64,13 +72,38 @@ fn compare(lab: &Lab, pods: usize, runs: usize) {
         println!(
             "| {pods} {name} | {} | {:.2} | {:.1} | {} | {} |",
             times(runs).show(1, " s"),
-            times(runs).median() / times(&plain).median(),
+            times(runs).median() / times(&all[0]).median(),
             writes.median(),
             runs.iter().map(|run| run.traffic.throttled).sum::<usize>(),
             Vec::from_iter(spent).join(", "),
         );
     }
-    eprintln!("{:?}", annotated[0].traffic.writes);
+}
+
+/// One group, and then gangs of 9 racks. Their Jobs are not the Job controller's, which makes only 20 Pods a second.
+fn pods_in_gangs(lab: &Lab, count: usize) -> impl Iterator<Item = Value> {
+    let jobs = (1..=(count - 18) / GANG).map(|number| {
+        let job =
+            job(&format!("gang-{number}"), GANG, &indexed(number, 4).annotated(annotation::SEGMENT_SIZE, 18));
+        lab.create(&job.with(json!({"spec": {"managedBy": "lab.test/flood"}})))
+    });
+    grouped_pods(18).chain(Vec::from_iter(jobs).into_iter().flat_map(|job| pods_of(&job)))
+}
+
+fn compare_floods(lab: &Lab, pods: usize, rounds: usize, with_gangs: bool) {
+    let plain = || lab.flood(plain_pods(pods)).as_secs_f64();
+    let annotated = || lab.flood(grouped_pods(pods)).as_secs_f64();
+    let in_gangs = || lab.flood(pods_in_gangs(lab, pods)).as_secs_f64();
+    let ways: [(_, &dyn Fn() -> f64); 3] =
+        [("plain", &plain), ("annotated", &annotated), ("in gangs", &in_gangs)];
+    compare(lab, pods, rounds, &ways[..2 + usize::from(with_gangs)]);
+}
+
+/// The real Job controller makes the Pods.
+fn compare_jobs(lab: &Lab) {
+    let bind = |template: Value| start(lab, 256, &[job("job", 256, &template)])[1];
+    let gang = || bind(indexed(0, 4).annotated(annotation::SEGMENT_SIZE, 16));
+    compare(lab, 256, 3, &[("of a plain Job", &|| bind(plain(4))), ("of a gang", &gang)]);
 }
 
 fn allocator(lab: &Lab) -> String {
@@ -146,9 +179,10 @@ pub fn run() {
     let nodes = lab.list("Node");
     heading("Pods | Until the last is bound | Against plain | Writes per node | 429s | Processor seconds");
     if nodes.len() < 1000 {
-        compare(&lab, 216, 3);
+        compare_floods(&lab, 216, 3, false);
+        compare_jobs(&lab);
     }
-    compare(&lab, nodes.len(), if nodes.len() < 1000 { 3 } else { 1 });
+    compare_floods(&lab, nodes.len(), if nodes.len() < 1000 { 3 } else { 1 }, true);
 
     let others = nodes.iter().cycle().take(nodes.len() * (PODS_PER_NODE - 1)).enumerate();
     lab.create_pods(others.map(|(number, node)| {

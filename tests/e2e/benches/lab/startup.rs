@@ -15,7 +15,7 @@ use crate::figures::{Sample, heading};
 const AFTERMATH: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug)]
-enum Way {
+pub enum Way {
     Plain,
     Annotated,
     HandWritten,
@@ -42,37 +42,43 @@ pub fn start(lab: &Lab, pods: usize, objects: &[Value]) -> [f64; 3] {
     stages.map(|(_, time)| time)
 }
 
-fn measure(lab: &Lab, way: Way, nodes: &[Value]) -> ([f64; 3], Traffic) {
-    let group = |template| stateful_set("group", nodes.len(), &template);
-    let objects = match way {
-        Way::Plain => vec![group(plain(4))],
-        Way::Annotated | Way::AnnotatedWithSlowImex => vec![group(indexed(0, 4))],
-        Way::HandWritten => vec![hand_written("mine", 0, "Single"), group(claiming("mine-channel"))],
-    };
-    let slow = nodes.iter().filter(|_| matches!(way, Way::AnnotatedWithSlowImex));
+impl Way {
+    pub fn objects(self, pods: usize) -> Vec<Value> {
+        let group = |template| stateful_set("group", pods, &template);
+        match self {
+            Self::Plain => vec![group(plain(4))],
+            Self::Annotated | Self::AnnotatedWithSlowImex => vec![group(indexed(0, 4))],
+            Self::HandWritten => vec![hand_written("mine", 0, "Single"), group(claiming("mine-channel"))],
+        }
+    }
+}
+
+pub fn end_group(lab: &Lab) {
+    lab.clear();
+    lab.delete_all("ComputeDomain");
+    lab.wait("the domain has gone", || lab.list("ComputeDomain").is_empty());
+    lab.until_quiet();
+}
+
+fn measure(lab: &Lab, way: Way, pods: usize) -> ([f64; 3], Traffic) {
+    let slow = lab.list("Node").into_iter().filter(|_| matches!(way, Way::AnnotatedWithSlowImex));
     let cures: Vec<_> =
         slow.map(|node| lab.set_standin(node.name(), "imex", "start_delay_ms=2000")).collect();
     let result = lab.traffic_of(|| {
         // Kubelet looks at its containers once a second, so each run should meet it at another moment.
         std::thread::sleep(Duration::from_millis(fastrand::u64(..1000)));
-        (start(lab, nodes.len(), &objects), std::thread::sleep(AFTERMATH)).0
+        (start(lab, pods, &way.objects(pods)), std::thread::sleep(AFTERMATH)).0
     });
     cures.iter().for_each(|cure| cure());
-    lab.clear();
-    lab.delete_all("ComputeDomain");
-    lab.wait("the domain has gone", || lab.list("ComputeDomain").is_empty());
-    lab.until_quiet();
+    end_group(lab);
     result
 }
 
-pub fn run() {
-    let lab = Lab::enter();
-    let nodes = lab.list("Node");
-    let (pods, ways) =
-        (nodes.len(), [Way::Plain, Way::Annotated, Way::HandWritten, Way::AnnotatedWithSlowImex]);
-    let mut runs = ways.map(|_| Vec::new());
-    for _ in 0..if pods > 4 { 5 } else { 11 } {
-        runs.iter_mut().zip(ways).for_each(|(runs, way)| runs.push(measure(&lab, way, &nodes)));
+/// It takes the ways in turn. The first is the yardstick.
+pub fn compare(lab: &Lab, pods: usize, ways: &[Way], rounds: usize) {
+    let mut runs = Vec::from_iter(ways.iter().map(|_| Vec::new()));
+    for _ in 0..rounds {
+        runs.iter_mut().zip(ways).for_each(|(runs, way)| runs.push(measure(lab, *way, pods)));
     }
     let stage = |way: usize, stage: usize| Sample::from_iter(runs[way].iter().map(|(times, _)| times[stage]));
     let writes = |way: usize| {
@@ -92,4 +98,11 @@ pub fn run() {
         );
     }
     ways.iter().zip(&runs).for_each(|(way, runs)| println!("\n{way:?}: {:?}", runs[runs.len() - 1].1.writes));
+}
+
+pub fn run() {
+    let lab = Lab::enter();
+    let (pods, ways) =
+        (lab.list("Node").len(), [Way::Plain, Way::Annotated, Way::HandWritten, Way::AnnotatedWithSlowImex]);
+    compare(&lab, pods, &ways, if pods > 4 { 5 } else { 11 });
 }

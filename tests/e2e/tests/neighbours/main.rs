@@ -11,7 +11,7 @@ mod recovery;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cliquet_api::names::{GPU, RESERVED_TAINT, annotation, label};
+use cliquet_api::names::{RESERVED_TAINT, annotation, label};
 use cliquet_e2e::*;
 use cliquet_simulation::build::*;
 use serde_json::{Value, json};
@@ -20,7 +20,6 @@ use self::record::record;
 
 /// A label that the nodes of each rack share, and that is not the clique's.
 const RACK: &str = "example.com/rack";
-const QUEUE: &str = "kueue.x-k8s.io/queue-name";
 
 fn program(name: &str) -> String {
     format!("{}/{name}", std::env::var("CLIQUET_NEIGHBOURS").unwrap())
@@ -42,31 +41,11 @@ fn reserve_a_rack(lab: &Lab) -> BTreeSet<String> {
 fn enter() -> Lab {
     let lab = Lab::enter();
     for node in lab.list("Node").iter().filter(|node| node["metadata"]["labels"][RACK].is_null()) {
-        let labels = json!({RACK: rack_of(node.name()).to_string(), "example.com/pool": "gpu"});
+        let labels = json!({RACK: rack_of(node.name()).to_string()});
         lab.patch("Node", node.name(), json!({"metadata": {"labels": labels}}));
     }
     lab.defer(|lab| ["LeaderWorkerSet", "JobSet"].iter().for_each(|kind| lab.delete_all(kind)));
     lab
-}
-
-/// Makes the LocalQueue `topology`, where Kueue chooses nodes, or `quota`, where it does not.
-fn make_queue(lab: &Lab, queue: &str) {
-    let name = format!("{}-{queue}", lab.namespace);
-    let of_kueue =
-        |kind, name: &str, spec| object("kueue.x-k8s.io/v1beta2", kind, name).with(json!({"spec": spec}));
-    let mut flavor = json!({"nodeLabels": {"example.com/pool": "gpu"}});
-    if queue == "topology" {
-        lab.create(&of_kueue(
-            "Topology",
-            &name,
-            json!({"levels": [{"nodeLabel": label::CLIQUE}, {"nodeLabel": label::HOSTNAME}]}),
-        ));
-        flavor["topologyName"] = json!(name);
-    }
-    lab.create(&of_kueue("ResourceFlavor", &name, flavor));
-    let quota = json!({"coveredResources": [GPU], "flavors": [{"name": name, "resources": [{"name": GPU, "nominalQuota": 144}]}]});
-    lab.create(&of_kueue("ClusterQueue", &name, json!({"namespaceSelector": {}, "resourceGroups": [quota]})));
-    lab.create(&of_kueue("LocalQueue", queue, json!({"clusterQueue": name})));
 }
 
 /// Each replica is a domain. For a queue that knows the topology, it asks for one clique.
@@ -76,10 +55,6 @@ fn template(gpus: u32, queue: &str) -> Value {
         "topology" => template.annotated("kueue.x-k8s.io/podset-required-topology", label::CLIQUE),
         _ => template,
     }
-}
-
-fn queued(workload: Value, queue: &str) -> Value {
-    workload.with(json!({"metadata": {"labels": {QUEUE: queue}}}))
 }
 
 fn job(name: &str, pods: usize, template: Value) -> Value {

@@ -9,6 +9,7 @@ mod trace;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, ensure};
+use cliquet_simulation::charts::{Panel, bar_chart};
 
 use self::replay::{Case, Outcome, RACK, RESTART, replay};
 use self::trace::Change;
@@ -37,24 +38,6 @@ fn shuffles(case: Case, trace: &[Change], nodes: usize, count: usize) -> Result<
     }))
 }
 
-/// One bar for each label and share.
-fn plot(bars: &[(String, f64)]) -> String {
-    let rows = bars.iter().enumerate().map(|(row, (label, share))| {
-        let (top, width, percent) = (34 + row * 24, share * 360.0, share * 100.0);
-        format!(
-            r##"<text x="240" y="{base}" text-anchor="end">{label}</text><rect x="250" y="{top}" width="{width:.1}" height="18" fill="#3b6ea5"/><text x="{end:.1}" y="{base}">{percent:.1}%</text>"##,
-            base = top + 14,
-            end = width + 256.0
-        ) + "\n"
-    });
-    format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{}" font-family="sans-serif" font-size="13"><rect width="100%" height="100%" fill="white"/><text x="250" y="20" font-weight="bold">Share of the time that the gang is whole</text>"#,
-        44 + bars.len() * 24
-    ) + "\n"
-        + &rows.collect::<String>()
-        + "</svg>\n"
-}
-
 fn main() -> Result<()> {
     let path = std::env::var("FAULTS")
         .context("set FAULTS to a CSV file with the columns node, start_day and end_day")?;
@@ -72,7 +55,7 @@ fn main() -> Result<()> {
     let cases = SHAPES
         .into_iter()
         .flat_map(|(racks, nodes)| POLICIES.map(|(policy, spares)| Case { racks, nodes, policy, spares }));
-    let mut bars = Vec::new();
+    let (mut labels, mut values) = (Vec::new(), Vec::new());
     let is_wanted =
         |it: &Case| std::env::var("POLICY").ok().is_none_or(|only| only == it.policy && it.spares == 0);
     for case in cases.filter(|it| it.nodes + it.spares <= RACK && it.racks <= nodes / RACK).filter(is_wanted)
@@ -93,9 +76,11 @@ fn main() -> Result<()> {
         println!(
             "| {gang} | {policy} | {whole:.1}% | {least:.1} to {most:.1} | {moves:.1} | {evicted:.0} | {idle:.2} |"
         );
-        bars.push((format!("{gang}, {policy}"), whole / 100.0));
+        labels.push(format!("{gang}, {policy}"));
+        values.push(whole);
     }
-    std::env::var("PLOT").map_or(Ok(()), |file| {
-        std::fs::write(&file, plot(&bars)).with_context(|| format!("cannot write {file:?}"))
-    })
+    let chart =
+        bar_chart(&labels, &[Panel { title: "Share of the time that the gang is whole", unit: "%", values }]);
+    std::env::var("PLOT")
+        .map_or(Ok(()), |file| std::fs::write(&file, chart).with_context(|| format!("cannot write {file:?}")))
 }

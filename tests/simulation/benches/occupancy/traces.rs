@@ -1,7 +1,8 @@
 //! The groups to replay.
 
 use anyhow::{Context, Result, ensure};
-use fastrand::Rng;
+pub use cliquet_simulation::jobs::Shape;
+use cliquet_simulation::jobs::{self, draw};
 use serde::Deserialize;
 
 pub const RACK: usize = 18;
@@ -11,9 +12,6 @@ pub const HOUR: u64 = 3600;
 pub const SEGMENT: usize = 16;
 const RACKS_FOR_FILE: usize = 8;
 
-/// A group's Pods, and the GPUs of each.
-pub type Shape = (usize, usize);
-
 pub struct Trace {
     pub racks: usize,
     /// Each with its run time in seconds.
@@ -21,13 +19,12 @@ pub struct Trace {
 }
 
 pub fn whole_nodes() -> Trace {
-    let shares = [(1, 20), (2, 20), (4, 20), (6, 8), (8, 14), (12, 6), (16, 7), (18, 5)];
-    draw(20, 10_000, &shares.map(|(nodes, share)| ((nodes, GPUS), share)))
+    Trace { racks: 20, groups: jobs::whole_nodes(10_000) }
 }
 
 pub fn gangs() -> Trace {
     let shares = [(1, 20), (2, 20), (4, 20), (6, 8), (8, 14), (12, 6), (16, 4), (18, 3), (32, 3), (64, 2)];
-    draw(20, 2000, &shares.map(|(nodes, share)| ((nodes, GPUS), share)))
+    Trace { racks: 20, groups: draw(2000, &shares.map(|(nodes, share)| ((nodes, GPUS), share))) }
 }
 
 pub fn part_nodes() -> Trace {
@@ -41,16 +38,7 @@ pub fn part_nodes() -> Trace {
         ((5, 2), 10),
         ((4, 4), 5),
     ];
-    draw(4, 3000, &shares)
-}
-
-/// Each shape has its share of a hundred groups. Run times are log-uniform from 10 minutes to 24 hours.
-fn draw(racks: usize, count: usize, shares: &[(Shape, usize)]) -> Trace {
-    let mut rng = Rng::with_seed(1);
-    let shapes = Vec::from_iter(shares.iter().flat_map(|(shape, share)| std::iter::repeat_n(*shape, *share)));
-    let groups =
-        (0..count).map(|_| (shapes[rng.usize(..shapes.len())], (600.0 * 144f64.powf(rng.f64())) as u64));
-    Trace { racks, groups: groups.collect() }
+    Trace { racks: 4, groups: draw(3000, &shares) }
 }
 
 #[derive(Deserialize)]
