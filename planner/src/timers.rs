@@ -112,6 +112,10 @@ impl<N: Default + PartialEq, T: Eq + Hash> PerDomain<N, T> {
         self.0.values().map(|(notes, _)| notes)
     }
 
+    pub fn notes_by_key(&self) -> impl Iterator<Item = (&Key, &N)> {
+        self.0.iter().map(|(key, (notes, _))| (key, notes))
+    }
+
     /// Those of a hand-written domain's segments of which it has anything.
     pub fn segments_of(&self, domain: &Key) -> impl Iterator<Item = &Key> + use<'_, N, T> {
         self.0.range(domain.segments()).map(|(key, _)| key)

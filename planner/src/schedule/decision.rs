@@ -168,7 +168,9 @@ pub(crate) struct Choice<'a> {
     /// Nodes that were reserved for Pods to come, and that other Pods have taken.
     pub taken: Vec<&'a NodeInfo>,
     pub victims: Vec<Victim<'a>>,
-    /// The segments that make way for its gang.
+    /// The nodes that it is to have once segments have made way.
+    pub cleared: Vec<&'a NodeInfo>,
+    /// Those segments, for its whole gang.
     pub moves: Vec<PlannedMove<'a>>,
     pub waits: Vec<(Vec<&'a Pod>, Wait)>,
 }

@@ -26,7 +26,7 @@ pub(crate) struct Memory {
     pub(super) promised: BTreeSet<CliqueId>,
     /// Whether it counted on evictions.
     pub(super) had_victims: bool,
-    /// The moves of the last hour, by the uid of their record.
+    /// The moves of the last hour, by the uid of their record. One to repack counts once it is past `Reserving`.
     pub(super) recent_moves: BTreeMap<String, (MoveCause, Timestamp)>,
     /// The domains that keep spares, and where.
     pub(super) spare_keepers: BTreeMap<Key, CliqueId>,
@@ -63,10 +63,20 @@ pub(crate) struct Notes {
     pub(super) no_fit: Option<Box<CachedNoFit>>,
     /// For its whole gang, if it is the first that waits.
     pub(super) gang_no_fit: Option<Box<CachedGangNoFit>>,
-    /// Whether the last plan gave it nodes, or found some that are coming free.
-    pub(super) has_room_coming: bool,
+    pub(super) room: Room,
     /// Whether it keeps room on a shared node for Pods to come, which every plan must then count.
     pub(super) keeps_shared_room: bool,
+}
+
+/// What the last plan found for a segment that has no Pod on a node.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Room {
+    #[default]
+    None,
+    /// It comes free by itself.
+    Coming,
+    /// It was given that, or others leave for it.
+    Own,
 }
 
 /// What tells a segment that is restarting from one that is new, or done.

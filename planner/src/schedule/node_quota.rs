@@ -79,7 +79,10 @@ impl<'a> ClosedNodes<'a> {
 pub(super) fn wish<'a>(segment: &'a Segment<'a>, domain: &'a Domain, choice: &Choice<'a>) -> Wish<'a> {
     // More may be saved up than it is going to take.
     let saved = choice.backfill.iter().flat_map(|(_, nodes)| nodes).take(segment.counted.len().max(1));
-    (segment, domain, segment.own_nodes().chain(choice.nodes()).chain(saved.copied()).collect())
+    // Work that makes way for it still counts afterwards.
+    let moved = choice.moves.iter().filter(|it| it.domain.meta.key.namespace == segment.key.namespace);
+    let further = saved.chain(&choice.cleared).chain(moved.flat_map(|it| &it.nodes));
+    (segment, domain, segment.own_nodes().chain(choice.nodes()).chain(further.copied()).collect())
 }
 
 /// The GPUs that the namespace may have, and a quota that says so. There is no limit if its Pods ask for some in a way that has none.

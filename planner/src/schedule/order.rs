@@ -2,15 +2,14 @@
 
 use std::cmp::Reverse;
 
-use cliquet_api::resources::GangPhase;
 use jiff::Timestamp;
 
 use super::holdings::is_sharing;
+use super::memory::Room;
 use super::queue::Turns;
 use crate::gang::Size;
-use crate::model::Bulk;
 use crate::settings::Settings;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{NodeInfo, Snapshot};
 
 pub(super) fn put_in_order(all: &mut [Turns], snapshot: &Snapshot, settings: &Settings, now: Timestamp) {
     all.sort_by_cached_key(|turns| {
@@ -24,7 +23,12 @@ pub(super) fn put_in_order(all: &mut [Turns], snapshot: &Snapshot, settings: &Se
     for peers in all.chunk_by_mut(|one, next| one.gang.priority() == next.gang.priority()) {
         let Some(oldest) = peers.iter().position(|it| is_new(it, snapshot)) else { continue };
         for run in peers[oldest + 1..].chunk_by_mut(|one, next| may_swap(one) && may_swap(next)) {
-            run.sort_by_cached_key(|turns| (!has_room_coming(turns), Reverse(bulk(turns, snapshot))));
+            run.sort_by_cached_key(|turns| Reverse(gpus(turns, snapshot)));
+        }
+        // Else it would lose its room to a gang that it had passed, once that is the oldest.
+        let has = |turns: &Turns, room| turns.entries.iter().any(|it| it.notes.room == room);
+        if let Some(last) = peers[oldest..].iter().rposition(|it| has(it, Room::Own) && may_swap(it)) {
+            peers[oldest..=oldest + last].sort_by_key(|it| !has(it, Room::Own) && !has(it, Room::Coming));
         }
     }
 }
@@ -45,12 +49,11 @@ fn may_swap(turns: &Turns, snapshot: &Snapshot, settings: &Settings, now: Timest
         && turns.gang.duration(snapshot).is_none()
 }
 
-fn has_room_coming(turns: &Turns) -> bool {
-    turns.gang.phase() == Some(GangPhase::Reserving)
-        || turns.entries.iter().any(|it| it.notes.has_room_coming)
-}
-
-fn bulk(Turns { gang, .. }: &Turns, snapshot: &Snapshot) -> Option<Bulk> {
-    let each = snapshot.demand_of(&gang.pending().next()?.pod.requirements, |_| true).bulk();
-    Some(each.times(gang.segments.iter().map(|it| Size::of(snapshot, it).expected).sum()))
+/// As if all its Pods were like the largest that waits.
+fn gpus(Turns { gang, .. }: &Turns, snapshot: &Snapshot) -> Option<i64> {
+    // A claim may ask for all that its node has.
+    let supply = snapshot.nodes.all().filter_map(NodeInfo::supply).find(|it| it.gpus() > 0)?;
+    let each =
+        gang.pending().map(|it| supply.gpus_of(&snapshot.demand_of(&it.pod.requirements, |_| true))).max()?;
+    Some(each.saturating_mul(gang.segments.iter().map(|it| Size::of(snapshot, it).expected as i64).sum()))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cliquet_api::resources::{MoveCause, MoveSpec};
+use cliquet_api::resources::{MoveCause, MovePhase, MoveSpec};
 use jiff::Timestamp;
 
 use super::gang_turn::take_turns;
@@ -11,6 +11,7 @@ use super::order::put_in_order;
 use super::patience::Progress;
 use super::queue::{Entry, Mode, Queue, Turns};
 use super::quota::name_who_gives_way;
+use super::repack::RepackHistory;
 use super::repack_start::start_repacking;
 use super::wholeness::partial_gang;
 use super::{Decision, GangDecision, Wait};
@@ -48,10 +49,24 @@ pub(crate) fn schedule<'a>(
     capacity.unsettled = unsettled;
     let mut queue = Queue::new(capacity, health, changed, promised, mode);
     let moves = gangs.iter().flat_map(|it| &it.segments).filter_map(|it| it.stored_move);
-    moves.for_each(|it| _ = recent_moves.entry(it.meta.uid.clone()).or_insert((it.spec.cause, now)));
+    moves
+        .filter(|it| it.spec.cause != MoveCause::Repack || !it.is(MovePhase::Reserving))
+        .for_each(|it| _ = recent_moves.entry(it.meta.uid.clone()).or_insert((it.spec.cause, now)));
     recent_moves.retain(|_, (_, since)| now < *since + HOUR);
-    let count = |cause| recent_moves.values().filter(|it| it.0 == cause).count();
-    (queue.moves_this_hour, queue.repacks_this_hour) = (count(MoveCause::Fault), count(MoveCause::Repack));
+    queue.moves_this_hour = recent_moves.values().filter(|it| it.0 == MoveCause::Fault).count();
+    if queue.capacity.settings.repacks_per_hour > 0 {
+        let repacks = recent_moves.iter().filter(|(_, it)| it.0 == MoveCause::Repack);
+        let timeout = queue.capacity.settings.reservation_timeout;
+        queue.repacks = RepackHistory {
+            this_hour: repacks.clone().count(),
+            in_time: repacks.filter(|(_, it)| now < it.1 + timeout).map(|(uid, _)| uid.clone()).collect(),
+            avoiding: domains
+                .notes_by_key()
+                .filter(|(_, it)| !it.avoided.is_empty())
+                .map(|(key, _)| key.clone())
+                .collect(),
+        };
+    }
 
     let mut all = Vec::new();
     for gang in gangs {

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
-use cliquet_api::resources::{MoveCause, MovePhase};
+use cliquet_api::resources::MovePhase;
 use jiff::Timestamp;
 
 use super::backfill::Saver;
@@ -14,13 +14,13 @@ use super::choose::{Standing, Turn};
 use super::evictions::{begin_eviction, continue_eviction};
 use super::failed_nodes::leave_failed_nodes;
 use super::holdings::{emptying_nodes, has_room_at_stake, hold_choice, note_unsettled, sort_guards};
-use super::memory::{CachedNoFit, Notes, Past, Timer};
+use super::memory::{CachedNoFit, Notes, Past, Room, Timer};
 use super::moves::continue_move;
 use super::node_quota::ClosedNodes;
 use super::overdue::{forget_what_came_free, give_up_if_overdue};
 use super::patience::Progress;
 use super::recovery::keep_placed;
-use super::repack::Repacker;
+use super::repack::{RepackHistory, Repacker};
 use super::requests::{requests, vacated_nodes};
 use super::saving::{Allowance, Savings, Waited, lending_deadline};
 use super::victims::Victim;
@@ -46,7 +46,7 @@ pub(super) struct Queue<'a> {
     pub health: &'a Health,
     /// How many faults have started.
     pub moves_this_hour: usize,
-    pub repacks_this_hour: usize,
+    pub repacks: RepackHistory,
     /// The moves that make room for a gang of this plan.
     pub repacking: Vec<PlannedMove<'a>>,
     /// By namespace and name, the budgets that a move is spending. Two that spent one at once could both stop halfway.
@@ -125,7 +125,7 @@ impl<'a> Queue<'a> {
             capacity,
             health,
             moves_this_hour: 0,
-            repacks_this_hour: 0,
+            repacks: RepackHistory::default(),
             repacking: Vec::new(),
             busy_budgets: BTreeSet::new(),
             pending_victims,
@@ -212,7 +212,13 @@ impl<'a> Queue<'a> {
 
     pub fn end_turn(&self, progress: Progress, Entry { decision, notes, timers }: &mut Entry<'a>) {
         sort_guards(self.capacity.snapshot, decision, notes);
-        notes.has_room_coming = !decision.segment.is_placed && decision.choice.nodes().next().is_some();
+        let Choice { assigned, awaited, cleared, .. } = &decision.choice;
+        notes.room = match (assigned.is_empty() && cleared.is_empty(), awaited.is_empty()) {
+            _ if decision.segment.is_placed => Room::None,
+            (true, true) => Room::None,
+            (true, false) if notes.room != Room::Own && notes.pending_victims.is_none() => Room::Coming,
+            _ => Room::Own,
+        };
         // Until its Pods are back, only its turn keeps later gangs off a restarting one's nodes.
         let is_restarting = !progress.has_started && decision.choice.nodes().next().is_some();
         if !decision.segment.pending.is_empty() || notes.keeps_shared_room || is_restarting {
@@ -254,18 +260,19 @@ impl<'a> Queue<'a> {
         self.savings.allowance(&self.capacity, waited, self.mode == Mode::Forecast)
     }
 
-    /// Only the first gang for which nodes are saved has work moved out of its way, and only if that is not about to end.
+    /// Only the first gang for which nodes are saved has work moved out of its way.
     pub fn repacker(&self, choice: &Choice, now: Timestamp) -> Option<Repacker<'_, 'a>> {
-        let Capacity { settings, snapshot, gang, .. } = &self.capacity;
+        let Capacity { settings, gang, .. } = &self.capacity;
         let is_first = choice.backfill.is_some() && self.savings.cliques.is_empty() && !gang.has_started;
-        let is_soon =
-            choice.start.and_then(Estimate::time).is_some_and(|it| it <= now + settings.backfill_patience);
-        let is_under_way = || snapshot.moves().any(|it| it.spec.cause == MoveCause::Repack);
-        (settings.repacks_per_hour > 0 && is_first && (!is_soon || is_under_way())).then(|| Repacker {
+        (settings.repacks_per_hour > 0 && is_first).then(|| Repacker {
             capacity: &self.capacity,
             health: self.health,
             preempted: &self.pending_victims,
-            moves_left: settings.repacks_per_hour.saturating_sub(self.repacks_this_hour),
+            history: &self.repacks,
+            starts_soon: choice
+                .start
+                .and_then(Estimate::time)
+                .is_some_and(|it| it <= now + settings.backfill_patience),
             needs_claims: self.mode == Mode::Live,
         })
     }

@@ -2,7 +2,7 @@
 //!
 //! Every plan chooses afresh, and prefers what is stored. So any leader carries on, or lets the reservations lapse.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use cliquet_api::intent::RecoveryPolicy;
 use cliquet_api::resources::{MoveCause, MovePhase};
@@ -18,7 +18,7 @@ use super::{Choice, Estimate, PlannedMove};
 use crate::capacity::{Capacity, GangRules, Reservation, When};
 use crate::gang::{Gang, assemble, shortfall};
 use crate::health::Health;
-use crate::model::{CliqueId, MoveRecord};
+use crate::model::{CliqueId, Key, MoveRecord};
 use crate::placement::{Area, Assigned, GangSearch, Layout, PodRequest, Search, SegmentRequest, by_name};
 use crate::snapshot::{NodeInfo, Snapshot};
 
@@ -29,17 +29,36 @@ pub(super) struct Repacker<'r, 'a> {
     pub capacity: &'r Capacity<'a>,
     pub health: &'r Health,
     pub preempted: &'r [Victim<'a>],
-    /// Of this hour's budget.
-    pub moves_left: usize,
+    pub history: &'r RepackHistory,
+    /// Whether the work in its way should end so soon that no further move is worth its restart.
+    pub starts_soon: bool,
     pub needs_claims: bool,
+}
+
+/// What earlier plans have left that bears on repacking.
+#[derive(Default)]
+pub(super) struct RepackHistory {
+    pub this_hour: usize,
+    /// The uids of the records whose evictions are not overdue.
+    pub in_time: BTreeSet<String>,
+    /// The segments that pass over some nodes, and might refuse the place that they were given.
+    pub avoiding: BTreeSet<Key>,
 }
 
 /// A repacking, as far as it is chosen.
 #[derive(Clone)]
 struct Draft<'a> {
+    /// Of the waiting gang alone.
     layout: Layout<'a>,
-    movers: Vec<Victim<'a>>,
+    /// Each with the clique that it leaves.
+    movers: Vec<(Victim<'a>, &'a CliqueId)>,
     moves: Vec<PlannedMove<'a>>,
+}
+
+impl<'a> Draft<'a> {
+    fn victims(&self) -> impl Iterator<Item = &Victim<'a>> {
+        self.movers.iter().map(|(mover, _)| mover)
+    }
 }
 
 /// A way to make room for one segment.
@@ -55,7 +74,7 @@ impl<'a> Repacker<'_, 'a> {
         let evicting = self.evicting();
         let areas = gang.doubt(self.needs_claims).is_none().then(|| search.areas()).into_iter().flatten();
         let drafts = areas.filter_map(|area| self.draft(search.segments, area, &evicting));
-        let best = drafts.min_by_key(|it| self.rank(&it.movers));
+        let best = drafts.min_by_key(|it| self.rank(it.victims()));
         let Some(Draft { layout, moves, .. }) =
             best.filter(|it| !it.moves.is_empty() || !evicting.is_empty())
         else {
@@ -63,9 +82,14 @@ impl<'a> Repacker<'_, 'a> {
         };
         let before = Layout { capacity: self.capacity.clone(), seats: Vec::new() };
         for (position, (choice, segment)) in choices.iter_mut().zip(search.segments).enumerate() {
-            let nodes = BTreeMap::from_iter(layout.seats[position].iter().map(|it| (it.node.id, it.node)));
+            choice.cleared = layout.seats[position].iter().map(|it| it.node).collect();
             let open = before.ask(segment, None, |it| {
-                nodes.into_values().filter(|node| it.base.trial.check_open(node, When::Now).is_ok()).collect()
+                choice
+                    .cleared
+                    .iter()
+                    .copied()
+                    .filter(|node| it.base.trial.check_open(node, When::Now).is_ok())
+                    .collect()
             });
             (choice.backfill, choice.start) =
                 (layout.clique_of(position).zip(Some(open)), Some(Estimate::AfterMoves));
@@ -76,8 +100,9 @@ impl<'a> Repacker<'_, 'a> {
     /// The segments that are on their way out for a repacking.
     fn evicting(&self) -> Vec<Victim<'a>> {
         let snapshot = self.capacity.snapshot;
-        let records =
-            snapshot.moves().filter(|it| it.spec.cause == MoveCause::Repack && it.is(MovePhase::Evicting));
+        let records = snapshot
+            .moves()
+            .filter(|it| it.is(MovePhase::Evicting) && self.history.in_time.contains(&it.meta.uid));
         let victim = |record: &MoveRecord| {
             let domain = snapshot.domain(&record.segment())?;
             Some(Victim { domains: vec![domain], pods: snapshot.annotated_pods(&domain.meta.key).collect() })
@@ -86,9 +111,13 @@ impl<'a> Repacker<'_, 'a> {
     }
 
     /// Those that are reserved already come first, and then the cheapest.
-    fn rank(&self, movers: &[Victim<'a>]) -> (i64, usize) {
+    fn rank<'v>(&self, movers: impl IntoIterator<Item = &'v Victim<'a>>) -> (i64, usize)
+    where
+        'a: 'v,
+    {
         let snapshot = self.capacity.snapshot;
-        let (_, gpus, pods) = cost(snapshot, movers.iter().filter(|it| snapshot.move_of(it.key()).is_none()));
+        let (_, gpus, pods) =
+            cost(snapshot, movers.into_iter().filter(|it| snapshot.move_of(it.key()).is_none()));
         (gpus, pods)
     }
 
@@ -102,29 +131,39 @@ impl<'a> Repacker<'_, 'a> {
         let mut draft = Draft { layout: area.empty, movers: Vec::new(), moves: Vec::new() };
         let largest_gap = snapshot.nodes.cliques.keys().map(|it| free_gpus(snapshot, it)).max()?;
         for (position, segment) in segments.iter().enumerate() {
-            let going = [self.preempted, evicting, &draft.movers].concat();
+            let going = Vec::from_iter(self.preempted.iter().chain(evicting).chain(draft.victims()).cloned());
             let cliques =
                 area.cliques.iter().filter(|it| segment.confined_to.is_none_or(|only| only == **it));
             let mut clearings = Vec::from_iter(cliques.filter_map(|clique| {
                 draft.layout.ask(segment, Some(clique), |it| self.clearing(it, clique, &going, largest_gap))
             }));
             clearings.sort_by_cached_key(|it| self.rank(&it.movers));
-            draft = clearings.into_iter().take(MOST_TRIES).find_map(
-                |Clearing { clique, mut movers, seats }| {
+            draft =
+                clearings.into_iter().take(MOST_TRIES).find_map(|Clearing { clique, movers, seats }| {
                     let mut next = draft.clone();
                     next.layout.take(position, segment, seats);
-                    movers
-                        .sort_by_cached_key(|it| (snapshot.move_of(it.key()).is_none(), -it.gpus(snapshot)));
-                    for mover in movers {
-                        next.moves.push(self.rehouse(&mut next.layout, &mover, clique)?);
-                        next.movers.push(mover);
-                    }
-                    let new = next.movers.iter().filter(|it| snapshot.move_of(it.key()).is_none());
-                    (new.count() <= self.moves_left && budgets_spent(snapshot, &next.movers).is_some())
-                        .then_some(next)
-                },
-            )?;
+                    next.movers.extend(movers.into_iter().map(|mover| (mover, clique)));
+                    self.rehouse_all(next)
+                })?;
         }
+        Some(draft)
+    }
+
+    /// All afresh, since the room that an earlier one was given may be this segment's now.
+    fn rehouse_all(&self, mut draft: Draft<'a>) -> Option<Draft<'a>> {
+        let Capacity { snapshot, settings, .. } = self.capacity;
+        let is_new = |mover: &Victim| snapshot.move_of(mover.key()).is_none();
+        let is_allowed = self.history.this_hour + draft.movers.len() <= settings.repacks_per_hour
+            && !(self.starts_soon && draft.victims().any(is_new))
+            && budgets_spent(snapshot, draft.victims()).is_some();
+        (is_allowed || draft.movers.is_empty()).then_some(())?;
+        draft.movers.sort_by_cached_key(|(it, _)| (is_new(it), -it.gpus(snapshot)));
+        let mut trial = draft.layout.clone();
+        draft.moves = draft
+            .movers
+            .iter()
+            .map(|(it, from)| self.rehouse(&mut trial, it, from))
+            .collect::<Option<_>>()?;
         Some(draft)
     }
 
@@ -145,6 +184,7 @@ impl<'a> Repacker<'_, 'a> {
                 it.domains.len() == 1
                     && it.pods.iter().all(|pod| policy_of(settings, pod) == RecoveryPolicy::Move)
                     && it.gpus(snapshot) <= largest_gap
+                    && self.gang_of(it).is_some_and(|gang| self.may_move(&gang))
             });
             fewest_of(running, search, clique, going)
         })?;
@@ -160,9 +200,8 @@ impl<'a> Repacker<'_, 'a> {
         mover: &Victim<'a>,
         from: &'a CliqueId,
     ) -> Option<PlannedMove<'a>> {
-        let (Capacity { snapshot, settings, .. }, domain) = (self.capacity, mover.domains[0]);
-        let [gang] = &assemble(snapshot, settings, [domain.meta.key.clone()])[..] else { return None };
-        let segment = self.may_move(gang).then(|| &gang.segments[0])?;
+        let (snapshot, domain, gang) = (self.capacity.snapshot, mover.domains[0], &self.gang_of(mover)?);
+        let segment = &gang.segments[0];
         let mut pods = Vec::from_iter(
             segment.counted.iter().map(|pod| PodRequest::replacing(snapshot, *pod, &segment.counted)),
         );
@@ -186,6 +225,10 @@ impl<'a> Repacker<'_, 'a> {
         Some(PlannedMove { domain, from, to, nodes })
     }
 
+    fn gang_of(&self, mover: &Victim) -> Option<Gang<'a>> {
+        assemble(self.capacity.snapshot, self.capacity.settings, [mover.key().clone()]).pop()
+    }
+
     /// Only a gang of one segment that runs whole, since all of a gang loses its work when a part restarts.
     fn may_move(&self, gang: &Gang) -> bool {
         let [segment] = &gang.segments[..] else { return false };
@@ -193,6 +236,7 @@ impl<'a> Repacker<'_, 'a> {
         gang.spares == 0
             && gang.starts_whole
             && segment.share.is_none()
+            && !self.history.avoiding.contains(&segment.key)
             && segment.stored_move.is_none_or(is_own)
             && [segment.counted.len(), segment.placed.len()] == [segment.pods.len(); 2]
             && segment.placed.iter().all(|it| it.pod.is_live() && !it.pod.is_pending)

@@ -29,6 +29,10 @@ fn scattered_under(settings: Settings, small: &[Value]) -> World {
     world
 }
 
+fn in_rack(rack: usize) -> Value {
+    json!({"spec": {"nodeSelector": {cliquet_api::names::label::CLIQUE: clique_id(rack)}}})
+}
+
 fn queue_up(world: &mut World, large: Value) {
     start(world, large);
     world.wait(Settings::default().backfill_patience);
@@ -136,4 +140,91 @@ fn a_reservation_lapses_with_the_gang_that_it_was_for() {
     assert_told(&world, "large-0", "once smaller groups have moved");
     end(&mut world, "large");
     assert_eq!((moves(&world), move_phases(&world).len(), racks(&world, "a")), (0, 0, vec![2]));
+}
+
+#[test]
+fn nothing_moves_for_a_gang_that_its_quota_would_then_refuse() {
+    // Each node counts as 4 GPUs, though these Pods ask for 3.
+    let mut world = scattered(1, &[group("stays", 2), movable("a", 1)]);
+    set_quota(&mut world, 24, 0);
+    let large = stateful_set("large", 4, &indexed(0, 3).annotated(annotation::SCOPE, "workload"));
+    queue_up(&mut world, large);
+    assert_eq!(moves(&world), 0);
+    assert_told(&world, "large-0", "NodeQuota");
+}
+
+#[test]
+fn a_reservation_that_lapsed_is_not_counted_against_the_budget() {
+    let mut world = scattered(1, &[group("stays", 2), movable("a", 1)]);
+    world.refused = Some(Kind::Node);
+    queue_up(&mut world, group("gone", 4));
+    end(&mut world, "gone");
+    world.refused = None;
+    queue_up(&mut world, group("large", 4));
+    assert_eq!(moves(&world), 1);
+}
+
+#[test]
+fn one_gangs_repacking_moves_no_job_that_is_about_to_end_for_the_next() {
+    let ending = annotate(movable("b", 1), annotation::EXPECTED_DURATION, "25m");
+    let mut world = scattered(2, &[group("stays", 2), movable("a", 1), ending]);
+    linger(&mut world, "a-0");
+    queue_up(&mut world, with_template(group("first", 4), in_rack(2)));
+    queue_up(&mut world, group("second", 4));
+    assert_eq!((moves(&world), racks(&world, "b")), (1, vec![3]));
+}
+
+#[test]
+fn a_group_that_may_not_move_does_not_hide_its_neighbour_that_may() {
+    // Of two that cost the same, the names of their domains decide.
+    for name in ["0", "z"] {
+        let mut world = scattered(1, &[group("stays", 3), movable("a", 1)]);
+        let bare = movable(name, 1)["spec"]["template"].take().annotated(annotation::SIZE, 1);
+        world.create(pod(name, &bare.with(in_rack(2))));
+        world.wait(SECOND);
+        queue_up(&mut world, group("large", 3));
+        assert_eq!((moves(&world), world.running("large").len(), racks(&world, name)), (1, 3, vec![2]));
+    }
+}
+
+#[test]
+fn no_group_is_moved_into_a_rack_that_another_segment_needs() {
+    let mut world = scattered(2, &[movable("a", 1), movable("b", 1), group("stays", 1)]);
+    queue_up(&mut world, gang("large", 8, 4));
+    assert_eq!((moves(&world), world.running("large").len()), (2, 8));
+}
+
+#[test]
+fn a_move_whose_evictions_are_refused_holds_the_gang_only_for_a_time() {
+    let mut world = scattered(1, &[group("stays", 2), movable("a", 1)]);
+    start(&mut world, group("large", 4));
+    world.refused = Some(Kind::Pod);
+    world.wait(Settings::default().backfill_patience);
+    assert_eq!(move_phases(&world), ["Evicting"]);
+    assert_told(&world, "large-0", "once smaller groups have moved");
+    world.wait(Settings::default().reservation_timeout);
+    assert_told(&world, "large-0", "there is no estimate");
+}
+
+#[test]
+fn room_that_was_made_for_a_gang_stays_its_own_when_the_oldest_starts() {
+    let mut world = scattered(1, &[group("full", 4), group("stays", 3), movable("a", 1)]);
+    world.patch(
+        Kind::Node,
+        "rack3-node4",
+        json!({"spec": {"taints": [{"key": "own", "effect": "NoSchedule"}]}}),
+    );
+    let tolerant = json!({"spec": {"tolerations": [{"key": "own", "operator": "Exists"}]}});
+    start(&mut world, with_template(group("oldest", 4), in_rack(1)));
+    start(&mut world, with_template(group("small", 3), in_rack(3)));
+    start(&mut world, with_template(group("large", 4), tolerant));
+    ["a-0", "full-0"].iter().for_each(|pod| linger(&mut world, pod));
+    world.wait(Settings::default().backfill_patience);
+    end(&mut world, "full");
+    assert_eq!(moves(&world), 1);
+    stop_lingering(&mut world, "full-0");
+    world.wait(SECOND);
+    stop_lingering(&mut world, "a-0");
+    world.wait(SECOND);
+    assert_eq!(["oldest", "small", "large"].map(|it| world.running(it).len()), [4, 0, 4]);
 }
