@@ -7,7 +7,6 @@ pub mod metrics;
 mod outbox;
 mod signer;
 mod turns;
-mod watched;
 pub mod watches;
 
 use std::collections::BTreeSet;

@@ -1,31 +1,33 @@
 //! Keeps the snapshot current.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::Debug;
 
 use anyhow::{Context, Result};
 use cliquet_api::names::{DRIVER, label};
-use cliquet_api::skim::{OfAny, OfPod, Outline};
+use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
 use cliquet_api::workloads::Registry;
 use cliquet_service::cluster::{self, CallError, events};
 use futures::StreamExt;
 use futures::future::try_join_all;
-use kube::api::ListParams;
+use kube::api::{ApiResource, ListParams, ObjectMeta};
+use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{Config, Event};
-use kube::{Api, Client};
+use kube::{Api, Client, Resource};
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
-use super::watched::Watched;
 use cliquet_planner::Settings;
 use cliquet_planner::model::{Kind, Object};
 use cliquet_planner::snapshot::Snapshot;
 
 /// Beyond this the watches wait, and one that falls too far behind lists again.
 const MAX_QUEUED: usize = 4096;
-/// A page of each kind is in memory at once, which is far larger than what is kept.
+/// A page of each kind is in memory at once, as JSON values, which are far larger than what is kept.
 const PAGE: u32 = 200;
 /// A new leader waits for these, and smaller pages would take it a third longer.
 const PAGE_OF_PODS: u32 = 500;
@@ -115,14 +117,14 @@ async fn list<O: Outline + Clone + Debug>(
 ) -> Result<Vec<Object>, CallError> {
     let (api, Config { label_selector, field_selector, .. }) = source::<O>(client, kind);
     let selectors = ListParams { label_selector, field_selector, ..ListParams::default() };
-    match cluster::list(&api, selectors, |watched| read(kind, watched.skimmed(), workloads)).await {
+    match cluster::list(&api, selectors, |watched| read(kind, &watched.object.0, workloads)).await {
         // A cluster with only NVIDIA's driver has no ledgers.
         Err(error) if error.is_not_found() && (kind.is_optional() || kind == Kind::Clique) => Ok(Vec::new()),
         all => all,
     }
 }
 
-fn source<O: Outline>(client: Client, kind: Kind) -> (Api<Watched<O>>, Config) {
+fn source<O>(client: Client, kind: Kind) -> (Api<Watched<O>>, Config) {
     let config = match kind {
         Kind::Pod => Config::default().fields("status.phase!=Succeeded,status.phase!=Failed"),
         Kind::ResourceSlice => Config::default().fields(&format!("spec.driver!={DRIVER}")),
@@ -147,16 +149,9 @@ where
 {
     // Not a streaming list: kube asks for that at any version, and a new leader must not start from an old one.
     let (api, config) = source(client, kind);
-    let (mut events, (received, mut unread)) = (events(api, config), channel(PAGE_OF_PODS as usize));
-    // In a task of its own, so that the server sends the next page of a list while this one is read.
-    let mut receiver = JoinSet::new();
-    receiver.spawn(async move {
-        while let Some(event) = events.next().await
-            && received.send(event).await.is_ok()
-        {}
-    });
-    let read = |watched: Watched<O>| read(kind, watched.skimmed(), workloads);
-    while let Some(event) = unread.recv().await {
+    let (mut events, read) =
+        (events(api, config), |watched: Watched<O>| read(kind, &watched.object.0, workloads));
+    while let Some(event) = events.next().await {
         let event = match event {
             Event::Init => Some(Event::Init),
             Event::InitApply(object) => read(object).map(Event::InitApply),
@@ -177,4 +172,49 @@ pub(super) fn read(kind: Kind, object: &Value, workloads: Registry) -> Option<Ob
     Object::read(kind, object, workloads)
         .inspect_err(|error| warn!(?kind, namespace, name, %error, "ignoring an unreadable object"))
         .ok()
+}
+
+/// As `DynamicObject`, which would read every byte of every Pod twice.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Skimmed<O>", bound = "O: Outline")]
+struct Watched<O> {
+    object: Skimmed<O>,
+    /// Only the resourceVersion, from which a watch resumes.
+    metadata: ObjectMeta,
+}
+
+impl<O> From<Skimmed<O>> for Watched<O> {
+    fn from(object: Skimmed<O>) -> Self {
+        let resource_version = object.0["metadata"]["resourceVersion"].as_str().map(str::to_owned);
+        Self { object, metadata: ObjectMeta { resource_version, ..ObjectMeta::default() } }
+    }
+}
+
+impl<O> Resource for Watched<O> {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
 }
