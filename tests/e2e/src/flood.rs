@@ -74,7 +74,11 @@ impl Lab {
     /// Deletes the namespace's Pods with no grace, which spares the simulated nodes their part.
     pub fn purge(&self) {
         let (api, now) = (self.api_in(&self.namespace, "Pod"), DeleteParams::default().grace_period(0));
-        let delete = async |pod: Value| drop(api.delete(pod.name(), &now).await.unwrap());
+        let delete = async |pod: Value| match api.delete(pod.name(), &now).await {
+            // Its owner has gone, and the garbage collector was quicker.
+            Err(kube::Error::Api(status)) if status.code == 404 => {}
+            result => drop(result.unwrap()),
+        };
         let pods = self.list("Pod");
         self.runtime.block_on(stream::iter(pods).for_each_concurrent(AT_ONCE, delete));
     }
