@@ -190,12 +190,23 @@ impl Schedule {
         assert_eq!(self.world.version(), before, "invariant 9: a converged cluster wrote");
     }
 
+    /// Kubernetes collects such a template. All others are the allocator's to delete.
+    pub(super) fn note_if_orphan(&mut self, template: &str) {
+        let Some(template) = self.world.get(Kind::ResourceClaimTemplate, template) else { return };
+        let owner = &template["metadata"]["ownerReferences"][0];
+        let domain = self.world.get(Kind::ComputeDomain, owner["name"].text());
+        if owner.is_object() && domain.is_none_or(|it| it["metadata"]["uid"] != owner["uid"]) {
+            self.orphans.insert(template["metadata"]["uid"].text().to_owned());
+        }
+    }
+
     pub(super) fn check_nothing_is_left(&self) {
         let kinds =
             [Kind::ComputeDomain, Kind::ResourceClaimTemplate, Kind::ResourceClaim, Kind::Gang, Kind::Move];
         let left = kinds
             .into_iter()
             .flat_map(|kind| self.world.all(kind))
+            .filter(|it| !self.orphans.contains(it["metadata"]["uid"].text()))
             .find(|it| !it.name().starts_with(HAND_WRITTEN));
         assert_eq!((left, self.user_pods()), (None, Vec::new()), "invariant 8: an object is left");
         let was_written = self.serial > 0;

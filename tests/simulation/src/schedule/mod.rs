@@ -103,6 +103,8 @@ pub struct Schedule {
     /// Each domain that a stored Gang has had a place for, with whether that was committed.
     phases: BTreeSet<(String, bool)>,
     history: MoveHistory,
+    /// The uids of the templates that a late write made for a domain that had gone.
+    orphans: BTreeSet<String>,
     /// The highest priority that a group has had.
     top_priority: usize,
     serial: usize,

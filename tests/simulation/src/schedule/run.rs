@@ -73,6 +73,7 @@ impl Schedule {
             delayed,
             phases: BTreeSet::new(),
             history: Default::default(),
+            orphans: BTreeSet::new(),
             top_priority: 0,
             serial: 0,
             revision: 1,
@@ -244,6 +245,9 @@ impl Schedule {
             )
         });
         has_changed.then(|| self.check_stored_move(write));
+        if has_changed && write.purpose == Purpose::CreateTemplate {
+            self.note_if_orphan(&write.key.name);
+        }
         if has_changed && write.kind == Kind::Gang {
             self.check_stored_gang(&write.key.name, &before.unwrap_or_default());
         }
