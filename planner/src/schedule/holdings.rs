@@ -67,7 +67,6 @@ pub(super) fn hold_choice<'a>(
         kept,
         expected,
         guarded,
-        starts_with_others,
         ..
     } = decision;
     let (uid, saved) = (&domain.uid, backfill.iter().flat_map(|(_, nodes)| nodes));
@@ -82,11 +81,8 @@ pub(super) fn hold_choice<'a>(
         capacity.promise(node, reservation);
         guarded.extend(segment.placed_on(&node.name).next().is_none().then_some((node.id, Guard::Newcomer)));
         // What is saved for a gang that has no place is not its to hold.
-        kept.extend(
-            (node.is_held_by(uid)
-                && !(*starts_with_others && matches!(reservation, Reservation::Backfill(..))))
-            .then_some(node.id),
-        );
+        let is_saved = matches!(reservation, Reservation::Backfill(..));
+        kept.extend((node.is_held_by(uid) && !is_saved).then_some(node.id));
     }
     guarded.extend(owed.iter().map(|node| (node.id, Guard::Newcomer)));
     for it in assigned.iter() {

@@ -33,6 +33,12 @@ pub(super) fn keep_spares<'a>(queue: &mut Queue<'a>, Turns { gang, entries, .. }
         };
         let mut nodes = candidates(queue, entry, domain, clique, &own);
         nodes.truncate(gang.spares);
+        // A promise to another gang can lapse with no change in the cluster.
+        let is_promised =
+            |node: &NodeInfo| !own.contains(&node.id) && queue.capacity.promise_on(node).is_some();
+        if nodes.len() < gang.spares && queue.capacity.snapshot.nodes.in_clique(clique).any(is_promised) {
+            entry.timers.include_in_next_plan();
+        }
         for node in &nodes {
             if node.spare.is_none() && queue.capacity.promise_on(node).is_none() {
                 queue.capacity.promise(node, Reservation::Spare(&domain.uid, priority));

@@ -62,6 +62,12 @@ fn invariants_1_to_12_hold_in_every_schedule() {
 }
 
 #[test]
+fn rare_schedules_end_well() {
+    // A template that comes late, a node that a waiting group keeps from a running one, and a spare that comes free.
+    assert_eq!([47373, 55098, 63691].map(|seed| failure(seed, None)), [None, None, None]);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     let writes = |seed| Schedule::new(seed, None).run();
     let first = [1, 2, 3, 4].map(writes);
