@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use cliquet_api::resources::{GangAttempt, GangPhase, GangSegment, GangSpec, LedgerDomain};
 
-use crate::gang::Gang;
+use crate::gang::{Gang, NodeAccess, Segment};
 use crate::model::{GangRecord, Kind, Ledger};
 use crate::schedule::{Decision, Verdict};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{NodeInfo, Snapshot};
 use crate::writes::gangs::{set_phase, store};
 use crate::writes::{Purpose, Write, delete};
 
@@ -49,19 +49,40 @@ pub(super) fn next_step(
             .domain
             .is_some_and(|domain| it.choice.assigned.iter().all(|it| it.has_claim(snapshot, domain)))
     };
+    let is_recorded =
+        |(segment, node): (&Segment, Option<&NodeInfo>)| gang.has_reserved(&segment.key, node.into_iter());
     match record.spec.phase {
         _ if !is_free => (Clearance::Hold, None),
+        GangPhase::Reserving if !on_their_way(decisions).all(is_recorded) => reserve(),
         GangPhase::Reserving => {
             let attempt = record.attempt();
             let is_in =
                 |it| held_entry(snapshot, it).is_some_and(|entry| entry.reserving.as_ref() == Some(&attempt));
             let spec = || GangSpec { phase: GangPhase::Committed, ..whole_choice(gang, decisions) };
-            let commit = starters().all(is_in).then(|| store(&gang.name(), Some(record), &spec()));
+            let has_room = starters().all(is_in) && on_their_way(decisions).all(|(_, node)| node.is_some());
+            let commit = has_room.then(|| store(&gang.name(), Some(record), &spec()));
             (Clearance::Enter(attempt), commit)
         }
         _ if !starters().all(|it| held_entry(snapshot, it).is_some()) => reserve(),
         _ => (if starters().all(has_claims) { Clearance::Release } else { Clearance::Hold }, None),
     }
+}
+
+/// For each gated Pod that has been given a node already: its segment, and that node if its domain still holds it.
+///
+/// A former leader may allocate a claim late, under an earlier commit. Such a segment only looks as if it had started.
+fn on_their_way<'a, 'd>(
+    decisions: &'d [Decision<'a>],
+) -> impl Iterator<Item = (&'a Segment<'a>, Option<&'a NodeInfo>)> + use<'a, 'd> {
+    decisions.iter().filter(|it| !it.starts_with_others).flat_map(|decision| {
+        let gated = decision
+            .placed
+            .iter()
+            .filter(|it| it.placed.is_ours_and_live() && it.placed.pod.awaits_release());
+        gated.map(|it| {
+            (decision.segment, if let NodeAccess::Held(node) = it.access { Some(node) } else { None })
+        })
+    })
 }
 
 /// A segment's entry, once its domain has chosen that clique and holds all the nodes that it is given.

@@ -63,8 +63,15 @@ fn invariants_1_to_12_hold_in_every_schedule() {
 
 #[test]
 fn rare_schedules_end_well() {
-    // A template that comes late, a node that a waiting group keeps from a running one, and a spare that comes free.
-    assert_eq!([47373, 55098, 63691].map(|seed| failure(seed, None)), [None, None, None]);
+    for (seed, what) in [
+        (47373, "a template that comes after its domain"),
+        (55098, "a node that a waiting group keeps from a running one"),
+        (63691, "a spare that comes free"),
+        (78122, "a Pod that is released late, under an earlier commit"),
+        (95363, "claims that are allocated late, under an earlier commit"),
+    ] {
+        assert_eq!(failure(seed, None), None, "{what}");
+    }
 }
 
 #[test]

@@ -97,7 +97,13 @@ impl Schedule {
                 ledger.domains.iter().filter(is_marked).find(|it| it.name == domain_in(&segment.domain))
                 && spec.phase == GangPhase::Committed
             {
-                let holds = |node: &String| entry.active().any(|member| member.node == *node);
+                // A Pod that an earlier commit has let go is past this one, whatever became of its node.
+                let has_released = |node: &String| {
+                    let mut own = self.world.all(Kind::Pod).filter(|pod| domain_of(pod) == entry.name);
+                    own.any(|pod| pod["metadata"]["annotations"][annotation::NODE] == *node)
+                };
+                let holds =
+                    |node: &String| entry.active().any(|member| member.node == *node) || has_released(node);
                 assert!(
                     segment.nodes.iter().all(holds),
                     "invariant 3: {name} is committed, and {} has lost a node",
