@@ -10,6 +10,7 @@ mod nvidia;
 mod patch;
 mod placement;
 mod policy;
+pub mod second_channel;
 pub mod template;
 mod update;
 

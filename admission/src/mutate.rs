@@ -1,5 +1,7 @@
 //! The decision about one Pod. It is computed afresh on every call, so a second call changes nothing.
 
+use std::collections::HashSet;
+
 use cliquet_api::containers::{all_containers, channel_containers, requests_gpu};
 use cliquet_api::domain::{domain_name, short_hash, with_suffix};
 use cliquet_api::intent::{BadAnnotation, Intent};
@@ -142,11 +144,12 @@ pub(crate) fn set_claim(editor: &mut Editor, (field, value): (&str, String)) {
 }
 
 pub(crate) fn give_channel(editor: &mut Editor, containers: &[&str]) {
+    let containers = HashSet::<_>::from_iter(containers.iter().copied());
     for list in ["/spec/initContainers", "/spec/containers"] {
         for position in 0..editor.list(list).len() {
             let name = editor.list(list)[position]["name"].as_str().unwrap_or_default();
             let claims = format!("{list}/{position}/resources/claims");
-            if containers.contains(&name) && editor.find(&claims, POD_CLAIM).is_none() {
+            if containers.contains(name) && editor.find(&claims, POD_CLAIM).is_none() {
                 editor.include(&claims, json!({"name": POD_CLAIM}));
             }
         }

@@ -2,6 +2,8 @@
 //!
 //! Both functions take a Pod that `Template::read` has accepted.
 
+use std::collections::HashSet;
+
 use cliquet_api::names::{POD_CLAIM, label};
 use serde_json::{Value, json};
 
@@ -40,11 +42,12 @@ pub fn leave(pod: Value) -> Value {
 }
 
 fn take_channel(editor: &mut Editor, spared: &[&str]) {
+    let spared = HashSet::<_>::from_iter(spared.iter().copied());
     for list in ["/spec/initContainers", "/spec/containers"] {
         for position in 0..editor.list(list).len() {
             let name = editor.list(list)[position]["name"].as_str().unwrap_or_default();
             let claims = format!("{list}/{position}/resources/claims");
-            if !spared.contains(&name) && editor.find(&claims, POD_CLAIM).is_some() {
+            if !spared.contains(name) && editor.find(&claims, POD_CLAIM).is_some() {
                 editor.remove_where(&claims, |claim| claim["name"] == POD_CLAIM);
                 editor.remove_if_empty(&claims);
             }

@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use cliquet_allocator::hooks::Hook;
-use cliquet_allocator::run::allocate;
 use cliquet_allocator::run::metrics::Metrics;
+use cliquet_allocator::run::{Term, allocate};
 use cliquet_planner::Settings;
 use cliquet_service::cluster::lease::Candidate;
 use cliquet_service::{cluster, probes, process, traces};
@@ -32,6 +32,18 @@ struct Arguments {
     settings: Settings,
 }
 
+/// Those on which the size of a gang and its domains rest. Others, such as a label's key, may name a customer.
+fn public_flags() -> Vec<String> {
+    let (command, given) = (Arguments::command(), Arguments::command().get_matches());
+    let flags = command.get_arguments().filter_map(|argument| {
+        let name = argument
+            .get_long()
+            .filter(|it| ["driver", "isolation", "gang", "workload-kinds"].contains(it))?;
+        Some(format!("--{name}={}", given.get_raw(argument.get_id().as_str())?.next()?.display()))
+    });
+    flags.collect()
+}
+
 // One loop does the work, and each further thread costs memory in the C allocator.
 #[tokio::main(worker_threads = 2)]
 async fn main() -> Result<()> {
@@ -52,12 +64,18 @@ async fn main() -> Result<()> {
         Candidate::new(Api::default_namespaced(client.clone()), "cliquet-allocator", &identity);
     let lead = async {
         loop {
-            candidate.win().await;
+            let last_term_end = candidate.win().await;
+            let term = Term {
+                settings: settings.clone(),
+                writes_per_second,
+                public_flags: public_flags(),
+                last_term_end,
+            };
             info!(identity, "leading");
             tokio::select! {
                 biased;
                 () = candidate.hold() => warn!("could not renew the Lease; standing by"),
-                () = allocate(client.clone(), settings.clone(), writes_per_second, &metrics) => {}
+                () = allocate(client.clone(), term, &metrics) => {}
             }
             metrics.clear();
         }

@@ -29,6 +29,14 @@ pub fn claim_spec(class: &str, domain_uid: &str, mode: AllocationMode) -> Value 
     }})
 }
 
+/// The `spec` of a direct claim. It has the templates' class, so that one ResourceQuota counts both kinds.
+pub fn direct_claim_spec(domain_uid: &str) -> Value {
+    let mut spec = claim_spec(TEMPLATE_CLASS, domain_uid, AllocationMode::Single);
+    // No device has this attribute. So no scheduler allocates the claim, even if someone takes its Pod's gate off.
+    spec["devices"]["constraints"] = json!([{"matchAttribute": "cliquet.dev/allocatedByCliquet"}]);
+    spec
+}
+
 /// The `status.allocation` that the allocator gives a direct claim.
 pub fn direct_allocation(domain_uid: &str, node: &str) -> Value {
     let opaque = opaque_config(domain_uid, AllocationMode::Single);

@@ -1,10 +1,13 @@
 //! Which containers of a Pod get the channel.
 
+use std::collections::HashSet;
+
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 
-use crate::intent::{BadAnnotation, Intent};
+use crate::intent::{BadAnnotation, Intent, excerpt};
 use crate::names::{POD_CLAIM, annotation};
 use crate::quantity::amount;
+use crate::words::listed;
 
 /// Whether an extended resource is a GPU or a part of one.
 pub fn is_gpu_resource(name: &str) -> bool {
@@ -43,9 +46,14 @@ pub fn channel_containers<'a>(spec: &'a PodSpec, intent: &Intent) -> Result<Vec<
         return Ok(all_containers(spec).filter(|c| may_use_gpu(c)).map(|c| c.name.as_str()).collect());
     };
     let existing: Vec<_> = all_containers(spec).map(|container| container.name.as_str()).collect();
-    if named.iter().any(|name| !existing.contains(&name.as_str())) {
-        let problem = format!("the Pod's containers are {existing:?}");
+    let (known, wanted) = (
+        HashSet::<_>::from_iter(existing.iter().copied()),
+        HashSet::<_>::from_iter(named.iter().map(String::as_str)),
+    );
+    if !wanted.is_subset(&known) {
+        let problem =
+            format!("the Pod's containers are {}", listed(existing.iter().map(|name| excerpt(name))));
         return Err(BadAnnotation::new(annotation::CONTAINERS, named.join(","), problem));
     }
-    Ok(existing.into_iter().filter(|name| named.iter().any(|wanted| wanted == name)).collect())
+    Ok(existing.into_iter().filter(|name| wanted.contains(name)).collect())
 }

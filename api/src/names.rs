@@ -113,6 +113,8 @@ pub mod annotation {
     pub const WAITING: &str = "status.cliquet.dev/waiting";
     /// Written by `inject` on a ComputeDomain: the kinds of the workloads that name it, separated by commas.
     pub const INJECTED_FOR: &str = "cliquet.dev/injected-for";
+    /// With the value `keep`, an upgrade by Helm does not delete the object.
+    pub const HELM_POLICY: &str = "helm.sh/resource-policy";
     /// Written by the webhook on a Pod whose segment goes by another number than its controller's: that number.
     pub const ORDINAL: &str = "status.cliquet.dev/ordinal";
     /// Written by the allocator on a Pod: the node that it was released to.

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 ///
 /// It is `None` for text that is not a quantity, and saturates at the limits of `i64`.
 pub fn amount(resource: &str, quantity: &Quantity) -> Option<i64> {
-    scaled(&quantity.0, if resource == "cpu" { 3 } else { 0 })
+    scaled(quantity.0.trim(), if resource == "cpu" { 3 } else { 0 })
 }
 
 fn scaled(text: &str, scale: i32) -> Option<i64> {
@@ -50,6 +50,7 @@ mod tests {
             ("nvidia.com/gpu", "1", 1),
             ("nvidia.com/gpu", "1000m", 1),
             ("nvidia.com/gpu", "1e0", 1),
+            ("nvidia.com/gpu", " 4", 4),
             ("nvidia.com/gpu", "0m", 0),
             ("memory", "1.99999999999999999999999999999999999Gi", 2 << 30),
             ("cpu", "1.5", 1500),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cliquet_api::resources::{Clique, ComputeDomain, Drain, FabricNode, Gang, Move};
+use cliquet_api::resources::{Clique, ComputeDomain, Drain, FabricNode, Fleet, Gang, Move};
 use cliquet_api::workloads::{Registry, WorkloadKind};
 use kube::{CustomResourceExt, ResourceExt};
 
@@ -18,7 +18,8 @@ fn the_charts_crds_match_the_types() {
     let (mut clique, mut fabric_node) = (Clique::crd(), FabricNode::crd());
     // With one writer a status subresource protects nothing, and would double the writes.
     (clique.spec.versions[0].subresources, fabric_node.spec.versions[0].subresources) = (None, None);
-    let own = [clique, fabric_node, Gang::crd(), Move::crd(), Drain::crd()].map(|crd| ("crds", crd));
+    let own =
+        [clique, fabric_node, Gang::crd(), Move::crd(), Drain::crd(), Fleet::crd()].map(|crd| ("crds", crd));
     for (folder, mut crd) in own.into_iter().chain([("files", ComputeDomain::crd())]) {
         crd.labels_mut().insert("app.kubernetes.io/name".to_owned(), "cliquet".to_owned());
         crd.annotations_mut().extend(KEPT.map(|(key, value)| (key.to_owned(), value.to_owned())));

@@ -1,83 +1,24 @@
-//! Reaching a cluster as kubectl does.
+//! Reading a cluster, and how Cliquet is set up in it.
 
 use std::fmt::Debug;
-use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 use cliquet_admission::Policy;
 use cliquet_api::driver::Driver;
-use cliquet_api::intent::excerpt;
-use cliquet_api::names::{DEFAULT_SCHEDULER, DIRECT_CLASS, TEMPLATE_CLASS, is_name};
+use cliquet_api::names::{DEFAULT_SCHEDULER, DIRECT_CLASS, TEMPLATE_CLASS};
+use cliquet_api::resources::{FLEET, Fleet, FleetSpec};
 use cliquet_planner::Settings;
 use cliquet_planner::model::Kind;
-use cliquet_service::cluster::{CallError, call, client_for};
+use cliquet_service::cluster::{CallError, call};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use k8s_openapi::api::resource::v1::DeviceClass;
 use kube::api::ListParams;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config, Resource, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-
-#[derive(clap::Args)]
-pub struct Target {
-    /// The kubeconfig file, in place of $KUBECONFIG or ~/.kube/config
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The context of the kubeconfig to use
-    #[arg(long, global = true, value_name = "NAME")]
-    context: Option<String>,
-    /// The namespace; for inject, that of the objects that name none
-    #[arg(short, long, global = true, value_name = "NAME")]
-    pub namespace: Option<String>,
-    /// Look at every namespace, even if one is named
-    #[arg(short = 'A', long, global = true)]
-    pub all_namespaces: bool,
-}
-
-impl Target {
-    pub async fn connect(&self) -> Result<Client> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let config = async {
-            anyhow::Ok(match (&self.kubeconfig, &self.context) {
-                (Some(file), _) => {
-                    Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
-                }
-                (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-                (None, None) => Config::infer().await?,
-            })
-        };
-        let mut config = config.await.context("cannot find a cluster to connect to")?;
-        if let Some(namespace) = &self.namespace {
-            ensure!(is_name(namespace), "{} is not the name of a namespace", excerpt(namespace));
-            config.default_namespace.clone_from(namespace);
-        }
-        client_for(config)
-    }
-
-    /// For the commands that look at every namespace unless one is named.
-    pub fn only_namespace(&self) -> Option<&str> {
-        self.namespace.as_deref().filter(|_| !self.all_namespaces)
-    }
-
-    /// For the commands that are given an object's name.
-    pub fn require_one_namespace(&self) -> Result<()> {
-        ensure!(
-            !self.all_namespaces,
-            "an object cannot be found by name in all namespaces; name one with -n"
-        );
-        Ok(())
-    }
-
-    /// The flags that aim a printed kubectl command at the same cluster.
-    pub fn flags(&self) -> Vec<String> {
-        let file = self.kubeconfig.iter().map(|file| format!("--kubeconfig={}", file.display()));
-        file.chain(self.context.iter().map(|context| format!("--context={context}"))).collect()
-    }
-}
 
 /// Lists one namespace or all, a page at a time, and holds on to only what `keep` takes.
 pub async fn list<K>(client: &Client, namespace: Option<&str>, keep: impl Fn(&K) -> bool) -> Result<Vec<K>>
@@ -123,9 +64,20 @@ pub fn flags_of(deployments: &[Deployment], name: &str) -> Vec<String> {
     containers.flat_map(|it| it.args.clone()).flatten().collect()
 }
 
-/// What the installed webhook goes by.
-pub fn policy(deployments: &[Deployment]) -> Policy {
-    let flags = flags_of(deployments, "webhook");
+/// What every user may know, if the cluster has the allocator. Without its chart, a customer is forbidden to ask.
+pub async fn fleet(client: &Client) -> Result<Option<FleetSpec>> {
+    match call(Api::<Fleet>::all(client.clone()).get(FLEET)).await {
+        Err(error) if error.is_not_found() || error.is_forbidden() => Ok(None),
+        found => Ok(Some(found.context("cannot read the Fleet")?.spec)),
+    }
+}
+
+pub fn is_forbidden(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(CallError::is_forbidden)
+}
+
+/// What a webhook with these flags goes by.
+pub fn policy(flags: &[String]) -> Policy {
     let named = flags.iter().find_map(|flag| flag.strip_prefix("--schedulers="));
     let schedulers = named.unwrap_or(DEFAULT_SCHEDULER).split(',').map(str::to_owned).collect();
     let kinds = flags.iter().find_map(|flag| flag.strip_prefix("--workload-kinds=")?.parse().ok());
@@ -134,15 +86,19 @@ pub fn policy(deployments: &[Deployment]) -> Policy {
     Policy { schedulers, workloads: kinds.unwrap_or_default(), gang, driver: driver.unwrap_or_default() }
 }
 
-/// The same from the cluster, or the defaults for a user who may not read that.
+/// The same from the cluster, as far as this user may read it.
 pub async fn installed_policy(client: &Client) -> Policy {
-    policy(&own(client).await.unwrap_or_default())
+    policy(&match own(client).await {
+        Ok(deployments) => flags_of(&deployments, "webhook"),
+        Err(_) => fleet(client).await.ok().flatten().unwrap_or_default().flags,
+    })
 }
 
 /// Those of the installed allocator. A cluster with only NVIDIA's driver is seen as Cliquet would see it beside that.
 pub async fn settings(client: &Client, deployments: &[Deployment]) -> Result<Settings> {
-    if !flags_of(deployments, "allocator").is_empty() {
-        return settings_in(deployments);
+    let flags = flags_of(deployments, "allocator");
+    if !flags.is_empty() {
+        return settings_in(flags);
     }
     let classes = Api::<DeviceClass>::all(client.clone());
     let has = async |name| call(classes.get_metadata_opt(name)).await.is_ok_and(|it| it.is_some());
@@ -150,8 +106,7 @@ pub async fn settings(client: &Client, deployments: &[Deployment]) -> Result<Set
     Ok(Settings { driver: if is_nvidias { Driver::Nvidia } else { Driver::Cliquet }, ..Settings::default() })
 }
 
-fn settings_in(deployments: &[Deployment]) -> Result<Settings> {
-    let mut flags = flags_of(deployments, "allocator");
+pub fn settings_in(mut flags: Vec<String>) -> Result<Settings> {
     let command = Settings::command();
     let known: Vec<_> = command.get_arguments().filter_map(|argument| argument.get_long()).collect();
     flags.retain(|flag| {
@@ -180,9 +135,14 @@ pub fn kinds_to_show(settings: &Settings) -> impl Iterator<Item = Kind> + use<> 
         ResourceClaimTemplate,
         ResourceSlice,
         ChannelSlice,
+        ResourceQuota,
     ];
     settings.kinds().filter(move |kind| shown.contains(kind))
 }
+
+/// Those of its own namespace that a customer may read.
+pub const KINDS_OF_CUSTOMER: [Kind; 5] =
+    [Kind::ComputeDomain, Kind::ResourceClaimTemplate, Kind::ResourceQuota, Kind::ResourceClaim, Kind::Pod];
 
 /// Which part of Cliquet one of its own objects belongs to.
 pub fn component(object: &impl ResourceExt) -> &str {

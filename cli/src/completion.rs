@@ -88,9 +88,14 @@ fn candidates(root: &Command, before: &[String], is_flag: bool) -> (Vec<String>,
             values(argument),
             argument.get_value_names().is_some_and(|it| it[0] == "FILE" || it[0] == "PATH"),
         ),
-        None if is_flag => {
-            (command.get_arguments().filter_map(|it| Some(format!("--{}", it.get_long()?))).collect(), false)
-        }
+        None if is_flag => (
+            command
+                .get_arguments()
+                .filter(|it| !it.is_hide_set())
+                .filter_map(|it| Some(format!("--{}", it.get_long()?)))
+                .collect(),
+            false,
+        ),
         None => {
             let commands =
                 command.get_subcommands().filter(|it| !it.is_hide_set()).map(|it| it.get_name().to_owned());

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use cliquet_allocator::run::watches::snapshot;
+use cliquet_allocator::run::watches::{Scope, snapshot};
 use cliquet_api::flags::duration;
 use cliquet_api::intent::excerpt;
 use cliquet_api::names::MANAGER;
@@ -22,8 +22,10 @@ use kube::{Api, Client};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cluster::{Target, kinds_to_forecast, own, settings};
+use crate::cluster::{kinds_to_forecast, own, settings};
 use crate::output::{Output, Screen, Tone, print};
+use crate::status::racks::is_called;
+use crate::target::Target;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -68,7 +70,7 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let client = target.connect().await?;
     let deployments = own(&client).await.context("cannot read the flags of Cliquet's Deployments")?;
     let settings = settings(&client, &deployments).await?;
-    let cluster = snapshot(&client, kinds_to_forecast(&settings), &settings).await?;
+    let cluster = snapshot(&client, Scope::Cluster, kinds_to_forecast(&settings), &settings).await?;
     let clique = find_rack(&Overview::of(&cluster, &settings), &options.rack)?;
     if options.undo {
         return undo(client, &clique).await;
@@ -99,13 +101,7 @@ async fn undo(client: Client, clique: &str) -> Result<ExitCode> {
 }
 
 fn find_rack(overview: &Overview, name: &str) -> Result<String> {
-    let is_short_for = |id: &str| {
-        name.split_once("..").is_some_and(|(start, end)| id.starts_with(start) && id.ends_with(end))
-    };
-    let found = overview
-        .cliques
-        .iter()
-        .filter(|it| it.id == name || is_short_for(&it.id) || it.nodes.iter().any(|node| node.name == name));
+    let found = overview.cliques.iter().filter(|it| is_called(it, name));
     match Vec::from_iter(found.map(|it| it.id.as_str()))[..] {
         [] => {
             bail!("no rack or node of one is called {}; kubectl get cliques lists the racks", excerpt(name))

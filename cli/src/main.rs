@@ -14,6 +14,7 @@ mod plan;
 mod reference;
 mod report;
 mod status;
+mod target;
 mod verify;
 mod wait;
 
@@ -28,7 +29,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 #[command(version, bin_name = "kubectl cliquet")]
 struct Arguments {
     #[command(flatten)]
-    target: cluster::Target,
+    target: target::Target,
     #[command(subcommand)]
     command: Command,
 }
@@ -37,7 +38,7 @@ struct Arguments {
 enum Command {
     /// Show each rack's nodes, the free GPUs and the queue
     ///
-    /// If a namespace is named, only its domains and its part of the queue are told apart.
+    /// If a namespace is named, only its domains, its holdings and its part of the queue are told apart. A customer sees those three of its own namespace.
     Status(status::Options),
     /// Follow a Pod, a domain or a workload from admission to its peers, up to the first blocker
     ///
@@ -45,11 +46,11 @@ enum Command {
     Explain(explain::Options),
     /// Say whether manifests would fit, where, and whom they would preempt; changes nothing
     ///
-    /// It exits with 1 if a group would have to wait with no room in sight.
+    /// It exits with 1 if a group would have to wait with no room in sight. A customer learns whether the racks are large enough and its quotas allow it.
     Plan(plan::Options),
     /// Wait until a domain is connected and all the Pods that it should have are there with their channel
     ///
-    /// It exits with 1 at the timeout, and explains what is missing.
+    /// It exits with 1 at the timeout, and explains what is missing. For a workload that has ended it returns at once, with 1 if that has failed.
     Wait(wait::Options),
     /// Close a rack to new work, and move its segments to others by a deadline
     ///
@@ -67,6 +68,8 @@ enum Command {
     #[command(name = verify::channel::COMMAND, hide = true)]
     CheckChannel(verify::channel::Options),
     /// Print manifests with their channel claims and ComputeDomains added; needs no cluster
+    ///
+    /// When helm install or helm upgrade runs it, it asks that cluster whether it has Cliquet, and if so leaves the ComputeDomains to the allocator.
     Inject(inject::Options),
     /// List the workloads that would lose their channel, and the Pods that missed the webhook
     ///
@@ -92,7 +95,7 @@ async fn main() -> ExitCode {
         Command::Doctor(options) => doctor::run(&options, &target).await,
         Command::Verify(options) => verify::run(&options, &target).await,
         Command::CheckChannel(options) => verify::channel::run(&options).await,
-        Command::Inject(options) => inject::run(&options, target.namespace),
+        Command::Inject(options) => inject::run(&options, target.namespace).await,
         Command::Audit(options) => audit::run(&options, &target).await,
         Command::Completion(options) => completion::run(&options, Arguments::command()),
         Command::Complete(request) => completion::answer(&request, Arguments::command()),

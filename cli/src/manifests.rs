@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Read, stdin};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use cliquet_inject::{MAX_BYTES, Manifest, read};
+use cliquet_inject::{Error, MAX_BYTES, Manifest};
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -15,7 +15,7 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn read(&self) -> Result<Vec<Manifest>> {
+    pub fn read(&self, read: fn(&str, &[u8]) -> Result<Vec<Manifest>, Error>) -> Result<Vec<Manifest>> {
         let (mut manifests, mut total) = (Vec::new(), 0);
         for path in &self.filename {
             let files = if path.is_dir() { manifests_in(path)? } else { vec![path.clone()] };

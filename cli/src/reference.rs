@@ -9,7 +9,7 @@ use crate::Arguments;
 fn the_reference_has_every_command() {
     let mut root = Arguments::command();
     let flags = |command: &clap::Command| {
-        let rows = command.get_arguments().map(|argument| {
+        let rows = command.get_arguments().filter(|it| !it.is_hide_set()).map(|argument| {
             let names = [
                 argument.get_short().map(|it| format!("-{it}")),
                 argument.get_long().map(|it| format!("--{it}")),

@@ -6,13 +6,15 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use cliquet_service::cluster::CallError;
 use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::Target;
 use crate::explain::Explanation;
+use crate::explain::ending::Ending;
 use crate::explain::facts::Facts;
 use crate::explain::subject::Subject;
 use crate::output::{Output, harmless, print, span};
+use crate::target::Target;
 
 const PAUSES: std::ops::Range<Duration> = Duration::from_millis(250)..Duration::from_secs(5);
 
@@ -33,6 +35,18 @@ pub async fn run(Options { subject, timeout, output }: &Options, target: &Target
     let (subject, client) = Subject::find(subject, target).await?;
     let (subject, start, mut said) = (&subject, Instant::now(), None);
     loop {
+        if let Some(ending) = Ending::read(&client, subject).await {
+            let verb = if ending.has_succeeded { "succeeded" } else { "failed" };
+            let line = format!(
+                "{subject} has {verb}{}{}",
+                if ending.message.is_empty() { "" } else { ": " },
+                ending.message
+            );
+            let report =
+                json!({"subject": subject.to_string(), "isDone": ending.has_succeeded, "ending": ending});
+            print(&output.render(&report, |screen| screen.wrap(0, &line)))?;
+            return Ok(ExitCode::from(u8::from(!ending.has_succeeded)));
+        }
         let left = timeout.unsigned_abs().saturating_sub(start.elapsed());
         let news = match Facts::read(&client, subject).await {
             // A wait of hours should outlast a restart of the API server.

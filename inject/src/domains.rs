@@ -24,9 +24,8 @@ pub fn inject(manifests: Vec<Manifest>, namespace: Option<&str>) -> Result<Outpu
         (own.or(namespace).unwrap_or_default().to_owned(), name.to_owned())
     };
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let (earlier, manifests): (Vec<_>, Vec<_>) = manifests.into_iter().partition(|it| {
-        is_domain(&it.object) && it.object["metadata"]["annotations"][INJECTED_FOR].is_string()
-    });
+    let (earlier, manifests): (Vec<_>, Vec<_>) =
+        manifests.into_iter().partition(|it| is_injected_domain(&it.object));
     let mut earlier: BTreeMap<_, _> = earlier
         .into_iter()
         .map(|it| (key(&it.object, &text(&it.object["metadata"]["name"])), it.object))
@@ -77,6 +76,30 @@ pub fn inject(manifests: Vec<Manifest>, namespace: Option<&str>) -> Result<Outpu
         format!("{name} is named both in namespace {} and with none; if those are the same, say so with --namespace", excerpt(namespace))
     }));
     Ok(output)
+}
+
+/// The same for a cluster that has Cliquet, whose allocator makes the ComputeDomains. It refuses nothing.
+///
+/// Helm takes an object for its release alone, and only if it does not exist yet. A domain is shared with hooks and other
+/// releases, and lasts as long as its Pods, so it cannot be such an object. What cannot be injected is left to the webhook.
+pub fn inject_without_domains(manifests: Vec<Manifest>) -> Output {
+    let mut output = Output::default();
+    for Manifest { origin, object } in manifests.into_iter().filter(|it| !is_injected_domain(&it.object)) {
+        let mut changed = object.clone();
+        let (object, warnings) = match workload::inject(&mut changed, &Policy::default()) {
+            // The webhook rewrites a Pod's claim, and an upgrade that wrote it back would be refused.
+            Ok(outcome) if object["kind"] == "Pod" => (object, outcome.warnings),
+            Ok(outcome) => (changed, outcome.warnings),
+            Err(problem) => (object, vec![format!("left as it is: {problem}")]),
+        };
+        output.warnings.extend(warnings.into_iter().map(|warning| format!("{origin}: {warning}")));
+        output.objects.push(object);
+    }
+    output
+}
+
+fn is_injected_domain(object: &Value) -> bool {
+    is_domain(object) && object["metadata"]["annotations"][INJECTED_FOR].is_string()
 }
 
 fn is_domain(object: &Value) -> bool {

@@ -28,8 +28,8 @@ mod types;
 mod workload;
 mod yaml;
 
-pub use self::domains::inject;
+pub use self::domains::{inject, inject_without_domains};
 pub use self::limits::{MAX_BYTES, MAX_DEPTH};
-pub use self::read::read;
+pub use self::read::{read, read_unchanged};
 pub use self::types::{Error, Manifest, Output};
 pub use self::yaml::emit::to_yaml;

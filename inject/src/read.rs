@@ -7,6 +7,15 @@ use crate::{Error, MAX_BYTES, MAX_DEPTH, Manifest, yaml};
 
 /// Reads YAML or JSON as kubectl does, in UTF-8 or in UTF-16 with a BOM. A `List` gives its items.
 pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Error> {
+    read_with(file, bytes, true)
+}
+
+/// The same, except that an unquoted index is a number, as it is to kubectl.
+pub fn read_unchanged(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Error> {
+    read_with(file, bytes, false)
+}
+
+fn read_with(file: &str, bytes: &[u8], quotes_ours: bool) -> Result<Vec<Manifest>, Error> {
     let file: String =
         file.chars().map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect();
     if bytes.len() > MAX_BYTES {
@@ -16,7 +25,7 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Error> {
     let documents = decode(bytes).and_then(|text| {
         // Files that were joined keep their BOMs.
         let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
-        json_documents(&text).map_or_else(|| yaml::load::documents(&text), Ok)
+        json_documents(&text).map_or_else(|| yaml::load::documents(&text, quotes_ours), Ok)
     });
     let mut manifests = Vec::new();
     for (line, document) in documents.map_err(|(line, problem)| Error::new(&at(line), problem))? {

@@ -54,6 +54,15 @@ fn an_unquoted_index_keeps_its_spelling_also_through_an_alias_and_other_numbers_
 }
 
 #[test]
+fn a_lone_dash_and_a_comment_with_no_space_read_as_in_kubectl_and_stay_as_they_are_in_strings() {
+    let tail = "b: \"0\"# c\nc: ['#', \"'#, -]\"]# c\nd: echo \"#\" [a, -]\ne: |\n  a: \"0\"# [a, -]\n";
+    let object = objects(format!("{HEAD}a:\n{}{tail}", "- [cat, -]\n".repeat(20_000))).remove(0);
+    assert_eq!(object["a"][19_999], json!(["cat", "-"]));
+    let wanted = json!(["0", ["#", "'#, -]"], "echo \"#\" [a, -]", "a: \"0\"# [a, -]\n"]);
+    assert_eq!(json!(["b", "c", "d", "e"].map(|key| &object[key])), wanted);
+}
+
+#[test]
 fn bad_input_is_refused_with_its_line() {
     let laughs: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));

@@ -204,3 +204,18 @@ fn a_misplaced_index_is_refused_and_one_that_may_yet_work_is_passed_on_with_a_wa
         );
     }
 }
+
+#[test]
+fn for_a_cluster_with_the_allocator_there_is_no_domain_and_what_no_template_can_say_passes() {
+    let split =
+        with(template(json!(1)), json!({"metadata": {"annotations": {annotation::SEGMENT_SIZE: "2"}}}));
+    let bare =
+        with(template(json!("2")), json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "bare"}}));
+    let earlier = run(&[workload("StatefulSet", "plain", template(json!(0)))]);
+    let others = [workload("StatefulSet", "split", split), bare];
+    let manifests =
+        earlier.iter().chain(&others).map(|it| Manifest { origin: "f:1".into(), object: it.clone() });
+    let output = cliquet_inject::inject_without_domains(manifests.collect());
+    assert_eq!(output.objects, [&earlier[1..], &others].concat());
+    assert!(matches!(&output.warnings[..], [only] if only.contains("split")), "{:?}", output.warnings);
+}

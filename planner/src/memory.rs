@@ -28,6 +28,11 @@ impl Memory {
         self.report.note_answer(write, refusal);
     }
 
+    /// Notes that a write has taken effect. The next plan then tells of an eviction.
+    pub fn note_made(&mut self, write: &Write) {
+        self.report.note_made(write);
+    }
+
     /// Notes that writes wait for their turn at this many a second, or that none does.
     pub fn note_backlog(&mut self, per_second: Option<u32>) {
         self.report.note_backlog(per_second);

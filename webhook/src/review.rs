@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use cliquet_admission::check::{Findings, check};
 use cliquet_admission::hand_written::hold;
 use cliquet_admission::mutate::{Mutation, mutate, prefer};
-use cliquet_admission::{Policy, check_update};
+use cliquet_admission::{Policy, check_update, second_channel};
 use cliquet_api::skim::{OfAny, OfPod, Outline, Skimmed};
 use cliquet_api::workloads::controller_of;
 use cliquet_api::workloads::templates::controller;
@@ -119,8 +119,10 @@ pub async fn answer(body: &[u8], hook: Hook, settings: &Settings) -> Result<Stri
 
 async fn respond(body: &[u8], hook: Hook, settings: &Settings) -> Result<Response, Malformed> {
     if let Hook::Check = hook {
-        return Request::read(body)
-            .map(|request| Response { uid: request.uid.clone(), ..judge(&request, settings) });
+        let request = Request::read(body)?;
+        let mut response = judge(&request, settings);
+        response.warnings.extend(Box::pin(second_channels(&request, settings)).await);
+        return Ok(Response { uid: request.uid, ..response });
     }
     let mut request = Request::read(body)?;
     let response = if request.creates_pod() {
@@ -129,6 +131,16 @@ async fn respond(body: &[u8], hook: Hook, settings: &Settings) -> Result<Respons
         allow(Mutation::default())
     };
     Ok(Response { uid: request.uid, ..response })
+}
+
+async fn second_channels(request: &Request<OfAny>, settings: &Settings) -> Vec<String> {
+    let mut named = second_channel::other_templates(&request.object.0, &settings.policy);
+    if !named.is_empty() {
+        let channels =
+            settings.owners.channel_templates(request.namespace.as_deref().unwrap_or_default()).await;
+        named.retain(|name| channels.contains(name));
+    }
+    named.iter().map(|name| second_channel::warning(&request.object.0, name)).collect()
 }
 
 fn to_json(value: &impl Serialize) -> String {

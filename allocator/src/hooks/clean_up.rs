@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use cliquet_api::names::annotation::{FAILED_AT, KEPT_BY, SPARE_FOR};
 use cliquet_api::names::{DOMAIN_FINALIZER, GATE, KEEP_NODE, MANAGER, RESERVED_TAINT, TEMPLATE_CLASS, label};
-use cliquet_api::resources::{Clique, ComputeDomain, Move};
+use cliquet_api::resources::{Clique, ComputeDomain, Fleet, Move};
 use cliquet_service::cluster::{call, list};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -66,6 +66,8 @@ async fn sweep(client: &Client) -> Result<usize> {
         count += patch(&Api::namespaced(client.clone(), &pod.namespace().unwrap_or_default()), &pod, change)
             .await?;
     }
+    // `inject` would go on leaving the domains to the allocator.
+    count += delete(client, |_: &Fleet| true).await?;
     // The finalizer is also that of NVIDIA's driver, whose class this is now that ours has gone.
     if has_class(client, TEMPLATE_CLASS).await? {
         // `status` would go on showing the reservations, and a later install would take the moves up.

@@ -106,6 +106,9 @@ impl Dispatcher {
     pub fn take_in(&mut self, (id, finished): (Id, Finished), snapshot: &mut Snapshot, memory: &mut Memory) {
         let (Finished { write, answer, took }, is_awaited) = (finished, self.awaited.remove(&id).is_some());
         memory.note_answer(&write, answer.refusal.as_deref());
+        if answer.is_made {
+            memory.note_made(&write);
+        }
         let again = self.attempts.note_answer(&write, took < PROMPT, Instant::now());
         // The watches have moved on since a late write began, and its answer must not bring back what was deleted.
         match answer.object.filter(|object| is_awaited || snapshot.knows(object)) {

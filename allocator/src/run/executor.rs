@@ -26,6 +26,7 @@ pub(super) struct Answer {
     pub object: Option<Object>,
     /// Why the server will not take the write, unless that is only a lost race.
     pub refusal: Option<String>,
+    pub is_made: bool,
 }
 
 pub(super) struct Executor {
@@ -75,6 +76,7 @@ impl Executor {
                 Answer {
                     object: written.and_then(|it| read(write.kind, &json!(it), self.workloads)),
                     refusal: None,
+                    is_made: true,
                 }
             }
             // An autoscaler's kind that is not found is not installed.
@@ -88,7 +90,7 @@ impl Executor {
             Err(error) => {
                 warn!(purpose, object, domain, pod, claim, %error, "cannot write");
                 traces::record(purpose, subject, start, Some(error.to_string()));
-                Answer { object: None, refusal: Some(error.to_string()) }
+                Answer { refusal: Some(error.to_string()), ..Answer::default() }
             }
         }
     }

@@ -9,10 +9,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use strum::VariantArray;
 
-use cliquet_planner::Settings;
+use super::usage::Counters;
 use cliquet_planner::report::overview::{NodeUse, NodeView, Overview};
 use cliquet_planner::report::{Milestone, OutageCause};
-use cliquet_planner::snapshot::Snapshot;
 
 type GaugeBy = Family<[(&'static str, &'static str); 1], Gauge>;
 
@@ -29,6 +28,7 @@ pub struct Metrics {
     formation: Histogram,
     recovery: Histogram,
     incomplete: Family<[(&'static str, &'static str); 1], Counter<f64, AtomicU64>>,
+    pub(super) usage: Counters,
 }
 
 impl Default for Metrics {
@@ -48,6 +48,7 @@ impl Default for Metrics {
             formation,
             recovery: Histogram::new(exponential_buckets(1.0, 3.0, 12)),
             incomplete: Family::default(),
+            usage: Counters::default(),
         }
     }
 }
@@ -100,6 +101,7 @@ impl Metrics {
             "The same time, summed over segments as it passes",
             it.incomplete.clone(),
         );
+        own.register_collector(Box::new(it.usage.clone()));
         OutageCause::VARIANTS
             .iter()
             .for_each(|cause| it.observe(Milestone::Incomplete(*cause, Default::default())));
@@ -108,6 +110,7 @@ impl Metrics {
 
     /// For a replica that no longer leads.
     pub fn clear(&self) {
+        self.usage.clear();
         [&self.domains, &self.nodes, &self.gpus, &self.largest_group]
             .iter()
             .for_each(|family| family.clear());
@@ -125,12 +128,11 @@ impl Metrics {
         }
     }
 
-    /// Brings the gauges up to date. It looks at the whole cluster.
-    pub fn survey(&self, snapshot: &Snapshot, settings: &Settings) {
+    /// Brings the gauges up to date. The numbers are those of the ComputeDomains.
+    pub fn show(&self, overview: &Overview, (ready, not_ready): (usize, usize)) {
         let set = |family: &GaugeBy, label, values: &[(&'static str, i64)]| {
             values.iter().for_each(|(name, value)| _ = family.get_or_create(&[(label, *name)]).set(*value));
         };
-        let (overview, (ready, not_ready)) = (Overview::of(snapshot, settings), snapshot.domain_counts());
         self.is_leader.set(1);
         set(&self.domains, "status", &[("Ready", ready as i64), ("NotReady", not_ready as i64)]);
 

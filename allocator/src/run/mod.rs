@@ -3,17 +3,23 @@
 mod dispatch;
 mod events;
 mod executor;
+mod fleet;
 pub mod metrics;
 mod outbox;
 mod signer;
 mod turns;
+mod usage;
 pub mod watches;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use cliquet_api::resources::RackShape;
+use cliquet_planner::report::overview::Overview;
+use cliquet_planner::report::rack_shapes;
 use jiff::Timestamp;
 use kube::Client;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{debug, info, warn};
 
@@ -21,7 +27,8 @@ use self::dispatch::Dispatcher;
 use self::events::Reporter;
 use self::executor::Executor;
 use self::metrics::Metrics;
-use self::watches::Watches;
+use self::usage::Rates;
+use self::watches::{Scope, Watches};
 use cliquet_planner::snapshot::Snapshot;
 use cliquet_planner::{Memory, Settings};
 
@@ -32,11 +39,63 @@ const WAIT_FOR_WORKLOADS: Duration = Duration::from_secs(10);
 /// The gauges are this fresh, unless that would take over a hundredth of the time.
 const SURVEY_EVERY: Duration = Duration::from_secs(1);
 
-/// Allocates until it is dropped. `writes_per_second` bounds the load on the API server.
-pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32, metrics: &Metrics) {
+/// How one leader works.
+#[derive(Clone)]
+pub struct Term {
+    /// The planner's.
+    pub settings: Settings,
+    /// It bounds the load on the API server.
+    pub writes_per_second: u32,
+    /// Those that every user may know.
+    pub public_flags: Vec<String>,
+    /// When the term before it ended, if that is known.
+    pub last_term_end: Option<Timestamp>,
+}
+
+/// What each survey passes on. Its receivers are woken by the first, and then only by news.
+#[derive(Default)]
+struct Surveys {
+    racks: watch::Sender<Vec<RackShape>>,
+    rates: watch::Sender<Rates>,
+    has_any: bool,
+}
+
+impl Surveys {
+    fn take(&mut self, snapshot: &Snapshot, settings: &Settings, metrics: &Metrics) {
+        fn pass_on<T: PartialEq>(sender: &watch::Sender<T>, value: T, is_first: bool) {
+            if is_first || *sender.borrow() != value {
+                sender.send_replace(value);
+            }
+        }
+        let (overview, is_first) =
+            (Overview::of(snapshot, settings), !std::mem::replace(&mut self.has_any, true));
+        metrics.show(&overview, snapshot.domain_counts());
+        pass_on(&self.racks, rack_shapes(snapshot), is_first);
+        pass_on(&self.rates, usage::rates(&overview.namespaces), is_first);
+    }
+}
+
+/// Allocates until it is dropped.
+pub async fn allocate(client: Client, term: Term, metrics: &Metrics) {
+    let surveys = Surveys::default();
+    let (racks, rates) = (surveys.racks.subscribe(), surveys.rates.subscribe());
+    tokio::join!(
+        keep_planning(client.clone(), term.settings, term.writes_per_second, surveys, metrics),
+        fleet::keep_fleet(client.clone(), &term.public_flags, racks),
+        usage::keep_meter(client, &metrics.usage, rates, term.last_term_end),
+    );
+}
+
+async fn keep_planning(
+    client: Client,
+    settings: Settings,
+    writes_per_second: u32,
+    mut surveys: Surveys,
+    metrics: &Metrics,
+) {
     let (mut snapshot, mut memory) = (Snapshot::new(&settings), Memory::default());
     let workloads = settings.workloads;
-    let mut watches = Watches::start(&client, settings.kinds(), workloads);
+    let mut watches = Watches::start(&client, Scope::Cluster, settings.kinds(), workloads);
     let (mut unread, began): (BTreeSet<_>, _) = (settings.kinds().collect(), Instant::now());
     while !unread.is_empty() {
         let is_optional = unread.iter().all(|kind| kind.is_optional());
@@ -71,7 +130,7 @@ pub async fn allocate(client: Client, settings: Settings, writes_per_second: u32
         plan.milestones.into_iter().for_each(|milestone| metrics.observe(milestone));
         let is_surveyed = now >= survey_at;
         if is_surveyed {
-            metrics.survey(&snapshot, &settings);
+            surveys.take(&snapshot, &settings, metrics);
             survey_at = now + SURVEY_EVERY.max((now.elapsed() - planning) * 100);
         }
 

@@ -115,6 +115,7 @@ mod tests {
             reason: Reason::NoRoom,
             message: message.into(),
             is_warning,
+            awaits_eviction_of: None,
         }
     }
 

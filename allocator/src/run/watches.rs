@@ -32,6 +32,15 @@ const PAGE: u32 = 200;
 /// A new leader waits for these, and smaller pages would take it a third longer.
 const PAGE_OF_PODS: u32 = 500;
 
+/// Where objects are read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    /// Everywhere.
+    Cluster,
+    /// In the client's namespace. Its user need not be allowed to see other projects' kinds.
+    Namespace,
+}
+
 /// Watches some kinds until it is dropped.
 pub struct Watches {
     events: Receiver<(Kind, Event<Object>)>,
@@ -42,12 +51,19 @@ pub struct Watches {
 
 impl Watches {
     /// Starts watching.
-    pub fn start(client: &Client, kinds: impl IntoIterator<Item = Kind>, workloads: Registry) -> Self {
+    pub fn start(
+        client: &Client,
+        scope: Scope,
+        kinds: impl IntoIterator<Item = Kind>,
+        workloads: Registry,
+    ) -> Self {
         let ((sender, events), mut tasks) = (channel(MAX_QUEUED), JoinSet::new());
         for kind in kinds {
             match kind {
-                Kind::Pod => tasks.spawn(follow::<OfPod>(client.clone(), kind, workloads, sender.clone())),
-                _ => tasks.spawn(follow::<OfAny>(client.clone(), kind, workloads, sender.clone())),
+                Kind::Pod => {
+                    tasks.spawn(follow::<OfPod>(client.clone(), scope, kind, workloads, sender.clone()))
+                }
+                _ => tasks.spawn(follow::<OfAny>(client.clone(), scope, kind, workloads, sender.clone())),
             };
         }
         Self { events, lists: HashMap::new(), _tasks: tasks }
@@ -94,14 +110,15 @@ impl Watches {
 /// Reads some kinds once. Unlike a watch, it fails if the server refuses.
 pub async fn snapshot(
     client: &Client,
+    scope: Scope,
     kinds: impl IntoIterator<Item = Kind>,
     settings: &Settings,
 ) -> Result<Snapshot> {
     let workloads = settings.workloads;
     let lists = kinds.into_iter().map(async |kind| {
         let all = match kind {
-            Kind::Pod => list::<OfPod>(client.clone(), kind, workloads).await,
-            _ => list::<OfAny>(client.clone(), kind, workloads).await,
+            Kind::Pod => list::<OfPod>(client.clone(), scope, kind, workloads).await,
+            _ => list::<OfAny>(client.clone(), scope, kind, workloads).await,
         };
         anyhow::Ok((kind, all.with_context(|| format!("cannot list {}", kind.resource().plural))?))
     });
@@ -112,19 +129,23 @@ pub async fn snapshot(
 
 async fn list<O: Outline + Clone + Debug>(
     client: Client,
+    scope: Scope,
     kind: Kind,
     workloads: Registry,
 ) -> Result<Vec<Object>, CallError> {
-    let (api, Config { label_selector, field_selector, .. }) = source::<O>(client, kind);
+    let (api, Config { label_selector, field_selector, .. }) = source::<O>(client, scope, kind);
     let selectors = ListParams { label_selector, field_selector, ..ListParams::default() };
     match cluster::list(&api, selectors, |watched| read(kind, &watched.object.0, workloads)).await {
         // A cluster with only NVIDIA's driver has no ledgers.
         Err(error) if error.is_not_found() && (kind.is_optional() || kind == Kind::Clique) => Ok(Vec::new()),
+        Err(error) if error.is_forbidden() && kind.is_optional() && scope == Scope::Namespace => {
+            Ok(Vec::new())
+        }
         all => all,
     }
 }
 
-fn source<O>(client: Client, kind: Kind) -> (Api<Watched<O>>, Config) {
+fn source<O>(client: Client, scope: Scope, kind: Kind) -> (Api<Watched<O>>, Config) {
     let config = match kind {
         Kind::Pod => Config::default().fields("status.phase!=Succeeded,status.phase!=Failed"),
         Kind::ResourceSlice => Config::default().fields(&format!("spec.driver!={DRIVER}")),
@@ -136,19 +157,26 @@ fn source<O>(client: Client, kind: Kind) -> (Api<Watched<O>>, Config) {
         Kind::DaemonSet => Config::default().labels(label::DOMAIN_UID),
         _ => Config::default(),
     };
-    let api: Api<Watched<O>> = match kind {
-        Kind::ControllerRevision => Api::default_namespaced_with(client, &kind.resource()),
+    let api: Api<Watched<O>> = match (scope, kind) {
+        (Scope::Namespace, _) | (_, Kind::ControllerRevision) => {
+            Api::default_namespaced_with(client, &kind.resource())
+        }
         _ => Api::all_with(client, &kind.resource()),
     };
     (api, config.page_size(if kind == Kind::Pod { PAGE_OF_PODS } else { PAGE }))
 }
 
-async fn follow<O>(client: Client, kind: Kind, workloads: Registry, sender: Sender<(Kind, Event<Object>)>)
-where
+async fn follow<O>(
+    client: Client,
+    scope: Scope,
+    kind: Kind,
+    workloads: Registry,
+    sender: Sender<(Kind, Event<Object>)>,
+) where
     O: Outline + Clone + Debug + Send + 'static,
 {
     // Not a streaming list: kube asks for that at any version, and a new leader must not start from an old one.
-    let (api, config) = source(client, kind);
+    let (api, config) = source(client, scope, kind);
     let (mut events, read) =
         (events(api, config), |watched: Watched<O>| read(kind, &watched.object.0, workloads));
     while let Some(event) = events.next().await {

@@ -5,6 +5,7 @@ mod compute_domain;
 mod condition;
 mod drain;
 mod fabric_node;
+mod fleet;
 mod gang;
 mod moves;
 mod reservation;
@@ -23,6 +24,7 @@ pub use fabric_node::{
     DEFAULT_CHANNEL_COUNT, DriverFacts, FabricHealth, FabricNode, FabricNodeSpec, FabricNodeStatus,
     FabricState, ImexState, ImexStatus, InheritedDomain,
 };
+pub use fleet::{FLEET, Fleet, FleetSpec, RackShape};
 pub use gang::{Gang, GangAttempt, GangPhase, GangSegment, GangSpec};
 pub use moves::{Move, MoveCause, MovePhase, MoveSpec};
 pub use reservation::{DomainReservation, ReservedNode};

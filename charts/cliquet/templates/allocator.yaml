@@ -10,6 +10,13 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cliquet-allocator], verbs: [get, update]}
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [cliquet-allocator], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cliquet-usage], verbs: [get, patch]}
+---
+# The allocator keeps each namespace's totals here, for the next leader.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "cliquet.metadata" (list . "usage") | nindent 2 }}
 ---
 # The allocator fills it once a domain uses mutual TLS.
 apiVersion: v1
@@ -29,7 +36,7 @@ rules:
   # To replace outdated daemons, and for a drain that ignores disruption budgets.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, persistentvolumeclaims, persistentvolumes, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
@@ -43,6 +50,7 @@ rules:
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [cliquet.dev], resources: [cliques, gangs, moves], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [cliquet.dev], resources: [drains, fabricnodes], verbs: [list, watch]}
+  - {apiGroups: [cliquet.dev], resources: [fleets], resourceNames: [cliquet], verbs: [get, create, patch]}
   {{- if include "cliquet.hasOwnDriver" . }}
   # Beside NVIDIA's driver these are for it and the scheduler to write.
   - {apiGroups: [resource.nvidia.com], resources: [computedomains/status], verbs: [patch]}

@@ -3,7 +3,7 @@ Helm installs the folder crds once, and refuses to adopt what it put there. So a
 Argo CD renders with no cluster to look anything up in, and runs the hook for all.
 */}}
 {{- $outdated := list }}
-{{- range list "crds/cliques.yaml" "crds/fabricnodes.yaml" "crds/gangs.yaml" "crds/moves.yaml" "crds/drains.yaml" "files/computedomains.yaml" }}
+{{- range list "crds/cliques.yaml" "crds/fabricnodes.yaml" "crds/gangs.yaml" "crds/moves.yaml" "crds/drains.yaml" "crds/fleets.yaml" "files/computedomains.yaml" }}
 {{- $crd := $.Files.Get . | fromYaml }}
 {{- $live := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}
 {{- $release := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live }}
@@ -22,7 +22,7 @@ Argo CD renders with no cluster to look anything up in, and runs the hook for al
 {{- end }}
 {{- end }}
 {{- with $outdated }}
-{{- $names := list "cliques.cliquet.dev" "fabricnodes.cliquet.dev" "gangs.cliquet.dev" "moves.cliquet.dev" "drains.cliquet.dev" "computedomains.resource.nvidia.com" }}
+{{- $names := list "cliques.cliquet.dev" "fabricnodes.cliquet.dev" "gangs.cliquet.dev" "moves.cliquet.dev" "drains.cliquet.dev" "fleets.cliquet.dev" "computedomains.resource.nvidia.com" }}
 {{- $rule := dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") "resourceNames" $names "verbs" (list "get" "create" "patch") }}
 {{ include "cliquet.hookJob" (list $ "crds" "pre-install,pre-upgrade" (list $rule) .) }}
 {{- end }}

@@ -11,7 +11,7 @@ spec:
           device.attributes['compute-domain.nvidia.com'].type == 'channel' &&
           device.attributes['compute-domain.nvidia.com'].id == 0
 ---
-# Only the allocator allocates its claims. So a Pod whose gate someone takes off still waits for its group.
+# It tells this driver from NVIDIA's, which has the other class too. Claims that the first release made also name it.
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass
 metadata:

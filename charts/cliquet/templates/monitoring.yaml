@@ -45,3 +45,17 @@ metadata:
 data:
   cliquet.json: {{ .Files.Get "files/dashboard.json" | quote }}
 {{- end }}
+{{- with $values.allowFrom }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "cliquet.metadata" (list $ "allocator") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "cliquet.selector" (list $ "allocator") | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - from: {{ toJson . }}
+{{- end }}

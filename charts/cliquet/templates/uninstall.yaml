@@ -18,6 +18,6 @@ spec:
 - {apiGroups: [""], resources: [nodes, pods], verbs: [list, patch]}
 - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, patch]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, patch]}
-- {apiGroups: [cliquet.dev], resources: [cliques, moves], verbs: [list, delete]}
+- {apiGroups: [cliquet.dev], resources: [cliques, fleets, moves], verbs: [list, delete]}
 - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [get]}` }}
 {{ include "cliquet.hookJob" (list . "clean-up" "post-delete" (fromYamlArray $rules) (list "--clean-up")) }}

@@ -29,6 +29,8 @@ rules:
     resourceNames: [cliquet-webhook]
     verbs: [list, watch, patch]
   {{- end }}
+  # To warn of a hand-written channel beside the index.
+  - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list]}
   # To number the Pods that are split into segments.
   {{- include "cliquet.workloadRules" (list . "[get]") | trim | nindent 2 }}
 ---

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use cliquet_allocator::run::watches;
+use cliquet_allocator::run::watches::{Scope, snapshot};
 use cliquet_api::claims::{asks_for_channel, configured_domain};
 use cliquet_api::names::annotation::INDEX;
 use cliquet_api::names::is_name;
@@ -24,8 +24,9 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use self::findings::{Channels, Snapshot, findings};
-use crate::cluster::{Target, has_ended, installed_policy, kinds_to_show, list, own, settings};
+use crate::cluster::{has_ended, installed_policy, kinds_to_show, list, own, settings};
 use crate::output::{Format, print};
+use crate::target::Target;
 
 /// Longer than any chain of owners that does not loop.
 const MAX_OWNERS: usize = 8;
@@ -58,7 +59,10 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
 
 async fn read_ailing(client: &Client) -> Result<Vec<AilingGroup>> {
     let settings = settings(client, &own(client).await.unwrap_or_default()).await?;
-    Ok(ailing_groups(&watches::snapshot(client, kinds_to_show(&settings), &settings).await?, &settings))
+    Ok(ailing_groups(
+        &snapshot(client, Scope::Cluster, kinds_to_show(&settings), &settings).await?,
+        &settings,
+    ))
 }
 
 async fn read(client: &Client, namespace: Option<&str>, kinds: Registry) -> Result<Snapshot> {

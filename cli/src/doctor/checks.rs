@@ -21,6 +21,8 @@ use crate::output::span;
 use crate::report::Finding;
 
 const INSTALL: &str = "Install Cliquet's chart, or run helm upgrade to bring back what was deleted.";
+const NEW_SECRET: &str =
+    "Run helm upgrade --reuse-values, which brings the Secret back. The webhook then fills it.";
 /// Our own certificates are replaced four months before they end, and cert-manager's by default one month.
 const RENEWAL_IS_LATE: i64 = 14 * 86_400;
 /// Twice the Lease's term, since this machine's clock may be off.
@@ -170,6 +172,9 @@ fn webhook(facts: &Facts, _: Timestamp) -> Findings<'_> {
             "an annotated Pod would be admitted without its claim, as the webhook is not called",
             INSTALL,
         ),
+        Err(error) if facts.lacks_secret => {
+            Finding::fail(format!("annotated Pods are refused; {replicas}: {error}"), NEW_SECRET)
+        }
         Err(error) if error.to_string().contains("x509") => Finding::fail(
             format!("the API server does not trust it: {error}"),
             "Make the caBundle of the MutatingWebhookConfiguration cliquet-webhook the CA of the certificate in webhook.tls.",
@@ -191,6 +196,12 @@ fn webhook(facts: &Facts, _: Timestamp) -> Findings<'_> {
 
 fn certificate(facts: &Facts, now: Timestamp) -> Findings<'_> {
     const RENEW: &str = "Renew the Secret in webhook.tls, or if Cliquet issues its own, see the webhook's log for why it cannot.";
+    if facts.lacks_secret {
+        return Ok(vec![Finding::fail(
+            "the Secret cliquet-webhook is gone, so no new replica gets a certificate",
+            NEW_SECRET,
+        )]);
+    }
     let hooks = facts.webhooks.as_ref()?.iter().flat_map(|it| &it.webhooks).flatten();
     let authority =
         hooks.map(|hook| bundle_expiry(&hook.client_config.ca_bundle.as_ref()?.0)).min().flatten();

@@ -12,7 +12,7 @@ use cliquet_service::cluster::{CallError, call};
 use futures::future::join_all;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod, Secret};
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceSlice};
 use kube::api::{ListParams, PostParams};
 use kube::core::Request;
@@ -46,6 +46,8 @@ pub struct Facts {
     pub trial: Read<Pod>,
     /// When the first of the certificates that the webhook's replicas serve expires, if they could be asked.
     pub serving_expiry: Option<i64>,
+    /// Whether the webhook issues its own certificates, and their Secret is known to be gone.
+    pub lacks_secret: bool,
 }
 
 pub async fn all<K>(client: &Client, fields: &str) -> Read<Vec<K>>
@@ -82,7 +84,9 @@ impl Facts {
             call(Api::<ComputeDomain>::all(client.clone()).list_metadata(&ListParams::default().limit(1)))
                 .await;
         let lacks_domains = domains.is_err_and(|error| error.is_not_found());
+        let lacks_secret = lacks_secret(client, pods.as_deref().unwrap_or_default()).await;
         Ok(Self {
+            lacks_secret,
             version,
             driver,
             slices,
@@ -127,6 +131,17 @@ async fn try_admission(client: &Client) -> Read<Pod> {
             .create(&PostParams { dry_run: true, ..PostParams::default() }, &pod),
     )
     .await
+}
+
+async fn lacks_secret(client: &Client, pods: &[Pod]) -> bool {
+    let named = pods.iter().find_map(|pod| {
+        let mut flags = pod.spec.iter().flat_map(|it| &it.containers).flat_map(|it| &it.args).flatten();
+        pod.metadata.namespace.as_ref().zip(flags.find_map(|it| it.strip_prefix("--manage-certificates=")))
+    });
+    let Some((namespace, name)) = named else { return false };
+    call(Api::<Secret>::namespaced(client.clone(), namespace).get_metadata(name))
+        .await
+        .is_err_and(|it| it.is_not_found())
 }
 
 async fn serving_expiry(client: &Client, pod: &Pod) -> Option<i64> {

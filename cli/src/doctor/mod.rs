@@ -14,9 +14,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use self::facts::Facts;
-use crate::cluster::Target;
 use crate::output::{Output, TROUBLE, harmless, print};
 use crate::report::{Entry, Finding, Report, Verdict};
+use crate::target::Target;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -1,5 +1,6 @@
 //! `explain`: for each domain of the subject, the Pod that is furthest behind.
 
+pub mod ending;
 pub mod facts;
 mod size;
 pub mod subject;
@@ -23,8 +24,9 @@ use serde::Serialize;
 use self::facts::Facts;
 use self::subject::Subject;
 use self::walk::{STEPS, State, Step, walk};
-use crate::cluster::{Target, has_ended};
+use crate::cluster::has_ended;
 use crate::output::{Output, Screen, Tone, print, span};
+use crate::target::Target;
 
 /// A controller that still fails has said so again by now.
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_mins(20);
@@ -50,7 +52,7 @@ pub struct Explanation {
     groups: Vec<Group>,
     /// For an administrator: who was on the other side.
     preemptions: Vec<String>,
-    /// What could not be read.
+    /// What could not be read, and what shows in no step.
     gaps: Vec<String>,
 }
 
@@ -149,13 +151,18 @@ impl Explanation {
             groups.insert(0, Group::new(None, vec![(None, vec![step])]));
         }
         let is_done = facts.knows_domains && !facts.misses_owners && is_settled && made >= expected;
+        let own = groups.iter().filter_map(|group| facts.domain(group.domain.as_ref()?));
+        let deleted = own.filter(|it| it.metadata.deletion_timestamp.is_some()).map(|it| {
+            format!("the ComputeDomain {} is being deleted, and stays until its last Pod has ended; apply it again after that if a manifest has it", it.name_any())
+        });
+        let gaps = facts.gaps.iter().cloned().chain(deleted).collect();
         Self {
             namespace: facts.namespace.clone(),
             subject: subject.to_string(),
             is_done,
             groups,
             preemptions: Vec::new(),
-            gaps: facts.gaps.clone(),
+            gaps,
         }
     }
 

@@ -9,7 +9,8 @@ use cliquet_api::workloads::{Registry, WorkloadKind, controller_of};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Client;
 
-use crate::cluster::{Target, installed_policy};
+use crate::cluster::installed_policy;
+use crate::target::Target;
 
 pub const DOMAIN: &str = "ComputeDomain";
 

@@ -27,13 +27,15 @@ use super::exclusive::make_exclusive;
 use super::hand_written::{
     claimed_domain, has_clique_affinity, restate_affinity, state_sizes, unknown_templates,
 };
+use super::refusals::{check_gpus, check_quotes};
 
 const MAX_PODS: usize = MAX_GROUP_SIZE as usize;
 
 /// What admission rests on.
 pub struct Admission {
     pub namespace: String,
-    pub priorities: Vec<PriorityClass>,
+    /// `None` for a user who may not list them.
+    pub priorities: Option<Vec<PriorityClass>>,
     pub policy: Policy,
     /// Those whose hand-written domains are placed.
     pub placing_namespaces: Vec<String>,
@@ -179,7 +181,9 @@ fn batches(
         // A role whose template cannot be read would count for nothing.
         let mut pod = template.pod(&object);
         drop_nulls(&mut pod);
-        serde_path_to_error::deserialize::<_, Pod>(&pod).context("a Pod template is malformed")?;
+        check_quotes(&pod)?;
+        let pod: Pod = serde_path_to_error::deserialize(&pod).context("a Pod template is malformed")?;
+        pod.spec.iter().try_for_each(check_gpus)?;
     }
     drop_nulls(&mut object);
     check_counts("", &object)?;
@@ -252,16 +256,16 @@ fn admit(
     warnings: &mut Vec<String>,
 ) -> Result<Value> {
     let spec = pod.spec.get_or_insert_default();
-    let class = match spec.priority_class_name.as_deref().filter(|name| !name.is_empty()) {
-        None => admission.priorities.iter().find(|class| class.global_default == Some(true)),
-        Some(name) => Some(
-            admission
-                .priorities
-                .iter()
-                .find(|it| it.name_any() == name)
-                .with_context(|| format!("there is no PriorityClass {name:?}"))?,
-        ),
-    };
+    let class =
+        match (&admission.priorities, spec.priority_class_name.as_deref().filter(|name| !name.is_empty())) {
+            (None, _) => None,
+            (Some(all), None) => all.iter().find(|class| class.global_default == Some(true)),
+            (Some(all), Some(name)) => Some(
+                all.iter()
+                    .find(|it| it.name_any() == name)
+                    .with_context(|| format!("there is no PriorityClass {name:?}"))?,
+            ),
+        };
     (spec.priority, spec.preemption_policy) =
         (class.map(|it| it.value), class.and_then(|it| it.preemption_policy.clone()));
     // An owner of no known kind that stands for its gang, and the label from which its Pods' ranks are read.
@@ -353,7 +357,7 @@ mod tests {
             .with(json!({"spec": {"replicas": 2, "leaderWorkerTemplate": group}}));
         let admission = Admission {
             namespace: "team".into(),
-            priorities: Vec::new(),
+            priorities: None,
             policy: Policy::default(),
             placing_namespaces: Vec::new(),
         };

@@ -6,25 +6,40 @@ use cliquet_api::reason::Reason;
 use cliquet_api::resources::Isolation;
 use cliquet_api::words::counted;
 use cliquet_planner::report::ailments::AilingGroup;
-use cliquet_planner::report::overview::{CliqueView, NodeUse, NodeView, Overview};
+use cliquet_planner::report::overview::{CliqueView, NodeUse, NodeView, Overview, WaitingGroup};
 use jiff::Timestamp;
 
+use super::racks::{by_branch, has_problem};
 use crate::output::{Screen, Tone, harmless, span};
 
 /// A longer rack goes on in further lines.
 const CELLS_PER_LINE: usize = 24;
+/// More are summed up, unless they were chosen.
+const RACKS_DRAWN: usize = 40;
+const SICK_RACKS_DRAWN: usize = 10;
 const GROUPS_SHOWN: usize = 10;
 const FAULTS_SHOWN: usize = 5;
 const LEGEND: &str = ". free  A domain  * several  # another's  + reserved  - other Pods  ! sick";
 
 /// With `screen.rows`, it keeps to those by leaving out the racks that have least to tell.
-pub fn picture(overview: &Overview, namespace: Option<&str>, now: Timestamp, screen: Screen) -> String {
+pub fn picture(
+    overview: &Overview,
+    namespace: Option<&str>,
+    is_filtered: bool,
+    now: Timestamp,
+    screen: Screen,
+) -> String {
+    let is_calm = overview.ailing.iter().all(|it| it.reason == Reason::Split);
+    let news = faults(overview, screen)
+        + &ailments(&overview.ailing, screen)
+        + &queue(&overview.queue, is_calm, now, screen);
     if overview.cliques.is_empty() {
-        let none = screen.wrap(0, "No node is in an NVLink clique. kubectl cliquet doctor says why.");
-        return none
-            + &faults(overview, screen)
-            + &ailments(&overview.ailing, screen)
-            + &queue(overview, now, screen);
+        let none = if is_filtered {
+            "None of those racks has a problem."
+        } else {
+            "No node is in an NVLink clique. kubectl cliquet doctor says why."
+        };
+        return screen.wrap(0, none) + &news;
     }
     let names = rack_names(overview, screen.is_wide);
     let layout = Layout {
@@ -39,16 +54,25 @@ pub fn picture(overview: &Overview, namespace: Option<&str>, now: Timestamp, scr
         namespace,
         screen,
     };
-    let footer = [
-        summary(overview, &names, screen),
-        faults(overview, screen),
-        ailments(&overview.ailing, screen),
-        queue(overview, now, screen),
-    ]
-    .concat();
-    let mut rows: Vec<_> = overview.cliques.iter().map(|it| (it, layout.row(&names[&*it.id], it))).collect();
+    let mut footer =
+        summary(overview, &names, screen) + &super::holdings::table(&overview.namespaces, screen) + &news;
+    let mut drawn = Vec::from_iter(&overview.cliques);
+    if drawn.len() > RACKS_DRAWN && !is_filtered && !screen.is_wide {
+        let domains = |it: &CliqueView| Vec::from_iter(it.nodes.iter().flat_map(|node| node.domains.clone()));
+        match namespace {
+            Some(own) => {
+                drawn.retain(|it| domains(it).iter().any(|domain| domain.split('/').next() == Some(own)))
+            }
+            None => drawn = drawn.into_iter().filter(|it| has_problem(it)).take(SICK_RACKS_DRAWN).collect(),
+        }
+        footer = format!("{}\n{footer}", by_branch(overview, screen));
+    }
+    if drawn.is_empty() {
+        return footer;
+    }
+    let mut rows: Vec<_> = drawn.iter().map(|it| (*it, layout.row(&names[&*it.id], it))).collect();
     let mut hidden = 0;
-    let branches = BTreeSet::from_iter(overview.cliques.iter().map(|it| &it.network)).len();
+    let branches = BTreeSet::from_iter(drawn.iter().map(|it| &it.network)).len();
     let headings = if overview.network_levels.is_empty() { 0 } else { branches };
     if let Some(room) =
         screen.rows.map(|rows| rows.saturating_sub(footer.lines().count() + headings + 6).max(3))
@@ -59,7 +83,7 @@ pub fn picture(overview: &Overview, namespace: Option<&str>, now: Timestamp, scr
         });
         let mut lines = 0;
         rows.retain(|(_, row)| (lines += row.lines().count(), lines <= room).1);
-        hidden = overview.cliques.len() - rows.len();
+        hidden = drawn.len() - rows.len();
     }
     let Layout { name, cells, .. } = layout;
     let mut text = format!("{:name$}  {:cells$}  FREE GPUS  DOMAINS\n", "RACK", "NODES");
@@ -253,12 +277,12 @@ pub fn ailments(groups: &[AilingGroup], screen: Screen) -> String {
     )
 }
 
-fn queue(overview: &Overview, now: Timestamp, screen: Screen) -> String {
-    if overview.queue.is_empty() {
-        let is_calm = overview.ailing.iter().all(|it| it.reason == Reason::Split);
+/// `is_calm` says that no group waits outside it either.
+pub fn queue(groups: &[WaitingGroup], is_calm: bool, now: Timestamp, screen: Screen) -> String {
+    if groups.is_empty() {
         return if is_calm { "Nothing waits.\n".to_owned() } else { String::new() };
     }
-    let lines = overview.queue.iter().map(|group| {
+    let lines = groups.iter().map(|group| {
         let (pods, age) = (counted(group.pods, "Pod"), span(now.duration_since(group.since).as_secs()));
         let priority =
             if group.priority == 0 { String::new() } else { format!(", priority {}", group.priority) };
@@ -278,7 +302,7 @@ fn queue(overview: &Overview, now: Timestamp, screen: Screen) -> String {
         format!("{} {}  {}", screen.paint(Tone::Pending, ">"), screen.wrap(2, &title), screen.wrap(2, &why))
     });
     let shown = if screen.rows.is_some() { 3 } else { GROUPS_SHOWN };
-    format!("\nWaiting: {}{}", counted(overview.queue.len(), "group"), section(lines, shown, "group", screen))
+    format!("\nWaiting: {}{}", counted(groups.len(), "group"), section(lines, shown, "group", screen))
 }
 
 fn section(
@@ -297,7 +321,7 @@ fn section(
 
 #[cfg(test)]
 mod tests {
-    use cliquet_planner::report::overview::{Room, WaitingGroup};
+    use cliquet_planner::report::overview::Room;
 
     use super::*;
 
@@ -335,11 +359,26 @@ mod tests {
     }
 
     fn draw(overview: &Overview, namespace: Option<&str>, screen: Screen) -> String {
-        picture(overview, namespace, Timestamp::UNIX_EPOCH, screen)
+        picture(overview, namespace, true, Timestamp::UNIX_EPOCH, screen)
     }
 
     #[test]
-    fn at_280_racks_each_has_one_row_and_no_line_is_over_80_columns() {
+    fn a_large_fleet_is_summed_up_by_its_network_and_only_its_sick_racks_are_drawn() {
+        let mut overview = Overview {
+            network_levels: vec!["spine".into(), "leaf".into()],
+            queue: Vec::new(),
+            ..fabric(280)
+        };
+        for (at, clique) in overview.cliques.iter_mut().enumerate() {
+            clique.network = vec![Some(format!("s{}", at / 28)), Some(format!("l{}", at / 4))];
+        }
+        let text = picture(&overview, None, false, Timestamp::UNIX_EPOCH, Screen::PLAIN);
+        assert!(text.lines().count() < 30 && text.contains("\n0000..0118.1 "), "{text}");
+        assert!(text.contains("\ns9      28     0      223/504     892/2016     1\n"), "{text}");
+    }
+
+    #[test]
+    fn of_280_chosen_racks_each_has_one_row_and_no_line_is_over_80_columns() {
         let text = draw(&fabric(280), None, Screen::PLAIN);
         assert_eq!(text.lines().filter(|line| line.starts_with("0000..")).count(), 280);
         assert!(

@@ -10,7 +10,7 @@ mod trial;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use cliquet_allocator::run::watches::snapshot;
+use cliquet_allocator::run::watches::{Scope, snapshot};
 use cliquet_api::domain::short_hash;
 use cliquet_api::words::counted;
 use cliquet_planner::report::overview::Overview;
@@ -23,9 +23,10 @@ use serde::Serialize;
 pub use self::options::Options;
 use self::racks::Rack;
 use self::trial::Trial;
-use crate::cluster::{Target, component, driver_of, is_ready, kinds_to_show, own};
+use crate::cluster::{component, driver_of, is_ready, kinds_to_show, own};
 use crate::output::{Screen, TROUBLE, harmless, print};
 use crate::report::{Entry, Finding, Report, Verdict};
+use crate::target::Target;
 use cliquet_api::driver::Driver;
 use cliquet_planner::Settings;
 use cliquet_planner::model::Kind;
@@ -68,7 +69,7 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     // The chart's test may not read templates, and no node's state rests on them.
     let settings = Settings::default();
     let kinds = kinds_to_show(&settings).filter(|kind| *kind != Kind::ResourceClaimTemplate);
-    let overview = Overview::of(&snapshot(&client, kinds, &settings).await?, &settings);
+    let overview = Overview::of(&snapshot(&client, Scope::Cluster, kinds, &settings).await?, &settings);
     let racks =
         racks::choose(&overview, &served, &options.racks, options.nodes.map_or(usize::MAX, usize::from))?;
     ensure!(!racks.is_empty(), "no node runs cliquet-plugin; run kubectl cliquet doctor");

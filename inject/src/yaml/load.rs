@@ -8,6 +8,7 @@ use cliquet_api::intent::{excerpt, is_our_key};
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 use serde_json::{Map, Value};
 
+use super::lenient::{mend, restore};
 use super::resolve;
 use crate::{MAX_BYTES, MAX_DEPTH};
 
@@ -39,6 +40,8 @@ struct Open {
 
 #[derive(Default)]
 struct Loader {
+    is_mended: bool,
+    quotes_ours: bool,
     open: Vec<Open>,
     anchors: HashMap<usize, Node>,
     copied_bytes: usize,
@@ -46,33 +49,23 @@ struct Loader {
     documents: Documents,
 }
 
-/// Each document with its first line, or else the line of a problem.
-pub(crate) fn documents(text: &str) -> Result<Documents, (usize, String)> {
-    let (mut text, mut reread) = (text.to_owned(), 0);
-    loop {
-        let error = match load(&text)? {
-            Ok(documents) => return Ok(documents),
-            Err(error) => error,
-        };
-        // Kubernetes takes `[cat, -]`, and this parser only with the dash in quotes.
-        let is_dash = *error.kind() == ErrorKind::PlainScalarStartsWithDashFlowIndicator;
-        match error
-            .marker()
-            .byte_offset()
-            .filter(|at| is_dash && reread < MAX_BYTES && text.as_bytes().get(*at) == Some(&b'-'))
-        {
-            Some(at) => {
-                text.replace_range(at..=at, "'-'");
-                reread += at;
-            }
-            None => return Err((error.marker().line(), explain(&error))),
-        }
+/// Each document with its first line, or else the line of a problem. `quotes_ours` reads our annotations as text.
+pub(crate) fn documents(text: &str, quotes_ours: bool) -> Result<Documents, (usize, String)> {
+    let mut outcome = load(text, Loader { quotes_ours, ..Loader::default() })?;
+    let can_be_mended = |error: &ScanError| {
+        matches!(
+            error.kind(),
+            ErrorKind::PlainScalarStartsWithDashFlowIndicator | ErrorKind::CommentNotSeparated
+        )
+    };
+    if let Some(mended) = outcome.as_ref().is_err_and(can_be_mended).then(|| mend(text)).flatten() {
+        outcome = load(&mended, Loader { is_mended: true, quotes_ours, ..Loader::default() })?;
     }
+    outcome.map_err(|error| (error.marker().line(), explain(&error)))
 }
 
 /// The inner error is one of syntax.
-fn load(text: &str) -> Result<Result<Documents, ScanError>, (usize, String)> {
-    let mut loader = Loader::default();
+fn load(text: &str, mut loader: Loader) -> Result<Result<Documents, ScanError>, (usize, String)> {
     for step in Parser::new_from_str(text) {
         let (event, span) = match step {
             Ok(step) => step,
@@ -108,6 +101,7 @@ impl Loader {
                 self.open.pop().map_or(Ok(()), |Open { node, anchor, .. }| self.finish(node, anchor))
             }
             Event::Scalar(text, style, anchor, tag) => {
+                let text = if self.is_mended { restore(&text).into() } else { text };
                 self.finish(scalar(&text, style, tag.as_deref())?, anchor)
             }
             Event::Alias(anchor) => {
@@ -156,7 +150,8 @@ impl Loader {
             (Value::Object(members), Some(Key::Merge)) => merge(members, node.value)?,
             (Value::Object(members), Some(Key::Named(name))) => {
                 // An index is decimal, so an unquoted 010 must not become 8.
-                let spelling = node.spelling.filter(|_| is_our_key(&name) && !node.value.is_null());
+                let spelling =
+                    node.spelling.filter(|_| self.quotes_ours && is_our_key(&name) && !node.value.is_null());
                 members.insert(name, spelling.map_or(node.value, Value::String));
             }
             _ => *key = Some(as_key(node)?),

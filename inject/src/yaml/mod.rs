@@ -3,6 +3,7 @@
 //! Serde's YAML crates resolve some scalars differently, and forget how an unquoted index was spelt.
 
 pub(crate) mod emit;
+mod lenient;
 pub(crate) mod load;
 
 use serde_json::{Number, Value};

@@ -40,6 +40,10 @@ pub(super) fn keep_domain(
         );
         return Ok(());
     };
+    // Here `inject` leaves it out of the release's next revision, and its Pods must not lose it.
+    writes.extend(
+        (domain.is_helms_to_delete && !domain.meta.is_deleting).then(|| domains::keep_from_helm(domain)),
+    );
     // A domain of ours goes on serving new Pods while it is being deleted, so that none is caught in between.
     let is_awaited = !segment.announced.is_empty()
         && (segment.needs_domain || snapshot.nodes_held_by(domain).next().is_some());

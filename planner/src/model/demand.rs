@@ -172,6 +172,15 @@ impl Demand {
         self.common[0] > 0 || self.claimed_gpus > 0
     }
 
+    /// However they are asked for, on the node where they are fewest.
+    pub fn least_gpus(&self) -> i64 {
+        self.least_bulk().0[0]
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, i64::max);
+    }
+
     pub fn set(&mut self, name: &str, amount: i64) {
         *self.entry(name) = amount;
     }

@@ -44,7 +44,7 @@ pub use object::Object;
 pub(crate) use owner::{Owner, OwnerRole};
 pub(crate) use pod::{Annotated, Pod, Tracking};
 pub(crate) use provisioning::ProvisioningRequest;
-pub(crate) use quota::{Applicant, Quota, devices_of};
+pub(crate) use quota::{Applicant, DOMAINS, Quota, devices_of};
 pub(crate) use requirements::{ClaimSource, PodRequirements, SpreadRule, Term};
 pub(crate) use revision::{REVISION_LABEL, Revision};
 pub(crate) use selectors::{node_matches, tolerates};

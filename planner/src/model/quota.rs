@@ -9,6 +9,9 @@ use k8s_openapi::api::core::v1::{ResourceQuota, ScopedResourceSelectorRequiremen
 use super::PodRequirements;
 use super::requirements::Billing;
 
+/// What a quota calls ComputeDomains.
+pub(crate) const DOMAINS: &str = "count/computedomains.resource.nvidia.com";
+
 /// What a quota calls the devices of a class.
 pub(crate) fn devices_of(class: &str) -> String {
     format!("{class}.deviceclass.resource.k8s.io/devices")
@@ -56,11 +59,24 @@ impl Applicant<'_> {
     }
 }
 
+/// What a quota says of one resource.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limit {
+    pub hard: i64,
+    pub used: i64,
+}
+
+impl Limit {
+    pub fn left(self) -> i64 {
+        self.hard.saturating_sub(self.used).max(0)
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Quota {
     pub name: String,
     scopes: Vec<ScopedResourceSelectorRequirement>,
-    left: BTreeMap<String, i64>,
+    pub limits: BTreeMap<String, Limit>,
     /// All the GPUs that it allows as a resource and by claim, if it limits those for every Pod.
     pub gpus: [Option<i64>; 2],
 }
@@ -77,20 +93,25 @@ impl Quota {
         let (hard, scopes) = (status.hard?, Vec::from_iter(plain.chain(selected)));
         let gpus = [format!("requests.{GPU}"), devices_of(GPU_DRIVER)]
             .map(|name| amount(GPU, hard.get(&name).filter(|_| scopes.is_empty())?));
-        let left = hard.into_iter().filter_map(|(name, hard)| {
+        let limits = hard.into_iter().filter_map(|(name, hard)| {
             let unit = name.trim_start_matches("requests.").trim_start_matches("limits.");
             let used = status.used.as_ref().and_then(|used| amount(unit, used.get(&name)?));
-            let left = amount(unit, &hard)?.saturating_sub(used.unwrap_or(0));
-            Some((name, left))
+            let limit = Limit { hard: amount(unit, &hard)?, used: used.unwrap_or(0) };
+            Some((name, limit))
         });
-        Some(Self { name: quota.metadata.name?, scopes, gpus, left: left.collect() })
+        Some(Self { name: quota.metadata.name?, scopes, gpus, limits: limits.collect() })
+    }
+
+    /// Each resource that it limits, with what these Pods would take of it.
+    pub fn charges(&self, pods: &[Applicant]) -> Vec<(&str, Limit, i64)> {
+        let counted: Vec<_> =
+            pods.iter().filter(|pod| self.scopes.iter().all(|it| pod.is_within(it))).collect();
+        let cost = |name: &str| counted.iter().map(|pod| pod.cost(name)).fold(0, i64::saturating_add);
+        self.limits.iter().map(|(name, limit)| (name.as_str(), *limit, cost(name))).collect()
     }
 
     /// The first resource of which it has too little left for all these Pods.
     pub fn shortage(&self, pods: &[Applicant]) -> Option<&str> {
-        let counted: Vec<_> =
-            pods.iter().filter(|pod| self.scopes.iter().all(|it| pod.is_within(it))).collect();
-        let cost = |name: &str| counted.iter().map(|pod| pod.cost(name)).fold(0, i64::saturating_add);
-        self.left.iter().find(|(name, left)| cost(name) > 0.max(**left)).map(|(name, _)| name.as_str())
+        self.charges(pods).into_iter().find(|(_, limit, cost)| *cost > limit.left()).map(|(name, ..)| name)
     }
 }

@@ -49,6 +49,8 @@ pub struct Event {
     pub message: String,
     /// Good news is worth a write only to correct an earlier warning.
     pub is_warning: bool,
+    /// The Pod whose eviction it tells of. No plan has it before that has happened.
+    pub awaits_eviction_of: Option<Key>,
 }
 
 impl Event {
@@ -60,7 +62,11 @@ impl Event {
         message: impl Into<String>,
     ) -> Self {
         let (key, uid, message) = (meta.key.clone(), meta.uid.clone(), message.into());
-        Self { kind, key, uid, topic, reason, message, is_warning: true }
+        Self { kind, key, uid, topic, reason, message, is_warning: true, awaits_eviction_of: None }
+    }
+
+    pub(super) fn once_evicted(self, pod: &Meta) -> Self {
+        Self { awaits_eviction_of: Some(pod.key.clone()), ..self }
     }
 
     pub(super) fn waiting(kind: Kind, meta: &Meta, wait: &WaitReason) -> Self {

@@ -2,6 +2,7 @@ use cliquet_api::reason::Reason;
 use jiff::Timestamp;
 use strum::{IntoStaticStr, VariantArray};
 
+use super::evictions::EvictionNews;
 use crate::model::Key;
 use crate::timers::PerDomain;
 use crate::wait::WaitReason;
@@ -14,6 +15,7 @@ pub(crate) struct Memory {
     pub(super) refusal: Option<(Key, WaitReason)>,
     /// Present while there are more writes than can be made.
     pub(super) backlog: Option<WaitReason>,
+    pub(super) evictions: EvictionNews,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -78,6 +80,10 @@ impl Memory {
             (None, Some(refusal)) => self.refusal = Some((write.key.clone(), refusal)),
             (None, None) => drop(self.refusal.take_if(|(key, _)| *key == write.key)),
         }
+    }
+
+    pub fn note_made(&mut self, write: &Write) {
+        self.evictions.note_made(write);
     }
 
     pub fn note_backlog(&mut self, per_second: Option<u32>) {

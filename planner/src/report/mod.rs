@@ -2,13 +2,17 @@
 
 pub mod ailments;
 mod event;
+mod evictions;
+mod fleet;
 mod forecast;
+mod holdings;
 mod memory;
 mod milestones;
 mod nodes;
 pub mod overview;
 mod pods;
 mod preemption;
+mod quota_trial;
 mod recovery;
 mod status;
 mod tell;
@@ -16,9 +20,12 @@ mod trouble;
 mod wording;
 
 pub use event::{Event, Topic};
+pub use fleet::rack_shapes;
 pub use forecast::{Departure, Forecast};
+pub use holdings::{Holdings, QuotaUse};
 pub(crate) use memory::Memory;
 pub use memory::OutageCause;
 pub use milestones::Milestone;
 pub(crate) use nodes::without_its_driver;
+pub use quota_trial::{QuotaRefusal, QuotaTrial};
 pub(crate) use tell::report;

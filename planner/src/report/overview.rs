@@ -10,8 +10,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::ailments::AilingGroup;
+use super::holdings::{Holdings, holdings};
 use crate::gang::{assemble, domains_with, still_on_nvidias_daemons};
-use crate::model::{CliqueId, Key, Pod, Supply};
+use crate::model::{CliqueId, DOMAINS, Key, Pod, Supply};
 use crate::placement::{Network, branch_of};
 use crate::settings::Settings;
 use crate::snapshot::{NodeInfo, Snapshot};
@@ -32,6 +33,8 @@ pub struct Overview {
     pub most_gpus: Room,
     /// By priority, then age.
     pub queue: Vec<WaitingGroup>,
+    /// What each namespace has, if anything.
+    pub namespaces: BTreeMap<String, Holdings>,
     /// Those that are stranded, split or shut out. It is left empty for the caller to fill.
     pub ailing: Vec<AilingGroup>,
 }
@@ -171,6 +174,7 @@ impl Overview {
             outside,
             largest_group: largest.unwrap_or_default(),
             most_gpus,
+            namespaces: holdings(snapshot, queue.iter().map(|it| it.namespace.as_str())),
             queue,
             ailing: Vec::new(),
         }
@@ -233,6 +237,9 @@ fn waiting_gangs(snapshot: &Snapshot, settings: &Settings) -> Vec<WaitingGroup> 
         for other in domains_with(snapshot, settings, key).iter().filter_map(|key| left.remove(key)) {
             (gang.segments, gang.pods) = (gang.segments + 1, gang.pods + other.pods);
             (gang.priority, gang.since) = (gang.priority.min(other.priority), gang.since.min(other.since));
+            if gang.reason.is_empty() || other.reason.parse() == Ok(Reason::WriteRefused) {
+                (gang.reason, gang.message) = (other.reason, other.message);
+            }
         }
         let workload = snapshot.annotated_pods(key).find_map(Pod::workload).filter(|_| gang.segments > 1);
         gangs.push(WaitingGroup { workload: workload.map(|it| format!("{} {}", it.kind, it.name)), ..gang });
@@ -247,6 +254,7 @@ fn waiting_group(snapshot: &Snapshot, settings: &Settings, key: &Key) -> Option<
     let pods: Vec<_> = snapshot.annotated_pods(key).filter(is_ours).collect();
     pods.first()?;
     let (reason, message) = stored_wait(snapshot, key)
+        .or_else(|| wait_for_domain_quota(snapshot, key))
         .or_else(|| wait_without_domain(snapshot, settings, key))
         .unwrap_or_default();
     Some(WaitingGroup {
@@ -272,6 +280,21 @@ fn stored_wait(snapshot: &Snapshot, key: &Key) -> Option<(String, String)> {
         || still_on_nvidias_daemons(snapshot, domain).map(|it| (it.reason.to_string(), it.message));
     let stored = noted.or(placed.map(|it| (&*it.reason, &*it.message)));
     stored.map(|(reason, message)| (reason.to_owned(), message.to_owned())).or_else(inherited)
+}
+
+/// A ComputeDomain that is refused cannot say so itself.
+fn wait_for_domain_quota(snapshot: &Snapshot, key: &Key) -> Option<(String, String)> {
+    (!key.name.is_empty() && snapshot.domain(key).is_none()).then_some(())?;
+    let mut limits = snapshot
+        .quotas_in(&key.namespace)
+        .into_iter()
+        .filter_map(|it| Some((&it.name, it.limits.get(DOMAINS)?)));
+    let (quota, limit) = limits.find(|(_, limit)| limit.left() == 0)?;
+    let message = format!(
+        "cannot create the ComputeDomain {}: the ResourceQuota {quota} limits {DOMAINS} to {}; raise that, or end another domain's Pods",
+        key.name, limit.hard
+    );
+    Some((Reason::WriteRefused.to_string(), message))
 }
 
 /// Pods whose domain is not known have no object on which the allocator could say why.

@@ -78,6 +78,9 @@ impl<'a> PodReport<'a> {
             segment.pods.iter().copied().filter(|pod| pod.pinned_to().is_none() && pod.is_live());
         for pod in unreleased.filter(|pod| pod.is_pending) {
             match refusal {
+                // The wait for the quota says what would cure that.
+                Some((Purpose::CreateClaim, _))
+                    if report.first_wait.iter().any(|it| it.reason == Reason::QuotaShort) => {}
                 Some((_, wait)) => report.tell(pod, wait),
                 None => {
                     let domain = segment.domain.filter(|it| snapshot.awaits_template_claim(pod, it));
@@ -116,14 +119,11 @@ impl<'a> PodReport<'a> {
             Some(Recovery::Replace(wait) | Recovery::Delete(wait)) => {
                 let refusal = refusal.filter(|(purpose, _)| *purpose == writes::pods::replace(pod).purpose);
                 self.tell(pod, refusal.map_or(wait, |(_, refusal)| refusal));
-                let message = format!("being evicted, to be placed afresh: {}", wait.message);
-                self.events.push(Event::warning(
-                    Kind::Pod,
-                    &pod.meta,
-                    Topic::Eviction,
-                    Reason::Replaced,
-                    message,
-                ));
+                let message = format!("evicted, to be placed afresh: {}", wait.message);
+                self.events.push(
+                    Event::warning(Kind::Pod, &pod.meta, Topic::Eviction, Reason::Replaced, message)
+                        .once_evicted(&pod.meta),
+                );
             }
             Some(Recovery::Unassign(_)) | None => {}
         }

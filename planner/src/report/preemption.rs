@@ -18,25 +18,17 @@ pub(super) fn preemption_events(Decision { choice, priority, .. }: &Decision, do
         } else {
             &named
         };
-        events.extend(
-            victim
-                .pods
-                .iter()
-                .map(|pod| Event::warning(Kind::Pod, &pod.meta, Topic::Eviction, Preempted, told)),
-        );
-        if is_foreign(victim) {
-            events.push(Event::warning(victim.kind(), victim.meta(), Topic::Preemption, Preempted, named));
+        events.extend(victim.pods.iter().map(|pod| {
+            Event::warning(Kind::Pod, &pod.meta, Topic::Eviction, Preempted, told).once_evicted(&pod.meta)
+        }));
+        if let Some(pod) = victim.pods.first().filter(|_| is_foreign(victim)) {
+            let message = format!("preempted {}", listed(choice.victims.iter().map(name_of)));
+            let both_sides = [
+                Event::warning(victim.kind(), victim.meta(), Topic::Preemption, Preempted, named),
+                Event::warning(Kind::ComputeDomain, &domain.meta, Topic::Preemption, Preempting, message),
+            ];
+            events.extend(both_sides.map(|event| event.once_evicted(&pod.meta)));
         }
-    }
-    if choice.victims.iter().any(is_foreign) {
-        let message = format!("preempted {}", listed(choice.victims.iter().map(name_of)));
-        events.push(Event::warning(
-            Kind::ComputeDomain,
-            &domain.meta,
-            Topic::Preemption,
-            Preempting,
-            message,
-        ));
     }
     events
 }

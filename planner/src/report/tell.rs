@@ -103,6 +103,7 @@ pub(crate) fn report(
             memory.domains.put(&segment.key, notes, timers);
         }
     }
+    memory.evictions.exchange(&mut report.events, now);
     keep_one_for_each_workload(&mut report.events);
     report.events.extend(node_events(&upkeep.nodes.seen, &upkeep.nodes.mislabelled));
     (report, memory)

@@ -53,11 +53,12 @@ pub(super) fn word(Decision { segment, choice, trouble, .. }: &Decision, wait: &
             }
             wait
         }
-        Wait::Quota(QuotaShortage { quota, resource, pods, to_suspend }) => {
-            let lack = format!(
-                "the ResourceQuota {quota} has too little {resource} for its {}",
-                counted(*pods, "missing Pod")
-            );
+        Wait::Quota(QuotaShortage { quota, resource, pods, claimless, to_suspend }) => {
+            let whom = match pods {
+                0 => format!("the claims of {claimless} of its Pods"),
+                _ => format!("its {}", counted(*pods, "missing Pod")),
+            };
+            let lack = format!("the ResourceQuota {quota} has too little {resource} for {whom}");
             let cure = to_suspend.iter().map(|it| {
                 format!("; waiting workloads use that up with their gated Pods, so suspend the {it}")
             });

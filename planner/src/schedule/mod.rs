@@ -54,7 +54,7 @@ pub(crate) use memory::Memory;
 pub(crate) use passes::{Schedule, schedule};
 pub(crate) use preemption_bar::PreemptionBar;
 pub(crate) use queue::Mode;
-pub(crate) use quota::QuotaShortage;
+pub(crate) use quota::{QuotaShortage, applicant};
 pub(crate) use rollout::StuckRollout;
 pub(crate) use trouble::{Hindrance, Outlook, Trouble};
 pub(crate) use victims::Victim;

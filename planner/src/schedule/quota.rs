@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cliquet_api::names::{DIRECT_CLASS, GPU_DRIVER, TEMPLATE_CLASS};
+use cliquet_api::names::{GPU_DRIVER, TEMPLATE_CLASS};
 
 use crate::gang::Segment;
-use crate::model::{ALL_GPUS, Applicant, VolumeClaim, devices_of};
+use crate::model::{ALL_GPUS, Applicant, PodRequirements, VolumeClaim, devices_of};
 use crate::placement::PodRequest;
 use crate::snapshot::Snapshot;
+
+const CLAIMS: &str = "count/resourceclaims.resource.k8s.io";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct QuotaShortage {
@@ -15,6 +17,8 @@ pub(crate) struct QuotaShortage {
     pub resource: String,
     /// How many Pods have yet to be admitted.
     pub pods: usize,
+    /// How many others exist, and lack the claim for their channel.
+    pub claimless: usize,
     /// Where gangs keep each other waiting with their gated Pods: the one that should give way.
     pub to_suspend: Option<String>,
 }
@@ -26,13 +30,28 @@ pub(super) fn quota_shortage<'r, 'a: 'r>(
     requests: impl Iterator<Item = &'r PodRequest<'a>>,
 ) -> Option<QuotaShortage> {
     let quotas = Some(snapshot.quotas_in(&segment.key.namespace)).filter(|all| !all.is_empty())?;
-    let unmade = requests.filter(|request| request.pod.is_none() && !request.is_blocked);
-    let mut applicants: Vec<_> = unmade.map(|request| applicant(snapshot, request)).collect();
-    applicants.first_mut()?.claims.extend(storage_to_come(snapshot, segment));
-    let (quota, resource) =
-        quotas.into_iter().find_map(|quota| Some((quota, quota.shortage(&applicants)?)))?;
+    let (mut applicants, mut claimless) = (Vec::new(), 0);
+    for request in requests.filter(|request| !request.is_blocked) {
+        let requirements = &*request.requirements;
+        match request.pod {
+            None => applicants.push(applicant(snapshot, requirements, request.count)),
+            Some(it) if it.claim.or_else(|| snapshot.channel_claim(it.pod)).is_none() => {
+                claimless += 1;
+                let claims = vec![(CLAIMS.to_owned(), 1), (devices_of(TEMPLATE_CLASS), 1)];
+                applicants.push(Applicant { requirements, pods: 0, claims });
+            }
+            Some(_) => {}
+        }
+    }
     let pods = applicants.iter().map(|it| it.pods).sum();
-    Some(QuotaShortage { quota: quota.name.clone(), resource: resource.to_owned(), pods, to_suspend: None })
+    applicants
+        .iter_mut()
+        .take(usize::from(pods > 0))
+        .for_each(|it| it.claims.extend(storage_to_come(snapshot, segment)));
+    let (quota, resource) = quotas
+        .into_iter()
+        .find_map(|quota| Some((quota.name.clone(), quota.shortage(&applicants)?.to_owned())))?;
+    Some(QuotaShortage { quota, resource, pods, claimless, to_suspend: None })
 }
 
 /// Of the gangs that wait for one quota, that with the most Pods still to come should give way, or else the last.
@@ -44,27 +63,29 @@ pub(super) fn name_who_gives_way(shortages: Vec<(&str, String, &mut QuotaShortag
         by_quota.entry((namespace, shortage.quota.clone())).or_default().push((title, shortage));
     }
     for rivals in by_quota.values_mut().filter(|all| all.iter().any(|(title, _)| *title != all[0].0)) {
-        let last = rivals.iter().max_by_key(|(_, shortage)| shortage.pods).map(|(title, _)| title.clone());
+        let last = rivals.iter().max_by_key(|(_, it)| it.pods + it.claimless).map(|(title, _)| title.clone());
         rivals.iter_mut().for_each(|(_, shortage)| shortage.to_suspend.clone_from(&last));
     }
 }
 
-fn applicant<'r>(snapshot: &Snapshot, request: &'r PodRequest) -> Applicant<'r> {
-    let requirements = &*request.requirements;
+/// Pods with a channel, and all their claims.
+pub(crate) fn applicant<'r>(
+    snapshot: &Snapshot,
+    requirements: &'r PodRequirements,
+    pods: usize,
+) -> Applicant<'r> {
     let gpus = requirements.claims.iter().filter_map(|(_, it)| {
         Some(snapshot.wants(&requirements.namespace, it)?.gpus).filter(|it| *it != ALL_GPUS)
     });
-    let channel = if request.is_direct { DIRECT_CLASS } else { TEMPLATE_CLASS };
-    let is_channel =
-        |source| snapshot.wants(&requirements.namespace, source).is_some_and(|it| it.has_channel);
-    let other_claims = requirements.claims.iter().filter(|(_, source)| !is_channel(source)).count();
+    let is_other = |source| snapshot.wants(&requirements.namespace, source).is_some_and(|it| !it.has_channel);
+    let other_claims = requirements.claims.iter().filter(|(_, source)| is_other(source)).count();
     let each = [
-        ("count/resourceclaims.resource.k8s.io".to_owned(), 1 + other_claims as i64),
-        (devices_of(channel), 1),
+        (CLAIMS.to_owned(), 1 + other_claims as i64),
+        (devices_of(TEMPLATE_CLASS), 1),
         (devices_of(GPU_DRIVER), gpus.fold(0, i64::saturating_add)),
     ];
-    let claims = each.map(|(name, cost)| (name, cost.saturating_mul(request.count as i64))).into();
-    Applicant { requirements, pods: request.count, claims }
+    let claims = each.map(|(name, cost)| (name, cost.saturating_mul(pods as i64))).into();
+    Applicant { requirements, pods, claims }
 }
 
 /// What the volume claims cost that the segment's StatefulSets have yet to make.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::{NodeInfo, Snapshot};
-use crate::model::{ClaimSource, Demand, Pod, PodRequirements};
+use crate::model::{ClaimSource, Demand, Key, Pod, PodRequirements};
 
 impl Snapshot {
     /// Of one Pod, with the claims that `counts` picks.
@@ -65,6 +65,13 @@ impl Snapshot {
         !pod.demand.has_any_kind_of_gpu()
             && pod.clique_terms().next().is_none()
             && (pod.claims.len() <= 1 || pod.claims.iter().all(has_no_gpu))
+    }
+
+    /// The fewest GPUs that a claim from this template takes.
+    pub fn gpus_of_template(&self, template: &Key) -> i64 {
+        let mut demand = Demand::default();
+        demand.add_claimed_gpus(self.template(template).map_or(0, |it| it.wants.gpus));
+        demand.least_gpus()
     }
 
     fn claimed_gpus(&self, pod: &PodRequirements, source: &ClaimSource) -> i64 {

@@ -243,6 +243,14 @@ impl Snapshot {
         self.within(Kind::ResourceQuota, namespace).filter_map(only!(Quota)).map(Arc::as_ref).collect()
     }
 
+    /// Each with its namespace.
+    pub(crate) fn all_quotas(&self) -> impl Iterator<Item = (&str, &Quota)> {
+        let all = self.objects.get(&Kind::ResourceQuota).into_iter().flatten();
+        all.filter_map(|(key, (_, body))| {
+            Some((&*key.namespace, Some(body).and_then(only!(Quota))?.as_ref()))
+        })
+    }
+
     /// How many of a PodGroup's Pods the scheduler binds together, or `None` while it does not exist.
     pub(crate) fn pod_group_minimum(&self, group: &Key) -> Option<usize> {
         let mut kinds = self.objects.keys().filter(|kind| matches!(kind, Kind::PodGroup(_)));

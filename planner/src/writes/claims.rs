@@ -1,8 +1,7 @@
 //! To direct claims.
 
-use cliquet_api::claims::{claim_spec, direct_allocation};
-use cliquet_api::names::{CLAIM_FINALIZER, DIRECT_CLASS, label};
-use cliquet_api::resources::AllocationMode;
+use cliquet_api::claims::{direct_allocation, direct_claim_spec};
+use cliquet_api::names::{CLAIM_FINALIZER, label};
 use serde_json::json;
 
 use super::patches::{self, merge_status, owned_by};
@@ -16,10 +15,7 @@ pub(crate) fn create(domain: &Domain, pod: &Pod, name: &str) -> Write {
         "ownerReferences": owned_by(Kind::Pod, &pod.meta),
         "finalizers": [CLAIM_FINALIZER],
     });
-    let (key, spec) = (
-        Key::new(&pod.meta.key.namespace, name),
-        claim_spec(DIRECT_CLASS, &domain.uid, AllocationMode::Single),
-    );
+    let (key, spec) = (Key::new(&pod.meta.key.namespace, name), direct_claim_spec(&domain.uid));
     patches::create(Purpose::CreateClaim, Kind::ResourceClaim, &key, metadata, ("spec", spec))
         .at(Urgency::Claim)
 }

@@ -24,6 +24,11 @@ pub(crate) fn add_finalizer(domain: &Domain) -> Write {
     set_finalizers(Kind::ComputeDomain, &domain.meta, finalizers.collect())
 }
 
+pub(crate) fn keep_from_helm(domain: &Domain) -> Write {
+    let patch = json!({"metadata": {"annotations": {annotation::HELM_POLICY: "keep"}}});
+    merge(Purpose::KeepDomain, Kind::ComputeDomain, &domain.meta, patch).at(Urgency::Upkeep)
+}
+
 pub(crate) fn record_clique(domain: &Domain, ledger: &Ledger) -> Write {
     let annotations = json!({annotation::CLIQUE: *ledger.clique, annotation::LEDGER_VERSION: ledger.meta.version.to_string()});
     merge(

@@ -63,6 +63,8 @@ pub enum Purpose {
     CreateDomain,
     #[strum(to_string = "delete the ComputeDomain")]
     DeleteDomain,
+    #[strum(to_string = "keep Helm from deleting the ComputeDomain")]
+    KeepDomain,
     #[strum(to_string = "update the finalizer")]
     UpdateFinalizer,
     #[strum(to_string = "record the clique")]

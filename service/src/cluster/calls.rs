@@ -30,6 +30,11 @@ impl CallError {
         matches!(self, Self::Refused { code: 404, .. })
     }
 
+    /// Whether the caller lacks a right.
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Refused { code: 403, .. })
+    }
+
     /// Whether the same call may well succeed later.
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Unanswered(_) | Self::Refused { code: 401 | 403 | 429 | 500.., .. })

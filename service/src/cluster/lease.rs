@@ -34,11 +34,13 @@ impl Candidate {
         Self { api, name: name.to_owned(), identity: identity.to_owned(), seen: None }
     }
 
-    /// Returns once this process leads.
-    pub async fn win(&mut self) {
+    /// Returns once this process leads, with the time at which the last term ended or would have, if that is known.
+    pub async fn win(&mut self) -> Option<Timestamp> {
         while !self.leads().await {
             sleep(ASK_EVERY).await;
         }
+        let renewed = self.seen.as_ref()?.0.spec.as_ref()?.renew_time.as_ref()?;
+        renewed.0.checked_add(Duration::from_secs(TERM_SECONDS.into())).ok()
     }
 
     /// Renews the Lease, and returns when another holds it or it could not be renewed in time.

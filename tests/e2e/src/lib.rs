@@ -4,6 +4,7 @@ mod admissions;
 mod api;
 mod commands;
 mod controllers;
+mod customers;
 mod failures;
 mod flood;
 mod hanging;
@@ -15,6 +16,7 @@ mod traffic;
 
 pub use admissions::while_admitting;
 pub use controllers::{create_all, declare, install_kinds, start_example};
+pub use customers::Helm;
 pub use flood::{grouped_pods, plain_pods};
 pub use hanging::{HangingCall, HangingWrites};
 pub use kueue::{make_queue, queued};

@@ -7,12 +7,13 @@ use crate::Lab;
 
 const WRITES: [&str; 6] = ["POST", "PUT", "PATCH", "APPLY", "DELETE", "DELETECOLLECTION"];
 /// Reviews are questions, though they are sent as writes.
-const UNCOUNTED: [&str; 4] = ["events", "leases", "tokenreviews", "subjectaccessreviews"];
+const UNCOUNTED: [&str; 5] =
+    ["events", "leases", "selfsubjectaccessreviews", "tokenreviews", "subjectaccessreviews"];
 
 /// Counts since the API server started, or between two moments.
 #[derive(Debug, Default)]
 pub struct Traffic {
-    /// By verb and resource, such as `POST pods/binding`. Refused ones count, and Events and leases do not.
+    /// By verb and resource, such as `POST pods/binding`. Refused ones count, and dry runs, Events and leases do not.
     pub writes: BTreeMap<String, usize>,
     /// What all watches have been sent, by resource.
     pub watch_events: BTreeMap<String, usize>,
@@ -38,7 +39,10 @@ impl Traffic {
                 *traffic.watch_events.entry(label("resource").to_owned()).or_default() += count;
             } else if name == "apiserver_request_total" {
                 traffic.throttled += if label("code") == "429" { count } else { 0 };
-                if WRITES.contains(&label("verb")) && !UNCOUNTED.contains(&label("resource")) {
+                if WRITES.contains(&label("verb"))
+                    && !UNCOUNTED.contains(&label("resource"))
+                    && label("dry_run").is_empty()
+                {
                     let key = format!("{} {}/{}", label("verb"), label("resource"), label("subresource"));
                     *traffic.writes.entry(key.trim_end_matches('/').to_owned()).or_default() += count;
                 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use cliquet_api::intent::USER_KEYS;
 use cliquet_api::names::annotation::INDEX;
 use cliquet_api::reason::Reason;
-use cliquet_planner::snapshot::Snapshot;
 use cliquet_service::probes::Registry;
 use cliquet_simulation::docs::keep_table;
 use strum::{EnumMessage, IntoEnumIterator};
@@ -43,8 +42,7 @@ fn rows(source: &str, registry: &Registry) -> String {
 #[test]
 fn every_metric_is_listed() {
     let (mut allocator, mut plugin) = (Registry::default(), Registry::default());
-    cliquet_allocator::run::metrics::Metrics::register(&mut allocator)
-        .survey(&Snapshot::default(), &Default::default());
+    cliquet_allocator::run::metrics::Metrics::register(&mut allocator).show(&Default::default(), (0, 0));
     cliquet_plugin::metrics::Metrics::register(&mut plugin, "its name");
     let webhook = cliquet_webhook::metrics::registry(Default::default());
     let all = [rows("webhook", &webhook), rows("allocator", &allocator), rows("plugin", &plugin)].concat();

@@ -1,6 +1,7 @@
 //! The benchmarks that run Cliquet's binaries. They are one program, because each takes minutes to link.
 
 mod figures;
+mod functions;
 mod hanging;
 mod kueue;
 mod moves;
@@ -61,6 +62,7 @@ fn main() {
         "recovery" => recovery::run(),
         "moves" => moves::run(),
         "scale" => scale::run(),
+        "functions" => functions::run(),
         "nvidia" => nvidia::run(),
         "kueue" => kueue::run(),
         "webhook" => webhook::run(),

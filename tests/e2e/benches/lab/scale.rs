@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use cliquet_allocator::run::{Term, allocate};
 use cliquet_api::names::annotation;
 use cliquet_e2e::{Lab, Traffic, grouped_pods, plain_pods};
 use cliquet_simulation::build::*;
@@ -25,7 +26,13 @@ const GANG: usize = 9 * 18;
 pub async fn allocate_without_lease() {
     cliquet_service::process::init_logs();
     let client = cliquet_service::cluster::connect().await.unwrap();
-    cliquet_allocator::run::allocate(client, Default::default(), 300, &Default::default()).await;
+    let term = Term {
+        settings: Default::default(),
+        writes_per_second: 300,
+        public_flags: Vec::new(),
+        last_term_end: None,
+    };
+    allocate(client, term, &Default::default()).await;
 }
 
 /// One flood of Pods.

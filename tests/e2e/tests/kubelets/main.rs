@@ -3,6 +3,7 @@
 mod acceptance;
 mod admission;
 mod chart;
+mod customers;
 mod diagnosis;
 mod domains;
 mod driver;

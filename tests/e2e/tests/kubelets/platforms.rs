@@ -1,49 +1,12 @@
 //! What a function platform uses: `inject`, `audit`, and the checks at `kubectl apply`.
 
-use std::fs::{create_dir, write};
-
-use cliquet_api::names::label;
-use tempfile::TempDir;
+use std::fs::write;
 
 use crate::*;
-
-fn chart(objects: &[Value]) -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    write(folder.path().join("Chart.yaml"), "apiVersion: v2\nname: function\nversion: 1.0.0\n").unwrap();
-    create_dir(folder.path().join("templates")).unwrap();
-    write(folder.path().join("templates/all.yaml"), cliquet_inject::to_yaml(objects)).unwrap();
-    folder
-}
 
 /// The exit code of a server-side dry run, and all that kubectl said.
 fn apply(lab: &Lab, object: &Value) -> (i32, String) {
     lab.shell(&format!("kubectl -n $NS apply --dry-run=server -f - <<'END'\n{object}\nEND\ntrue"))
-}
-
-#[test]
-fn inject_is_a_post_renderer_for_helm_3_and_4_and_an_upgrade_prunes_its_domain() {
-    let lab = Lab::enter();
-    let helm_4 = "helm plugin list | grep cliquet || helm plugin install cli/helm-plugin; helm upgrade --post-renderer cliquet";
-    for helm in ["helm3 upgrade --post-renderer kubectl-cliquet --post-renderer-args inject", helm_4] {
-        let release = |template: Value| {
-            let folder = chart(&[stateful_set("worker", 2, &template)]);
-            let (code, output) =
-                lab.shell(&format!("{helm} --install -n $NS function {}", folder.path().display()));
-            assert_eq!(code, 0, "{output}");
-        };
-        release(indexed(0, 4));
-        let pods = lab.running("worker", 2);
-        assert!(
-            racks_of(&pods).len() == 1
-                && pods.iter().all(|pod| pod["spec"]["resourceClaims"][0]["resourceClaimName"].is_string())
-        );
-        assert_eq!(lab.channels("worker-0"), ["channel0"]);
-        assert_eq!(lab.ready_domain("nvlink-0", 2)["metadata"]["labels"][label::MANAGED_BY], "Helm");
-        release(plain(4));
-        lab.wait("the domain is gone", || lab.list("ComputeDomain").is_empty());
-        assert_eq!(lab.shell("helm uninstall -n $NS function").0, 0);
-        lab.clear();
-    }
 }
 
 #[test]
@@ -85,13 +48,9 @@ fn without_our_webhook_injected_pods_run_and_the_audit_finds_who_would_lose_a_ch
     lab.defer(restore.clone());
     select(&lab, &hooks);
     lab.wait("the webhook is left out", || !is_mutated());
-    let folder = chart(&[stateful_set("injected", 2, &indexed(0, 4))]);
+    let folder = lab.chart_of(&[stateful_set("injected", 2, &indexed(0, 4))]);
     assert_eq!(
-        lab.shell(&format!(
-            "kubectl cliquet inject -f {}/templates | kubectl -n $NS apply -f -",
-            folder.path().display()
-        ))
-        .0,
+        lab.shell(&format!("kubectl cliquet inject -f {folder}/templates | kubectl -n $NS apply -f -")).0,
         0
     );
     let pods = lab.running("injected", 2);

@@ -1,11 +1,14 @@
 //! Placement, on the real control plane with 2 racks of 18 simulated nodes that run the real plugin and daemon.
 
 mod changes;
+mod commands;
+mod customers;
 mod defaults;
 mod differential;
 mod forecast;
 mod formation;
 mod hand_written;
+mod helm;
 mod neighbours;
 mod node;
 mod queue;

@@ -93,6 +93,9 @@ impl Leader {
         let refusal = (cluster.refused == Some(write.kind)).then_some("forbidden by the test");
         self.memory.note_answer(write, refusal);
         let has_changed = refusal.is_none() && cluster.execute(write);
+        if has_changed {
+            self.memory.note_made(write);
+        }
         match cluster.get(write.kind, &write.key.name).filter(|_| has_changed) {
             Some(object) => self.snapshot.apply(
                 Object::read(write.kind, object, Default::default()).expect("it was readable when stored"),

@@ -71,7 +71,7 @@ fn a_group_that_starts_in_stages_preempts_once_its_quota_would_admit_the_rest() 
         ("cpu", 2, of_class("high"), true),
         ("count/pods", 1, json!({}), true),
         ("count/resourceclaims.resource.k8s.io", 1, json!({}), true),
-        ("direct-channel.cliquet.dev.deviceclass.resource.k8s.io/devices", 1, json!({}), true),
+        ("compute-domain-default-channel.nvidia.com.deviceclass.resource.k8s.io/devices", 1, json!({}), true),
         ("pods", 1, of_class("other"), false),
         ("pods", 1, json!({"scopes": ["Terminating"]}), false),
         ("count/secrets", 1, json!({}), false),
@@ -309,4 +309,17 @@ fn a_preemption_within_a_namespace_names_both_sides() {
     let mut world = full_rack();
     start(&mut world, ranked("urgent", 3, 5));
     assert!(world.leader.events[&("low-0".to_owned(), Topic::Eviction)].contains("nvlink-urgent"));
+}
+
+#[test]
+fn a_pod_is_told_that_it_was_preempted_only_once_it_has_been() {
+    let mut world = full_rack();
+    world.refused = Some(Kind::Pod);
+    start(&mut world, ranked("urgent", 3, 5));
+    let told =
+        |world: &World| world.leader.events.keys().filter(|(_, topic)| *topic == Topic::Eviction).count();
+    assert_eq!((evicted(&world).len(), told(&world)), (0, 0));
+    world.refused = None;
+    world.wait(MINUTE);
+    assert_eq!((evicted(&world).len(), told(&world)), (3, 3));
 }

@@ -13,6 +13,7 @@ mod gangs;
 mod gpu_claims;
 mod hand_written;
 mod health;
+mod holdings;
 mod invariants;
 mod isolation;
 mod kueue;

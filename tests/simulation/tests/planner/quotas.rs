@@ -68,3 +68,15 @@ fn a_group_that_uses_its_whole_quota_still_gets_a_spare() {
     world.wait(SECOND);
     assert_eq!(world.running("a").len(), 2);
 }
+
+#[test]
+fn a_group_whose_claims_a_quota_refuses_holds_no_node() {
+    let (mut world, channels) =
+        (World::new(&[2]), "compute-domain-default-channel.nvidia.com.deviceclass.resource.k8s.io/devices");
+    world.create(object("v1", "ResourceQuota", "q").with(json!({"status": {"hard": {channels: "1"}}})));
+    world.refused = Some(Kind::ResourceClaim);
+    start(&mut world, group("a", 2));
+    world.wait(MINUTE);
+    assert_eq!(world.held(""), [""; 0]);
+    assert_told(&world, "a-0", "QuotaShort: the ResourceQuota q has too little compute-domain");
+}
