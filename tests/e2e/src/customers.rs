@@ -19,11 +19,14 @@ pub struct Helm {
 impl Lab {
     /// Makes the namespace a customer's by the docs' recipe. Without `has_quota` it has no limits.
     pub fn become_customer(&self, has_quota: bool) {
-        assert_eq!(self.shell("kubectl -n $NS apply -f examples/customer.yaml").0, 0);
+        assert_eq!(self.shell("kubectl -n $NS apply -f examples/tasks/customer.yaml").0, 0);
         if has_quota {
             self.wait("the quota is counted", || {
+                std::thread::sleep(std::time::Duration::from_millis(200));
                 let status = self.get("ResourceQuota", "racks").unwrap()["status"].take();
-                status["used"].as_object().is_some_and(|all| all.len() == 3)
+                let is_counted = status["used"].as_object().is_some_and(|all| all.len() == 3);
+                // Kubernetes learns of a new kind within 30 s, and then takes 5 minutes for a quota that is older.
+                is_counted || (self.shell("kubectl -n $NS replace --force -f examples/tasks/customer.yaml"), false).1
             });
         } else {
             self.delete("ResourceQuota", "racks");
