@@ -26,6 +26,9 @@ struct Arguments {
     /// Where to serve /healthz, /readyz and /metrics over HTTP
     #[arg(long, value_name = "ADDR")]
     probes: Option<SocketAddr>,
+    /// Those of the webhook, for the Fleet
+    #[arg(long, value_name = "NAMES")]
+    schedulers: Option<String>,
     #[command(flatten)]
     hook: Hook,
     #[command(flatten)]
@@ -38,7 +41,7 @@ fn public_flags() -> Vec<String> {
     let flags = command.get_arguments().filter_map(|argument| {
         let name = argument
             .get_long()
-            .filter(|it| ["driver", "isolation", "gang", "workload-kinds"].contains(it))?;
+            .filter(|it| ["driver", "isolation", "gang", "workload-kinds", "schedulers"].contains(it))?;
         Some(format!("--{name}={}", given.get_raw(argument.get_id().as_str())?.next()?.display()))
     });
     flags.collect()
@@ -47,7 +50,7 @@ fn public_flags() -> Vec<String> {
 // One loop does the work, and each further thread costs memory in the C allocator.
 #[tokio::main(worker_threads = 2)]
 async fn main() -> Result<()> {
-    let Arguments { identity, writes_per_second, probes, hook, settings } = Arguments::parse();
+    let Arguments { identity, writes_per_second, probes, hook, settings, .. } = Arguments::parse();
     process::init_logs();
     traces::init("cliquet-allocator")?;
     let termination = process::termination()?;

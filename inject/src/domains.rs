@@ -89,6 +89,10 @@ pub fn inject_without_domains(manifests: Vec<Manifest>) -> Output {
         let (object, warnings) = match workload::inject(&mut changed, &Policy::default()) {
             // The webhook rewrites a Pod's claim, and an upgrade that wrote it back would be refused.
             Ok(outcome) if object["kind"] == "Pod" => (object, outcome.warnings),
+            // Kueue admits no workload whose claim template is missing, and that comes only with a Pod.
+            Ok(outcome) if !object["metadata"]["labels"]["kueue.x-k8s.io/queue-name"].is_null() => {
+                (object, outcome.warnings)
+            }
             Ok(outcome) => (changed, outcome.warnings),
             Err(problem) => (object, vec![format!("left as it is: {problem}")]),
         };

@@ -63,6 +63,13 @@ fn a_lone_dash_and_a_comment_with_no_space_read_as_in_kubectl_and_stay_as_they_a
 }
 
 #[test]
+fn no_mend_cuts_a_plain_text_short() {
+    let argument = "b: serve\n  '{\"bg\":\"#fff\"}' 80\n";
+    assert_eq!(objects(format!("{HEAD}a: [cat, -]\n{argument}"))[0]["b"], "serve '{\"bg\":\"#fff\"}' 80");
+    assert!(refusal(format!("{HEAD}a: \"0\"# c\n{argument}")).starts_with("f:5: this # cannot be told"));
+}
+
+#[test]
 fn bad_input_is_refused_with_its_line() {
     let laughs: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));

@@ -212,7 +212,11 @@ fn for_a_cluster_with_the_allocator_there_is_no_domain_and_what_no_template_can_
     let bare =
         with(template(json!("2")), json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "bare"}}));
     let earlier = run(&[workload("StatefulSet", "plain", template(json!(0)))]);
-    let others = [workload("StatefulSet", "split", split), bare];
+    let queued = with(
+        workload("StatefulSet", "queued", template(json!("3"))),
+        json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "q"}}}),
+    );
+    let others = [workload("StatefulSet", "split", split), bare, queued];
     let manifests =
         earlier.iter().chain(&others).map(|it| Manifest { origin: "f:1".into(), object: it.clone() });
     let output = cliquet_inject::inject_without_domains(manifests.collect());

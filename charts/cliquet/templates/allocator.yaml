@@ -88,6 +88,7 @@ spec:
             - --driver=nvidia
             {{- end }}
             - --isolation={{ include "cliquet.isHostManaged" . | empty | ternary .Values.isolation "channel" }}
+            - --schedulers={{ join "," .Values.webhook.schedulers }}
             - --imex-mutual-tls={{ .Values.imex.mutualTLS }}
             {{- with .Values.workloadKinds }}
             - {{ toJson . | printf "--workload-kinds=%s" | quote }}

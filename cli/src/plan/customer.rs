@@ -19,7 +19,7 @@ use cliquet_planner::report::Forecast;
 use cliquet_planner::snapshot::Snapshot;
 use cliquet_service::cluster::call;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::core::v1::{Namespace, ResourceQuota};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ use super::placement::{Outcome, Placement, Report};
 use super::pods::Admission;
 use super::refusals::ask_server;
 use super::trial::{Trial, suppose};
-use crate::cluster::{KINDS_OF_CUSTOMER, policy, settings_in};
+use crate::cluster::{KINDS_OF_CUSTOMER, list, policy, settings_in};
 
 pub async fn plan(client: &Client, manifests: &[Manifest], fleet: FleetSpec) -> Result<Report> {
     let namespace = client.default_namespace();
@@ -42,9 +42,13 @@ pub async fn plan(client: &Client, manifests: &[Manifest], fleet: FleetSpec) -> 
     // The racks are only supposed, so they need not be those of the other driver.
     let settings = Settings { driver: Driver::Cliquet, ..settings_in(fleet.flags.clone())? };
     let read = |kinds: Vec<Kind>| snapshot(client, Scope::Namespace, kinds, &settings);
-    let lasting =
-        KINDS_OF_CUSTOMER.into_iter().filter(|kind| ![Kind::Pod, Kind::ResourceClaim].contains(kind));
-    let (own, mut empty) = tokio::try_join!(read(KINDS_OF_CUSTOMER.into()), read(lasting.collect()))?;
+    let lasting = vec![Kind::ComputeDomain, Kind::ResourceClaimTemplate];
+    let quotas = list::<ResourceQuota>(client, Some(namespace), |_| true);
+    let (own, mut empty, quotas) = tokio::try_join!(read(KINDS_OF_CUSTOMER.into()), read(lasting), quotas)?;
+    for mut quota in quotas {
+        quota.status.iter_mut().for_each(|status| status.used = None);
+        suppose(&mut empty, Kind::ResourceQuota, namespace, json!(quota), Timestamp::UNIX_EPOCH, 0)?;
+    }
     let labels =
         call(Api::<Namespace>::all(client.clone()).get(namespace)).await.map(|it| it.labels().clone());
     let is_placing = labels.is_ok_and(|all| all.get(label::PLACE_CLAIMS).is_some_and(|it| it == "true"));
@@ -68,7 +72,7 @@ fn combine(real: Vec<Placement>, mut ideal: Vec<Placement>, has_no_rack: bool) -
     let is_refused = |it: &Placement| {
         it.outcome == Outcome::NeverFits || it.forecast.reason == Some(Reason::NodeQuota) || has_no_rack
     };
-    ideal.sort_by_key(is_refused);
+    ideal.sort_by_key(|it| (is_refused(it), it.outcome != Outcome::Fits));
     let worst = HashMap::<_, _>::from_iter(ideal.into_iter().map(|it| (it.domain.clone(), it)));
     let judge = |own: Placement| match worst.get(&own.domain) {
         Some(tried)
@@ -78,10 +82,13 @@ fn combine(real: Vec<Placement>, mut ideal: Vec<Placement>, has_no_rack: bool) -
         {
             Placement { outcome: tried.outcome, forecast: tried.forecast.clone(), ..own }
         }
-        Some(Placement { forecast: Forecast { gang, segment, segments, .. }, .. })
+        Some(Placement { forecast: Forecast { gang, segment, segments, .. }, outcome, .. })
             if own.outcome == Outcome::Waits =>
         {
-            let message = Some("the racks are large enough, and the namespace's quotas allow it".to_owned());
+            let message = Some(match outcome {
+                Outcome::Fits => "the racks are large enough, and the quotas would admit its Pods".to_owned(),
+                _ => "the racks' sizes alone do not tell whether it fits".to_owned(),
+            });
             let (gang, segment, segments) = (gang.clone(), *segment, *segments);
             Placement {
                 outcome: Outcome::MayFit,
@@ -138,6 +145,13 @@ fn add_racks(cluster: &mut Snapshot, shapes: &[RackShape], isolation: Isolation)
 fn keep_only_size(pod: &mut Value, namespace: &str, cluster: &Snapshot) {
     let wishes = json!({"nodeSelector": null, "affinity": {"nodeAffinity": null}, "topologySpreadConstraints": null, "volumes": null});
     json_patch::merge(pod, &json!({"metadata": {"annotations": {annotation::WITHIN: null}}, "spec": wishes}));
+    for kind in ["podAffinity", "podAntiAffinity"] {
+        let terms =
+            pod.pointer_mut(&format!("/spec/affinity/{kind}/requiredDuringSchedulingIgnoredDuringExecution"));
+        let is_known =
+            |term: &Value| [label::HOSTNAME, label::CLIQUE].iter().any(|key| term["topologyKey"] == *key);
+        terms.and_then(Value::as_array_mut).into_iter().for_each(|terms| terms.retain(is_known));
+    }
     let mut gpus = 0;
     if let Some(claims) = pod["spec"]["resourceClaims"].as_array_mut() {
         claims.retain(|claim| {

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::output::{Screen, Tone};
 
-const UNSEEN: &str = "Note: Only an administrator can see whether there is room now, and which nodes meet a Pod's selectors, volumes and claims. Once it is applied, kubectl cliquet explain says what it waits for.";
+const UNSEEN: &str = "Note: Only an administrator can see whether there is room now, how many nodes its quota still comes to, and which nodes meet a Pod's selectors, volumes and claims. Once it is applied, kubectl cliquet explain says what it waits for.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -98,7 +98,7 @@ impl Report {
             placements.iter().filter_map(|it| gang_of(it).zip(it.refusal.clone())),
         );
         let groups = Vec::from_iter(placements.into_iter().map(|mut it| {
-            match it.refusal.take().or_else(|| of_gangs.get(&gang_of(&it)?).cloned()) {
+            match gang_of(&it).and_then(|gang| of_gangs.get(&gang).cloned()).or(it.refusal.take()) {
                 Some(refusal) => it.refused(refusal),
                 None => it,
             }

@@ -12,37 +12,36 @@ use cliquet_planner::model::Kind;
 use cliquet_service::cluster::{CallError, call};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::PodSpec;
-use kube::api::{DynamicObject, Patch, PatchParams};
-use kube::{Api, Client};
+use kube::api::{DynamicObject, PostParams};
+use kube::core::Request;
+use kube::{Client, Resource};
 use serde_json::Value;
 
 const AT_ONCE: usize = 8;
 
-/// Applies each workload as a dry run. One that this user may not apply, or whose kind or namespace is missing, passes.
+/// Creates each workload as a dry run, which is checked before its name is found to be taken.
+///
+/// One that this user may not create, or whose kind or namespace is missing, passes.
 pub async fn ask_server(client: &Client, manifests: &[Manifest], workloads: Registry) -> Result<()> {
-    let options = PatchParams::apply("kubectl").force().dry_run().validation_strict();
     let ask = async |Manifest { origin, object }: &Manifest| {
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(client.default_namespace());
-        let name = object["metadata"]["name"].as_str().filter(|name| is_name(name) && is_name(namespace));
-        let Some((kind, name)) = workloads.kind_of(object).zip(name) else { return Ok(()) };
-        let api = Api::<DynamicObject>::namespaced_with(
-            client.clone(),
-            namespace,
-            &Kind::Workload(kind).resource(),
-        );
-        if object["apiVersion"] != Kind::Workload(kind).resource().api_version {
+        let resource = workloads.kind_of(object).map(|kind| Kind::Workload(kind).resource());
+        let Some(resource) =
+            resource.filter(|it| object["apiVersion"] == it.api_version && is_name(namespace))
+        else {
+            return Ok(());
+        };
+        // A copy from the cluster was accepted once, and has fields that no new object may have.
+        if !object["metadata"]["resourceVersion"].is_null() {
             return Ok(());
         }
-        let mut object = object.clone();
-        // A copy from the cluster has these, and they would be refused for that alone.
-        if let Some(metadata) = object["metadata"].as_object_mut() {
-            metadata.retain(|key, _| !["managedFields", "resourceVersion", "uid"].contains(&key.as_str()));
-        }
-        match call(api.patch(name, &options, &Patch::Apply(&object))).await {
-            Err(CallError::Refused { code, message })
-                if matches!(code, 400 | 422) || message.contains("failed to create typed patch") =>
-            {
-                bail!("{origin}: {}: the API server would refuse it: {message}", describe(&object))
+        let options = PostParams { dry_run: true, ..PostParams::default() };
+        let mut request = Request::new(DynamicObject::url_path(&resource, Some(namespace)))
+            .create(&options, object.to_string().into_bytes())?;
+        *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
+        match call(client.request_text(request)).await {
+            Err(CallError::Refused { code: 400 | 422, message }) => {
+                bail!("{origin}: {}: the API server would refuse it: {message}", describe(object))
             }
             _ => Ok(()),
         }

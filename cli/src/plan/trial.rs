@@ -94,13 +94,13 @@ impl Trial {
                     now,
                     serial,
                 )?;
-                let mut keys = Vec::new();
+                let (mut keys, existing) = (Vec::new(), group.existing);
                 for mut pod in group.into_pods() {
                     edit(&mut pod, &cluster);
                     keys.extend(pod["metadata"]["name"].as_str().map(|name| Key::new(&key.namespace, name)));
                     suppose(&mut cluster, Kind::Pod, &key.namespace, pod, now, serial)?;
                 }
-                refusal = quotas.charge(&cluster, &keys, is_new_domain);
+                refusal = quotas.charge(&cluster, &workloads.concat(), &keys, existing, is_new_domain);
             }
             let Key { namespace, name: domain } = key;
             placements.push(Placement { namespace, domain, workloads, pods, outcome, forecast, refusal });

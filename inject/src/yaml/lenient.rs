@@ -2,32 +2,45 @@
 //!
 //! Each is mended in one pass, wherever it may be. Where that was inside a string, a mark lets it be put back.
 
-/// A character for private use, which stands for nothing in a manifest.
-const MARK: char = '\u{f5eed}';
-const MARKED_COMMENT: &str = " #\u{f5eed}\u{f5eed}";
+use granit_parser::ErrorKind;
 
-/// Mends `[cat, -]`, and `"0"# comment`.
-pub(super) fn mend(text: &str) -> Option<String> {
+/// Characters for private use, which stand for nothing in a manifest.
+const DASH: &str = "\u{f5eed}";
+pub(super) const COMMENT: &str = " #\u{f5eee}";
+
+/// Mends all like `[cat, -]` or all like `"0"# comment`, if the error is of that kind and the first of it.
+pub(super) fn mend(text: &str, error: &ErrorKind) -> Option<String> {
+    let mark = match error {
+        ErrorKind::PlainScalarStartsWithDashFlowIndicator => DASH,
+        ErrorKind::CommentNotSeparated => COMMENT,
+        _ => return None,
+    };
     let mend_line = |line: &str| {
         let value = line.split_once(": ").map_or(line, |(_, value)| value).trim_start_matches([' ', '-']);
         let is_delimited = value.starts_with(['"', '\'', '[', ']', '{', '}']);
         let (mut mended, mut before, mut rest) = (String::new(), ' ', line.chars().peekable());
         while let Some(this) = rest.next() {
-            match this {
-                '-' if " \t[{,".contains(before) && rest.peek().is_some_and(|next| ",]}".contains(*next)) => {
-                    mended.push(MARK)
+            let is_it = match (this, mark) {
+                ('-', DASH) => {
+                    " \t[{,".contains(before) && rest.peek().is_some_and(|next| ",]}".contains(*next))
                 }
-                '#' if is_delimited && "\"']}".contains(before) => mended.push_str(MARKED_COMMENT),
-                _ => mended.push(this),
+                ('#', COMMENT) => is_delimited && "\"']}".contains(before),
+                _ => false,
+            };
+            if is_it {
+                mended.push_str(mark)
+            } else {
+                mended.push(this)
             }
             before = this;
         }
         mended
     };
-    (!text.contains(MARK)).then(|| text.split_inclusive('\n').map(mend_line).collect())
+    let mended = (!text.contains(mark)).then(|| String::from_iter(text.split_inclusive('\n').map(mend_line)));
+    mended.filter(|it| it != text)
 }
 
 /// A scalar as it was before.
 pub(super) fn restore(scalar: &str) -> String {
-    scalar.replace(MARKED_COMMENT, "#").replace(MARK, "-")
+    scalar.replace(COMMENT, "#").replace(DASH, "-")
 }

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use cliquet_api::intent::{excerpt, is_our_key};
-use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
+use granit_parser::{Event, Parser, ScalarStyle, ScanError, Tag};
 use serde_json::{Map, Value};
 
-use super::lenient::{mend, restore};
+use super::lenient::{COMMENT, mend, restore};
 use super::resolve;
 use crate::{MAX_BYTES, MAX_DEPTH};
 
@@ -51,17 +51,17 @@ struct Loader {
 
 /// Each document with its first line, or else the line of a problem. `quotes_ours` reads our annotations as text.
 pub(crate) fn documents(text: &str, quotes_ours: bool) -> Result<Documents, (usize, String)> {
-    let mut outcome = load(text, Loader { quotes_ours, ..Loader::default() })?;
-    let can_be_mended = |error: &ScanError| {
-        matches!(
-            error.kind(),
-            ErrorKind::PlainScalarStartsWithDashFlowIndicator | ErrorKind::CommentNotSeparated
-        )
-    };
-    if let Some(mended) = outcome.as_ref().is_err_and(can_be_mended).then(|| mend(text)).flatten() {
-        outcome = load(&mended, Loader { is_mended: true, quotes_ours, ..Loader::default() })?;
+    let mut mended = None::<String>;
+    loop {
+        let text = mended.as_deref().unwrap_or(text);
+        match load(text, Loader { is_mended: mended.is_some(), quotes_ours, ..Loader::default() })? {
+            Ok(documents) => return Ok(documents),
+            Err(error) => {
+                mended =
+                    Some(mend(text, error.kind()).ok_or_else(|| (error.marker().line(), explain(&error)))?)
+            }
+        }
     }
-    outcome.map_err(|error| (error.marker().line(), explain(&error)))
 }
 
 /// The inner error is one of syntax.
@@ -71,6 +71,14 @@ fn load(text: &str, mut loader: Loader) -> Result<Result<Documents, ScanError>, 
             Ok(step) => step,
             Err(error) => return Ok(Err(error)),
         };
+        let is_cut = || span.end.byte_offset().is_some_and(|end| text[end..].starts_with(COMMENT));
+        if loader.is_mended && matches!(event, Event::Scalar(_, ScalarStyle::Plain, ..)) && is_cut() {
+            return Err((
+                span.end.line(),
+                "this # cannot be told from a comment; put a space before each comment of the file"
+                    .to_owned(),
+            ));
+        }
         if loader.open.is_empty() {
             loader.first_line = span.start.line();
         }

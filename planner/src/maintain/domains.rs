@@ -42,7 +42,8 @@ pub(super) fn keep_domain(
     };
     // Here `inject` leaves it out of the release's next revision, and its Pods must not lose it.
     writes.extend(
-        (domain.is_helms_to_delete && !domain.meta.is_deleting).then(|| domains::keep_from_helm(domain)),
+        (domain.is_kept_by_helm == Some(false) && !domain.meta.is_deleting)
+            .then(|| domains::keep_from_helm(domain)),
     );
     // A domain of ours goes on serving new Pods while it is being deleted, so that none is caught in between.
     let is_awaited = !segment.announced.is_empty()
@@ -119,7 +120,8 @@ fn may_be_named(snapshot: &Snapshot, workloads: Registry, domain: &Domain) -> bo
     let Key { namespace, name } = &domain.meta.key;
     let is_watched = |kind: &str| workloads.sized().any(|it| it.name == kind);
     domain.injected_for.as_ref().is_some_and(|kinds| {
-        !kinds.split(',').all(is_watched)
+        // No upgrade removes one that is kept, so it cannot be left to Helm.
+        (!kinds.split(',').all(is_watched) && domain.is_kept_by_helm.is_none())
             || snapshot.owners_in(namespace).iter().any(|owner| owner.injected.contains(name))
     })
 }

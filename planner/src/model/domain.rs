@@ -19,8 +19,8 @@ pub(crate) struct Domain {
     pub is_ours: bool,
     /// If it came from `inject`, the kinds of the workloads that named it.
     pub injected_for: Option<String>,
-    /// Whether it also belongs to a Helm release, and would be deleted by an upgrade that no longer has it.
-    pub is_helms_to_delete: bool,
+    /// Present if it also belongs to a Helm release: whether an upgrade that no longer has it would leave it.
+    pub is_kept_by_helm: Option<bool>,
     /// The clique chosen for it, and the version of the ledger that the choice was made on.
     pub choice: Option<(CliqueId, u64)>,
     pub waits_for_peers: Result<bool, BadAnnotation>,
@@ -36,9 +36,9 @@ impl Domain {
             meta,
             is_ours: domain.labels().contains_key(label::GENERATED),
             injected_for: domain.annotations().get(annotation::INJECTED_FOR).cloned(),
-            is_helms_to_delete: domain.annotations().contains_key(annotation::INJECTED_FOR)
-                && domain.labels().get(label::MANAGED_BY).is_some_and(|it| it == "Helm")
-                && !domain.annotations().contains_key(annotation::HELM_POLICY),
+            is_kept_by_helm: (domain.annotations().contains_key(annotation::INJECTED_FOR)
+                && domain.labels().get(label::MANAGED_BY).is_some_and(|it| it == "Helm"))
+            .then(|| domain.annotations().contains_key(annotation::HELM_POLICY)),
             choice: domain
                 .annotations()
                 .get(annotation::CLIQUE)

@@ -26,7 +26,8 @@ impl Lab {
                 let status = self.get("ResourceQuota", "racks").unwrap()["status"].take();
                 let is_counted = status["used"].as_object().is_some_and(|all| all.len() == 3);
                 // Kubernetes learns of a new kind within 30 s, and then takes 5 minutes for a quota that is older.
-                is_counted || (self.shell("kubectl -n $NS replace --force -f examples/tasks/customer.yaml"), false).1
+                is_counted
+                    || (self.shell("kubectl -n $NS replace --force -f examples/tasks/customer.yaml"), false).1
             });
         } else {
             self.delete("ResourceQuota", "racks");

@@ -6,8 +6,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use cliquet_planner::report::Holdings;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+
+/// A stored reading is renewed this often while anything is held, and believed for twice as long. Leaders that
+/// fail before they meter would else carry its rates on for ever.
+const RENEW_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
 /// By namespace: used, closed and spare GPUs, and waiting groups.
 pub type Rates = HashMap<String, [i64; 4]>;
@@ -43,6 +47,10 @@ impl Reading {
         self.at = self.at.max(now);
     }
 
+    fn believed_until(&self) -> Timestamp {
+        self.at + RENEW_AFTER * 2
+    }
+
     fn same_as(&self, name: &str, Account(identity, ..): &Account) -> Option<&Account> {
         self.namespaces.get(name).filter(|it| it.0 == *identity)
     }
@@ -61,7 +69,7 @@ impl Meter {
     /// From the end of the last leader's term until now, only what is held both before and after counts.
     pub fn resume(stored: Reading, last_term_end: Timestamp, rates: &Rates, now: Timestamp) -> Self {
         let mut actual = stored.clone();
-        actual.advance(last_term_end.min(now));
+        actual.advance(last_term_end.min(now).min(stored.believed_until()));
         for (name, Account(.., before)) in &mut actual.namespaces {
             *before = std::array::from_fn(|at| rates.get(name).map_or(0, |after| before[at].min(after[at])));
         }
@@ -81,10 +89,9 @@ impl Meter {
     /// What the counters show.
     pub fn shown(&self, now: Timestamp) -> impl Iterator<Item = (&str, [f64; 4])> {
         self.actual.namespaces.iter().map(move |(name, account)| {
-            let stored = self
-                .stored
-                .iter()
-                .map(|it| it.same_as(name, account).map_or([0.0; 4], |own| it.totals(own, now)));
+            let stored = self.stored.iter().map(|it| {
+                it.same_as(name, account).map_or([0.0; 4], |own| it.totals(own, now.min(it.believed_until())))
+            });
             let least = |one: [f64; 4], other: [f64; 4]| std::array::from_fn(|at| one[at].min(other[at]));
             // In whole seconds, since a sum of fractions may come out a little lower the next time.
             (name.as_str(), stored.fold(self.actual.totals(account, now), least).map(f64::floor))
@@ -100,7 +107,9 @@ impl Meter {
                 own.2 == account.2 && pairs.all(|(stored, actual)| (stored - actual).abs() <= 1.0)
             })
         };
-        stored.namespaces.len() != self.actual.namespaces.len()
+        let is_old = now >= stored.at + RENEW_AFTER && stored.namespaces.values().any(|it| it.2 != [0; 4]);
+        is_old
+            || stored.namespaces.len() != self.actual.namespaces.len()
             || !self.actual.namespaces.iter().all(is_foreseen)
     }
 
@@ -163,6 +172,13 @@ mod tests {
     fn a_job_that_ended_while_no_one_led_is_counted_only_to_the_end_of_the_last_term() {
         let (_, stored) = lead(Reading::default(), 0, 8, 0);
         assert_eq!(used(&lead(stored, 100, 0, 90_000).0, 99_000), Some(800.0));
+    }
+
+    #[test]
+    fn leaders_that_never_metered_carry_no_rate_on_for_long() {
+        let (meter, stored) = lead(Reading::default(), 0, 1, 0);
+        assert!(meter.is_unsaved(at(600)));
+        assert_eq!(used(&lead(stored, 90_000, 0, 90_000).0, 90_000), Some(1200.0));
     }
 
     #[test]

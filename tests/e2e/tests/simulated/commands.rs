@@ -14,6 +14,7 @@ fn plan_refuses_what_the_api_server_refuses_and_reads_what_kubectl_reads() {
         ("name: engine", "name: Engine", false),
         ("command:", "comand:", false),
         ("matchLabels: {app: prefill}", "matchLabels: {app: other}", false),
+        ("command:", "env: [{name: A, value: a}, {name: A, value: b}]\n          command:", true),
         (gpus, r#"limits: {nvidia.com/gpu: " 4"}"#, true),
         (r#"index: "0""#, r##"index: "0"# comment"##, true),
     ] {

@@ -33,7 +33,12 @@ fn a_customer_plans_waits_and_sees_its_own_part_and_nothing_of_another() {
     ask(&plan(aimed), 1, "the largest offers 18");
     ask(&plan(group("large", 3)), 1, "never fits");
     ask(&plan(group("large", 3)), 1, "ResourceQuota racks has 8 of its 8 left");
-    ask(&plan(group("mine", 2)), 0, "may fit");
+    let split = job("split", 4, &indexed(0, 4).annotated(annotation::SEGMENT_SIZE, 2));
+    assert_eq!(lab.as_customer(&plan(split)).1.matches("never fits").count(), 2);
+    let zoned =
+        indexed(0, 4).with(pod_affinity("podAffinity", "zone", json!({"matchLabels": {"app": "zoned"}})));
+    ask(&plan(stateful_set("zoned", 19, &zoned)), 1, "the largest offers 18");
+    ask(&plan(group("mine", 2)), 0, "the racks are large enough");
     ask(&format!("{} -o json", plan(group("mine", 2))), 0, r#""fits": null"#);
 
     lab.create(&group("mine", 2));

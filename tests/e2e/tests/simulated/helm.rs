@@ -29,19 +29,22 @@ fn hook(name: &str, phases: &str, template: &Value) -> Value {
         .annotated("helm.sh/hook-delete-policy", "before-hook-creation,hook-succeeded")
 }
 
+fn cron_job(name: &str, template: &Value) -> Value {
+    let spec = json!({"schedule": "0 0 1 1 *", "suspend": true, "jobTemplate": {"spec": job("", 1, template)["spec"]}});
+    object("batch/v1", "CronJob", name).with(json!({"spec": spec}))
+}
+
 /// Releases and hooks share indexes. What may not change in an object is the same in each chart.
 fn random_chart(release: &str, random: &mut Rng) -> Vec<Value> {
     let name = |part: &str| format!("{release}-{part}");
     let mut template = || indexed(random.u8(..3), 1);
     let [first, second, third, fourth, fifth] = [(); 5].map(|()| template());
     let (early, late): (Vec<_>, Vec<_>) = PHASES.into_iter().partition(|_| random.bool());
-    let cron =
-        json!({"spec": {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": job("", 1, &fifth)["spec"]}}});
     let optional = [
         stateful_set(&name("set"), random.usize(..3), &first),
         deployment(&name("function"), random.usize(..3), &second),
         stateful_set(&name("split"), 1, &indexed(0, 1).annotated(annotation::SEGMENT_SIZE, 1)),
-        object("batch/v1", "CronJob", &name("cron")).with(cron),
+        cron_job(&name("cron"), &fifth),
         pod(&name("bare"), &indexed(3, 1).annotated(annotation::SIZE, 1)),
     ];
     let hooks = [(name("early"), early, third), (name("late"), late, fourth)]
@@ -165,8 +168,10 @@ fn helm_ends_alike_with_inject_for_random_charts_and_steps() {
 fn a_release_that_has_its_domain_hands_it_to_the_allocator_under_running_pods() {
     let lab = Lab::enter();
     lab.become_customer(false);
-    let (chart, helm) =
-        (lab.chart_of(&[stateful_set("set", 2, &indexed(0, 4))]), Helm { version: 3, injects: false });
+    let (chart, helm) = (
+        lab.chart_of(&[stateful_set("set", 2, &indexed(0, 4)), cron_job("cron", &indexed(0, 4))]),
+        Helm { version: 3, injects: false },
+    );
     let renderer =
         "--post-renderer kubectl-cliquet --post-renderer-args inject --post-renderer-args --domains=include";
     lab.helm_as_customer(helm, &format!("install a {chart} {renderer}")).unwrap();
