@@ -62,7 +62,7 @@ pub enum Reason {
     NoAllocator,
     /// No clique has room for the group now.
     #[strum(
-        message = "Wait for jobs to end, mend the nodes that the message counts, ask for fewer nodes, or raise the priority. kubectl cliquet status shows who has the rest. A start is estimated only once nodes are saved for the group."
+        message = "The message counts what keeps it off each node. For those in use, wait for jobs to end or raise the priority. Mend or uncordon those that are sick or cordoned, and correct the selector or tolerations that rule others out. Or ask for fewer nodes. A start is estimated only once nodes are saved for the group."
     )]
     NoRoom,
     /// A running group has lost a node, and its clique has no other.
@@ -201,7 +201,9 @@ pub enum Reason {
     #[strum(message = "A Pod with a controller is evicted and placed afresh. Recreate any other by hand.")]
     NodeLost,
     /// Its IMEX domain's node list is full.
-    #[strum(message = "Raise allocator.nodesPerClique. It holds for IMEX domains that start afterwards.")]
+    #[strum(
+        message = "Raise allocator.nodesPerClique, and then end all Pods of the domain. It holds only for IMEX domains that start afterwards."
+    )]
     NoSlot,
     /// Its domain is still on NVIDIA's daemons.
     #[strum(message = "Restart all Pods of the domain together, so that they leave NVIDIA's daemons.")]

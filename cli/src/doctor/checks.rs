@@ -25,8 +25,6 @@ const NEW_SECRET: &str =
     "Run helm upgrade --reuse-values, which brings the Secret back. The webhook then fills it.";
 /// Our own certificates are replaced four months before they end, and cert-manager's by default one month.
 const RENEWAL_IS_LATE: i64 = 14 * 86_400;
-/// Twice the Lease's term, since this machine's clock may be off.
-const LEASE_IS_STALE: i64 = 30;
 
 type Check = for<'a> fn(&'a Facts, Timestamp) -> Findings<'a>;
 
@@ -135,17 +133,13 @@ fn replicas<'a>(facts: &'a Facts, name: &str) -> Result<(String, String), &'a Ca
 }
 
 fn allocator(facts: &Facts, now: Timestamp) -> Findings<'_> {
-    let (leases, (replicas, command)) = (facts.leases.as_ref()?, replicas(facts, "allocator")?);
-    let leader = leases.iter().filter_map(|lease| lease.spec.as_ref()).find_map(|lease| {
-        let is_fresh = now.duration_since(lease.renew_time.as_ref()?.0).as_secs() < LEASE_IS_STALE;
-        lease.holder_identity.as_ref().filter(|holder| is_fresh && !holder.is_empty())
-    });
+    let (_, (replicas, command)) = (facts.leases.as_ref()?, replicas(facts, "allocator")?);
     let ledgers: BTreeSet<_> = facts.cliques.as_ref()?.iter().map(ResourceExt::name_any).collect();
     let cliques = facts.nodes_by_clique().unwrap_or_default().into_keys();
     let unlisted: BTreeSet<_> = cliques.filter(|clique| !ledgers.contains(*clique)).collect();
     let stands_aside =
         if facts.driver == Driver::Cliquet { has_rival(facts) } else { nvidia::is_on(facts).map(|it| !it) };
-    Ok(vec![match leader {
+    Ok(vec![match facts.leader(now) {
         Some(leader) if !unlisted.is_empty() && !stands_aside.unwrap_or_default() => Finding::fail(
             format!("{leader} leads, but has made no ledger for {}", listed(unlisted)),
             "Read its log, which says what the API server refuses.",

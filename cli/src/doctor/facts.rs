@@ -10,6 +10,7 @@ use cliquet_api::names::{DRIVER, label};
 use cliquet_api::resources::{Clique, ComputeDomain, FabricNode};
 use cliquet_service::cluster::{CallError, call};
 use futures::future::join_all;
+use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Pod, Secret};
@@ -23,6 +24,8 @@ use serde_json::json;
 use crate::cluster::{component, driver_of, list_some, own};
 
 const EXPIRY: &str = "cliquet_certificate_expiry_timestamp_seconds ";
+/// Twice the Lease's term, since this machine's clock may be off.
+const LEASE_IS_STALE: i64 = 30;
 
 pub type Read<T> = Result<T, CallError>;
 
@@ -105,6 +108,13 @@ impl Facts {
 }
 
 impl Facts {
+    pub fn leader(&self, now: Timestamp) -> Option<&String> {
+        self.leases.iter().flatten().filter_map(|lease| lease.spec.as_ref()).find_map(|lease| {
+            let is_fresh = now.duration_since(lease.renew_time.as_ref()?.0).as_secs() < LEASE_IS_STALE;
+            lease.holder_identity.as_ref().filter(|holder| is_fresh && !holder.is_empty())
+        })
+    }
+
     /// The names of each clique's nodes.
     pub fn nodes_by_clique(&self) -> Result<BTreeMap<&String, Vec<String>>, &CallError> {
         let reported =

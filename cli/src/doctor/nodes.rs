@@ -56,7 +56,12 @@ pub fn kubelets(facts: &Facts, pass: String) -> Findings<'_> {
         return Ok(vec![Finding::pass(format!("the API server is {}", facts.version))]);
     }
     each(facts, pass, |NodeSystemInfo { kubelet_version: version, .. }, _| {
-        if numbers(version) < [1, 34, 0] {
+        if version.is_empty() {
+            return Some(Finding::warn(
+                "no kubelet has reported its version",
+                "Check that it is 1.34 or later.",
+            ));
+        } else if numbers(version) < [1, 34, 0] {
             return Some(Finding::fail(
                 format!("kubelet is {version:?}, and cannot call the plugin"),
                 UPGRADE,
@@ -77,7 +82,7 @@ pub fn has_gpus(node: &Node) -> bool {
     node.status.iter().flat_map(|it| it.capacity.as_ref()?.get(GPU)).any(|it| it.0 != "0")
 }
 
-pub fn pods(facts: &Facts, _: Timestamp) -> Findings<'_> {
+pub fn pods(facts: &Facts, now: Timestamp) -> Findings<'_> {
     let mut pods = HashMap::new();
     for pod in facts.pods.as_ref()? {
         pods.insert(
@@ -98,6 +103,8 @@ pub fn pods(facts: &Facts, _: Timestamp) -> Findings<'_> {
             "Label the GPU nodes to match nodes.selector, and let Cliquet's namespace run privileged Pods.",
         )]);
     }
+    // An allocator leads with no Pod of ours anywhere, as in a lab of simulated nodes.
+    let runs_outside = pods.is_empty() && facts.leader(now).is_some();
     let judge = |node: &&Node| {
         let (name, look) = (node.name_any(), "kubectl describe that Pod, and read its log with --previous.");
         let is_up = node
@@ -117,7 +124,7 @@ pub fn pods(facts: &Facts, _: Timestamp) -> Findings<'_> {
                 "it has GPUs, but does not run cliquet-plugin",
                 "If it is in an NVLink rack, make nodes.selector match it.",
             ),
-            (None, _) => Finding::fail(
+            (None, _) if !runs_outside => Finding::fail(
                 "cliquet-plugin no longer runs there",
                 "Make nodes.selector match it, or delete its FabricNode.",
             ),
@@ -147,7 +154,13 @@ pub fn pods(facts: &Facts, _: Timestamp) -> Findings<'_> {
     let waiting = (outdated > 0).then(|| format!("; jobs keep {} outdated", counted(outdated, "daemon")));
     grouped(
         nodes.iter().filter_map(judge),
-        format!("{} report{}", counted(nodes.len(), "node"), waiting.unwrap_or_default()),
+        format!(
+            "{} report{}",
+            counted(nodes.len(), "node"),
+            waiting
+                .or(runs_outside.then(|| "; Cliquet runs outside Pods, so a report may be old".to_owned()))
+                .unwrap_or_default()
+        ),
     )
 }
 

@@ -46,7 +46,9 @@ pub async fn plan(client: &Client, manifests: &[Manifest], fleet: FleetSpec) -> 
     let quotas = list::<ResourceQuota>(client, Some(namespace), |_| true);
     let (own, mut empty, quotas) = tokio::try_join!(read(KINDS_OF_CUSTOMER.into()), read(lasting), quotas)?;
     for mut quota in quotas {
-        quota.status.iter_mut().for_each(|status| status.used = None);
+        // Only the limit on nodes is tried here. Any other would hide that the racks are too small.
+        let limits = quota.status.iter_mut().flat_map(|status| &mut status.hard);
+        limits.for_each(|all| all.retain(|resource, _| resource.contains("gpu")));
         suppose(&mut empty, Kind::ResourceQuota, namespace, json!(quota), Timestamp::UNIX_EPOCH, 0)?;
     }
     let labels =

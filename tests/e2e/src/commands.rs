@@ -26,6 +26,20 @@ impl Lab {
         (code.parse().unwrap(), text.to_owned())
     }
 
+    /// Runs the `sh` blocks of a page of the manual as one script, which must succeed.
+    #[track_caller]
+    pub fn follow(&self, page: &str) {
+        let text =
+            std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs").join(page))
+                .unwrap();
+        let script = String::from_iter(
+            text.split("\n```sh\n").skip(1).filter_map(|rest| Some(rest.split_once("```")?.0)),
+        );
+        let (code, said) = self.shell(&format!("set -x\n{script}true"));
+        assert!(code == 0 && !script.is_empty(), "{page}:\n{said}");
+        println!("{page}:\n{said}");
+    }
+
     /// Runs `kubectl cliquet` in the namespace, and gives its exit code and its JSON.
     #[track_caller]
     pub fn cliquet(&self, arguments: &str) -> (i32, Value) {

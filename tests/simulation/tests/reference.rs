@@ -1,12 +1,16 @@
 //! The reference pages follow the code. `UPDATE_DOCS=1 cargo test --workspace` rewrites them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::read_to_string;
+use std::path::Path;
 
 use cliquet_api::intent::USER_KEYS;
 use cliquet_api::names::annotation::INDEX;
 use cliquet_api::reason::Reason;
 use cliquet_service::probes::Registry;
+use cliquet_simulation::build::Json;
 use cliquet_simulation::docs::keep_table;
+use serde_json::Value;
 use strum::{EnumMessage, IntoEnumIterator};
 
 fn rows(source: &str, registry: &Registry) -> String {
@@ -98,4 +102,64 @@ fn every_reason_is_listed_with_its_meaning_and_its_cure() {
     });
     let table = format!("| Reason | Meaning | What to do |\n|---|---|---|\n{}", rows.collect::<String>());
     keep_table("troubleshooting.md", "reasons", &table);
+}
+
+#[test]
+fn each_page_shows_its_example_as_it_is() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let tasks = root
+        .join("docs/tasks")
+        .read_dir()
+        .unwrap()
+        .map(|it| format!("tasks/{}", it.unwrap().file_name().display()));
+    for page in tasks.chain(["quick-start.md".to_owned()]) {
+        let text = read_to_string(root.join("docs").join(&page)).unwrap();
+        for (file, _) in text.split("<!-- generated: ").skip(1).filter_map(|rest| rest.split_once(" -->")) {
+            keep_table(
+                &page,
+                file,
+                &format!("```yaml\n{}```\n", read_to_string(root.join("examples").join(file)).unwrap()),
+            );
+        }
+    }
+}
+
+/// A row for each field, and then those of its own fields.
+fn fields(path: &str, schema: &Value) -> String {
+    let rows = schema["properties"].as_object().into_iter().flatten().map(|(name, field)| {
+        let is_list = field["type"] == "array";
+        let (path, inner) = if is_list {
+            (format!("{path}{name}[]"), &field["items"])
+        } else {
+            (format!("{path}{name}"), field)
+        };
+        let choices = Vec::from_iter(inner["enum"].items().iter().filter_map(Value::as_str)).join(", ");
+        let (kind, meaning) =
+            (if choices.is_empty() { inner["type"].text() } else { &choices }, field["description"].text());
+        let meaning = Vec::from_iter(meaning.split_whitespace()).join(" ").replace('<', "\\<");
+        // Conditions have Kubernetes' usual fields.
+        let own = if name == "conditions" { String::new() } else { fields(&format!("{path}."), inner) };
+        format!("| `{path}` | {kind} | {meaning} |\n{own}")
+    });
+    rows.collect()
+}
+
+#[test]
+fn every_field_of_every_kind_is_listed() {
+    let chart = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../charts/cliquet");
+    let own = BTreeSet::from_iter(chart.join("crds").read_dir().unwrap().map(|it| it.unwrap().path()));
+    let sections = [chart.join("files/computedomains.yaml")].into_iter().chain(own).map(|file| {
+        let crd: Value = serde_saphyr::from_str(&read_to_string(file).unwrap()).unwrap();
+        let (spec, version) = (&crd["spec"], &crd["spec"]["versions"][0]);
+        let schema = &version["schema"]["openAPIV3Schema"];
+        format!(
+            "\n## {}\n\n`{}/{}`. {}\n\n| Field | Type | Meaning |\n|---|---|---|\n{}",
+            spec["names"]["kind"].text(),
+            spec["group"].text(),
+            version["name"].text(),
+            schema["description"].text(),
+            fields("", schema)
+        )
+    });
+    keep_table("resources.md", "resources", &sections.collect::<String>());
 }

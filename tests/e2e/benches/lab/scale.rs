@@ -94,7 +94,14 @@ fn pods_in_gangs(lab: &Lab, count: usize) -> impl Iterator<Item = Value> {
             job(&format!("gang-{number}"), GANG, &indexed(number, 4).annotated(annotation::SEGMENT_SIZE, 18));
         lab.create(&job.with(json!({"spec": {"managedBy": "lab.test/flood"}})))
     });
-    grouped_pods(18).chain(Vec::from_iter(jobs).into_iter().flat_map(|job| pods_of(&job)))
+    // With a made-up owner, the garbage collector would remove them.
+    let pods = |job: Value| {
+        pods_of(&job).into_iter().map(move |mut pod| {
+            pod["metadata"]["ownerReferences"][0]["uid"] = job["metadata"]["uid"].clone();
+            pod
+        })
+    };
+    grouped_pods(18).chain(Vec::from_iter(jobs).into_iter().flat_map(pods))
 }
 
 fn compare_floods(lab: &Lab, pods: usize, rounds: usize, with_gangs: bool) {

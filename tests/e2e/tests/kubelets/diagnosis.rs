@@ -86,6 +86,8 @@ fn a_tenant_is_told_each_mistake_of_their_own_and_what_they_may_not_read() {
     }
     let as_tenant = |command: &str| lab.shell(&format!("kubectl cliquet {command} -n $NS {tenant}"));
     let (code, said) = as_tenant("status");
+    assert!(code == 0 && said.contains("NoRoom") && said.contains("Only an administrator"), "{said}");
+    let (code, said) = as_tenant("status -A");
     assert!(
         code == 2
             && said.starts_with("error: cannot list")
@@ -193,6 +195,18 @@ fn both_name_a_stopped_allocator_and_a_stopped_webhook() {
     explains(&lab, "pod/early", "queue", "NoAllocator", "neither placed");
     explains(&lab, "deployment/late", "admission", "WebhookDown", "index.cliquet.dev");
     diagnoses(&lab, &[("Allocator", "", "0 of 0 replicas"), ("Webhook", "", "annotated Pods are refused")]);
+}
+
+#[test]
+fn doctor_names_a_secret_that_is_gone_and_its_cure_brings_it_back() {
+    let lab = Lab::enter();
+    lab.rest_afterwards();
+    lab.in_system("delete secret cliquet-webhook");
+    diagnoses(&lab, &[("Certificate", "", "helm upgrade --reuse-values")]);
+    lab.helm("upgrade cliquet charts/cliquet --reuse-values").unwrap();
+    lab.wait("it is filled", || !lab.in_system("get secret cliquet-webhook -o jsonpath={.data}").is_empty());
+    await_admissions(&lab);
+    diagnoses(&lab, &[]);
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod gangs;
 mod hand_written;
 mod healing;
 mod isolation;
+mod manual;
 mod migration;
 mod monitoring;
 mod platforms;

@@ -69,3 +69,8 @@ fn segments_start_at_the_first_worker_where_the_leader_has_no_gpu_or_no_subgroup
         );
     }
 }
+
+#[test]
+fn the_manuals_page_on_serving_works_to_its_end() {
+    enter().follow("tasks/leader-worker-set.md");
+}

@@ -66,3 +66,8 @@ fn a_second_job_that_kueue_packs_onto_a_node_is_told_the_setting_that_would_let_
     let pod = lab.until("its Pod exists", || lab.pods("second").pop());
     assert!(lab.told("Pod", pod.name(), "isolation: channel").contains(&node));
 }
+
+#[test]
+fn the_manuals_page_works_to_its_end() {
+    enter().follow("tasks/kueue.md");
+}

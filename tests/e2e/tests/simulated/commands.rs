@@ -68,3 +68,10 @@ fn the_index_beside_a_hand_written_channel_is_warned_of_at_apply() {
         assert_eq!(said.contains("will not start"), is_warned, "{said}");
     }
 }
+
+#[test]
+fn doctor_finds_no_fault_in_a_healthy_lab() {
+    let lab = Lab::enter();
+    let is_well = |(code, said): (i32, String)| code == 0 || (eprintln!("{said}"), false).1;
+    assert!((0..5).any(|_| is_well(lab.shell("sleep 1; kubectl cliquet doctor"))));
+}

@@ -21,7 +21,9 @@ fn a_customer_plans_waits_and_sees_its_own_part_and_nothing_of_another() {
     other.running("secret", 35);
     let ask = |arguments: &str, code: i32, words: &str| {
         let said = lab.until(&format!("{arguments} says {words:?}"), || {
-            Some(lab.as_customer(arguments)).filter(|it| it.1.contains(words))
+            Some(lab.as_customer(arguments))
+                .inspect(|it| eprintln!("{it:?}"))
+                .filter(|it| it.1.contains(words))
         });
         assert!(
             said.0 == code && !said.1.contains("secret") && !said.1.contains(&other.namespace),

@@ -2,6 +2,7 @@
 
 mod changes;
 mod commands;
+mod cures;
 mod customers;
 mod defaults;
 mod differential;

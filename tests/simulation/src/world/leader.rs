@@ -83,6 +83,11 @@ impl Leader {
         self.snapshot.touch_all();
     }
 
+    /// Tells the planner that its writes wait for their turn, or no longer do.
+    pub fn note_backlog(&mut self, per_second: Option<u32>) {
+        self.memory.note_backlog(per_second);
+    }
+
     /// Has the next plan make a write again, if it is still needed.
     pub fn touch(&mut self, write: &Write) {
         self.snapshot.touch(write.kind, &write.key, write.domain.as_ref());

@@ -2,6 +2,7 @@
 
 mod beside_nvidia;
 mod changes;
+mod cures;
 mod devices;
 mod drains;
 mod durations;
