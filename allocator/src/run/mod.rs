@@ -58,6 +58,8 @@ struct Surveys {
     racks: watch::Sender<Vec<RackShape>>,
     rates: watch::Sender<Rates>,
     has_any: bool,
+    /// Whether the next would differ even if the cluster did not.
+    is_passing: bool,
 }
 
 impl Surveys {
@@ -67,8 +69,11 @@ impl Surveys {
                 sender.send_replace(value);
             }
         }
-        let (overview, is_first) =
-            (Overview::of(snapshot, settings), !std::mem::replace(&mut self.has_any, true));
+        let (overview, is_first) = (
+            Overview::of(snapshot, settings).with_holdings(snapshot, Timestamp::now()),
+            !std::mem::replace(&mut self.has_any, true),
+        );
+        self.is_passing = overview.namespaces.values().any(|it| it.is_ending);
         metrics.show(&overview, snapshot.domain_counts());
         pass_on(&self.racks, rack_shapes(snapshot), is_first);
         pass_on(&self.rates, usage::rates(&overview.namespaces), is_first);
@@ -145,7 +150,7 @@ async fn keep_planning(
                 .next_retry()
                 .into_iter()
                 .chain(timer)
-                .chain((!is_surveyed).then_some(survey_at))
+                .chain((!is_surveyed || surveys.is_passing).then_some(survey_at))
                 .fold(review_at, Instant::min);
             tokio::select! {
                 Some(_) = watches.next(&mut snapshot) => {}

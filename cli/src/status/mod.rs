@@ -106,8 +106,8 @@ impl View<'_> {
 
     /// The text, and the facts in it.
     fn frame(&self, cluster: &Snapshot, is_live: bool) -> Result<(String, Value)> {
-        let (mut overview, output, now) =
-            (Overview::of(cluster, &self.settings), &self.options.output, Timestamp::now());
+        let (output, now) = (&self.options.output, Timestamp::now());
+        let mut overview = Overview::of(cluster, &self.settings).with_holdings(cluster, now);
         let fitted = |screen: Screen| Screen { rows: screen.rows.filter(|_| is_live), ..screen };
         if let Some((shapes, namespace)) = self.shapes.as_ref().zip(self.namespace) {
             let own = OwnPart::of(overview, namespace, shapes);

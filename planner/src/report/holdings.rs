@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cliquet_api::names::{GPU, GPU_DRIVER, TEMPLATE_CLASS};
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::{DOMAINS, Pod, devices_of};
@@ -12,7 +13,7 @@ use crate::snapshot::{NodeInfo, Snapshot};
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Holdings {
-    /// Those of its Pods that are bound and have not ended, with or without a channel.
+    /// Those of its Pods that are bound and have neither ended nor outlasted their grace period, with or without a channel.
     pub used_gpus: i64,
     /// Those that are idle, on nodes and in racks that it has to itself or that are saved for it.
     pub closed_gpus: i64,
@@ -26,6 +27,9 @@ pub struct Holdings {
     pub waiting_groups: usize,
     /// Its limits on GPUs, domains and channels.
     pub quotas: Vec<QuotaUse>,
+    /// Whether a Pod's grace period runs, so that time alone will change these.
+    #[serde(skip)]
+    pub is_ending: bool,
 }
 
 /// One limit of a ResourceQuota.
@@ -45,13 +49,19 @@ pub struct QuotaUse {
 pub(super) fn holdings<'a>(
     snapshot: &'a Snapshot,
     waiting: impl Iterator<Item = &'a str>,
+    now: Timestamp,
 ) -> BTreeMap<String, Holdings> {
     let mut all = BTreeMap::<&str, Holdings>::new();
     for node in snapshot.nodes.all() {
         let mut idle = node.supply().map_or(0, |it| it.gpus());
-        for (namespace, gpus) in used_on(snapshot, node) {
+        for (namespace, gpus) in used_on(snapshot, node, now) {
             all.entry(namespace).or_default().used_gpus += gpus;
             idle = (idle - gpus).max(0);
+        }
+        for pod in
+            node.pods().filter(|pod| pod.ends_by.is_some_and(|end| now < end) && has_gpus_or_claims(pod))
+        {
+            all.entry(&pod.meta.key.namespace).or_default().is_ending = true;
         }
         let of_pods =
             node.pods().filter(|pod| has_gpus_or_claims(pod)).filter_map(|pod| snapshot.domain_key_of(pod));
@@ -91,8 +101,14 @@ fn has_gpus_or_claims(pod: &Pod) -> bool {
     pod.requirements.demand.has_gpus() || !pod.requirements.claims.is_empty()
 }
 
-fn used_on<'a>(snapshot: &'a Snapshot, node: &'a NodeInfo) -> impl Iterator<Item = (&'a str, i64)> {
-    let bound = node.pods().filter(|pod| pod.bound_to.is_some() && has_gpus_or_claims(pod));
+fn used_on<'a>(
+    snapshot: &'a Snapshot,
+    node: &'a NodeInfo,
+    now: Timestamp,
+) -> impl Iterator<Item = (&'a str, i64)> {
+    // Kubelet reports the end seconds late, and a dead node never does.
+    let is_running = move |pod: &Pod| pod.bound_to.is_some() && pod.ends_by.is_none_or(|end| now < end);
+    let bound = node.pods().filter(move |pod| is_running(pod) && has_gpus_or_claims(pod));
     let namespaces = BTreeSet::from_iter(bound.clone().map(|pod| pod.meta.key.namespace.as_str()));
     let each = namespaces.into_iter().map(move |namespace| {
         let own =

@@ -33,7 +33,7 @@ pub struct Overview {
     pub most_gpus: Room,
     /// By priority, then age.
     pub queue: Vec<WaitingGroup>,
-    /// What each namespace has, if anything.
+    /// What each namespace has, if anything. Only [`Self::with_holdings`] fills it.
     pub namespaces: BTreeMap<String, Holdings>,
     /// Those that are stranded, split or shut out. It is left empty for the caller to fill.
     pub ailing: Vec<AilingGroup>,
@@ -174,10 +174,16 @@ impl Overview {
             outside,
             largest_group: largest.unwrap_or_default(),
             most_gpus,
-            namespaces: holdings(snapshot, queue.iter().map(|it| it.namespace.as_str())),
+            namespaces: BTreeMap::new(),
             queue,
             ailing: Vec::new(),
         }
+    }
+
+    /// The same with what each namespace has at this time.
+    pub fn with_holdings(self, snapshot: &Snapshot, now: Timestamp) -> Self {
+        let namespaces = holdings(snapshot, self.queue.iter().map(|it| it.namespace.as_str()), now);
+        Self { namespaces, ..self }
     }
 
     /// The nodes of all cliques.

@@ -6,8 +6,11 @@ use crate::*;
 
 /// Used, closed and spare GPUs, nodes, and waiting groups.
 fn holdings(world: &World) -> (i64, i64, i64, usize, usize) {
-    let own =
-        Overview::of(&world.leader.snapshot, &world.settings).namespaces.remove("test").unwrap_or_default();
+    let own = Overview::of(&world.leader.snapshot, &world.settings)
+        .with_holdings(&world.leader.snapshot, world.now)
+        .namespaces
+        .remove("test")
+        .unwrap_or_default();
     (own.used_gpus, own.closed_gpus, own.spare_gpus, own.nodes, own.waiting_groups)
 }
 
@@ -35,4 +38,17 @@ fn a_spare_counts_for_its_owner_only_as_far_as_it_is_not_lent() {
     occupy(&mut world, spare, 3);
     world.wait(SECOND);
     assert_eq!(holdings(&world), (7, 0, 1, 1, 0));
+}
+
+#[test]
+fn a_pod_that_outlasts_its_grace_period_is_no_longer_charged_as_running() {
+    let mut world = World::new(&[1]);
+    start(&mut world, group("a", 1));
+    linger(&mut world, "a-0");
+    let end = (world.now + 30 * SECOND).strftime("%FT%TZ").to_string();
+    world.patch(Kind::Pod, "a-0", json!({"metadata": {"deletionTimestamp": end}}));
+    world.wait(20 * SECOND);
+    assert_eq!(holdings(&world), (4, 0, 0, 1, 0));
+    world.wait(20 * SECOND);
+    assert_eq!(holdings(&world), (0, 4, 0, 1, 0));
 }
