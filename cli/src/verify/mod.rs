@@ -66,9 +66,10 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
         driver_of(&allocator) == Driver::Cliquet,
         "verify tests Cliquet's own driver, and nodes.driver is nvidia; kubectl cliquet doctor checks that mode"
     );
-    // The chart's test may not read templates, and no node's state rests on them.
+    // The chart's test may not read templates or quotas, and no node's state rests on them.
     let settings = Settings::default();
-    let kinds = kinds_to_show(&settings).filter(|kind| *kind != Kind::ResourceClaimTemplate);
+    let kinds = kinds_to_show(&settings)
+        .filter(|kind| !matches!(kind, Kind::ResourceClaimTemplate | Kind::ResourceQuota));
     let overview = Overview::of(&snapshot(&client, Scope::Cluster, kinds, &settings).await?, &settings);
     let racks =
         racks::choose(&overview, &served, &options.racks, options.nodes.map_or(usize::MAX, usize::from))?;
