@@ -157,8 +157,9 @@ fn helm_ends_alike_with_inject_for_a_hook_of_a_shared_index_no_replicas_and_a_qu
 }
 
 #[test]
+#[ignore = "each seed takes minutes; ./dev test platform runs it"]
 fn helm_ends_alike_with_inject_for_random_charts_and_steps() {
-    for seed in 0..std::env::var("HELM_SEEDS").map_or(1, |count| count.parse().unwrap()) {
+    for seed in 0..std::env::var("HELM_SEEDS").map_or(10, |count| count.parse().unwrap()) {
         eprintln!("seed {seed}");
         compare(&random_life(seed));
     }
