@@ -40,7 +40,6 @@ const WAIT_FOR_WORKLOADS: Duration = Duration::from_secs(10);
 const SURVEY_EVERY: Duration = Duration::from_secs(1);
 
 /// How one leader works.
-#[derive(Clone)]
 pub struct Term {
     /// The planner's.
     pub settings: Settings,

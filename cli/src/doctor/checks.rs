@@ -133,7 +133,9 @@ fn replicas<'a>(facts: &'a Facts, name: &str) -> Result<(String, String), &'a Ca
 }
 
 fn allocator(facts: &Facts, now: Timestamp) -> Findings<'_> {
-    let (_, (replicas, command)) = (facts.leases.as_ref()?, replicas(facts, "allocator")?);
+    // Leases that cannot be read must not pass for a lack of a leader.
+    facts.leases.as_ref()?;
+    let (replicas, command) = replicas(facts, "allocator")?;
     let ledgers: BTreeSet<_> = facts.cliques.as_ref()?.iter().map(ResourceExt::name_any).collect();
     let cliques = facts.nodes_by_clique().unwrap_or_default().into_keys();
     let unlisted: BTreeSet<_> = cliques.filter(|clique| !ledgers.contains(*clique)).collect();

@@ -44,10 +44,9 @@ pub(super) fn quota_shortage<'r, 'a: 'r>(
         }
     }
     let pods = applicants.iter().map(|it| it.pods).sum();
-    applicants
-        .iter_mut()
-        .take(usize::from(pods > 0))
-        .for_each(|it| it.claims.extend(storage_to_come(snapshot, segment)));
+    if pods > 0 {
+        applicants[0].claims.extend(storage_to_come(snapshot, segment));
+    }
     let (quota, resource) = quotas
         .into_iter()
         .find_map(|quota| Some((quota.name.clone(), quota.shortage(&applicants)?.to_owned())))?;
