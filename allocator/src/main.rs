@@ -1,11 +1,13 @@
 //! `cliquet-allocator`
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use cliquet_allocator::hooks::Hook;
 use cliquet_allocator::run::metrics::Metrics;
+use cliquet_allocator::run::usage::meter_route;
 use cliquet_allocator::run::{Term, allocate};
 use cliquet_planner::Settings;
 use cliquet_service::cluster::lease::Candidate;
@@ -26,6 +28,9 @@ struct Arguments {
     /// Where to serve /healthz, /readyz and /metrics over HTTP
     #[arg(long, value_name = "ADDR")]
     probes: Option<SocketAddr>,
+    /// Also serve /metrics/namespaces there, to those who bear the token in this file
+    #[arg(long, value_name = "FILE")]
+    meter_token: Option<PathBuf>,
     /// Those of the webhook, for the Fleet
     #[arg(long, value_name = "NAMES")]
     schedulers: Option<String>,
@@ -50,7 +55,8 @@ fn public_flags() -> Vec<String> {
 // One loop does the work, and each further thread costs memory in the C allocator.
 #[tokio::main(worker_threads = 2)]
 async fn main() -> Result<()> {
-    let Arguments { identity, writes_per_second, probes, hook, settings, .. } = Arguments::parse();
+    let Arguments { identity, writes_per_second, probes, meter_token, hook, settings, .. } =
+        Arguments::parse();
     process::init_logs();
     traces::init("cliquet-allocator")?;
     let termination = process::termination()?;
@@ -61,7 +67,8 @@ async fn main() -> Result<()> {
     let mut registry = probes::Registry::default();
     let metrics = Metrics::register(&mut registry);
     if let Some(address) = probes {
-        probes::serve(address, registry, || Ok(())).await?;
+        let meter = meter_token.map(|file| meter_route(metrics.meter(), file)).unwrap_or_default();
+        probes::serve(address, probes::routes(registry, || Ok(())).merge(meter))?;
     }
     let mut candidate =
         Candidate::new(Api::default_namespaced(client.clone()), "cliquet-allocator", &identity);

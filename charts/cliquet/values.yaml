@@ -249,8 +249,6 @@ monitoring:
   dashboard: false
   # Labels for those, such as the ones that a Prometheus selects by.
   labels: {}
-  # NetworkPolicy peers. With any, only these reach the allocator's metrics, which name namespaces.
-  allowFrom: []
 
 tracing:
   # An OpenTelemetry collector's gRPC address, such as http://collector.observability:4317. Empty is no tracing.

@@ -50,7 +50,7 @@ async fn run(socket: &Path, settings: Settings) -> Result<()> {
             Health::Failed(_) => Err("IMEX has failed; the node's FabricNode says why"),
             _ => Ok(()),
         };
-        probes::serve(address, probes::Registry::default(), ready).await?;
+        probes::serve(address, probes::routes(probes::Registry::default(), ready))?;
     }
     let listen = async {
         tokio::select! {

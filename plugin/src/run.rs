@@ -53,7 +53,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     context.update(|state| state.is_host_managed = context.settings.host_imex_socket.is_some());
     if let Some(address) = context.settings.probes {
         let context = context.clone();
-        probes::serve(address, registry, move || context.read(NodeState::readiness)).await?;
+        probes::serve(address, probes::routes(registry, move || context.read(NodeState::readiness)))?;
     }
     let background = async {
         tokio::join!(

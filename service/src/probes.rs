@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use axum::Router;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus_client::encoding::text::encode;
 pub use prometheus_client::registry::Registry;
@@ -23,23 +24,30 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     Ok(listener)
 }
 
-/// Serves the probes in the background. `ready` gives the reason when the process is not ready.
-pub async fn serve<F>(address: SocketAddr, metrics: Registry, ready: F) -> Result<()>
+/// The answer to a scrape.
+pub fn exposition(metrics: &Registry) -> Response {
+    let mut text = String::new();
+    encode(&mut text, metrics)
+        .map(|()| ([(CONTENT_TYPE, OPEN_METRICS)], text))
+        .or(Err(StatusCode::INTERNAL_SERVER_ERROR))
+        .into_response()
+}
+
+/// The three routes. `ready` gives the reason when the process is not ready.
+pub fn routes<F>(metrics: Registry, ready: F) -> Router
 where
     F: Fn() -> Result<(), &'static str> + Clone + Send + Sync + 'static,
 {
     let readyz = async move || ready().map(|()| "ok").map_err(|why| (StatusCode::SERVICE_UNAVAILABLE, why));
-    let registry = Arc::new(metrics);
-    let metrics = async move || {
-        let mut text = String::new();
-        encode(&mut text, &registry)
-            .map(|()| ([(CONTENT_TYPE, OPEN_METRICS)], text))
-            .or(Err(StatusCode::INTERNAL_SERVER_ERROR))
-    };
-    let routes = Router::new()
+    let metrics = Arc::new(metrics);
+    Router::new()
         .route("/healthz", get(async || "ok"))
         .route("/readyz", get(readyz))
-        .route("/metrics", get(metrics));
+        .route("/metrics", get(async move || exposition(&metrics)))
+}
+
+/// Serves them in the background.
+pub fn serve(address: SocketAddr, routes: Router) -> Result<()> {
     let listener = tokio::net::TcpListener::from_std(listen(address)?)?;
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())

@@ -27,6 +27,8 @@ install_chart_without_pods() {
       {op: remove, path: /webhooks/${hook%/*}/clientConfig/service},
       {op: add, path: /webhooks/${hook%/*}/clientConfig/url, value: '$url/${hook#*/}'}]" >/dev/null
   done
+  in_lab kubectl -n cliquet-system wait secret/cliquet-meter --for 'jsonpath={.data.token}' >/dev/null
+  in_lab kubectl -n cliquet-system get secret cliquet-meter -o 'go-template={{base64decode .data.token}}' >"$STATE/pki/meter.token"
   for name in allocator webhook; do
     write_kubeconfig "$name" "$(in_lab kubectl -n cliquet-system create token "cliquet-$name" --duration 720h | jq -R '{token: .}')"
     kubectl --kubeconfig "$STATE/pki/$name.conf" config set-context lab --namespace cliquet-system >/dev/null

@@ -79,10 +79,9 @@ async fn main() -> Result<()> {
     info!(address = %listener.local_addr()?, "listening");
     let tls = certificate.clone().server_config()?;
     if let Some(address) = arguments.probes {
-        probes::serve(address, metrics::registry(certificate.clone()), move || {
-            certificate.is_loaded().then_some(()).ok_or("no certificate yet")
-        })
-        .await?;
+        let metrics = metrics::registry(certificate.clone());
+        let ready = move || certificate.is_loaded().then_some(()).ok_or("no certificate yet");
+        probes::serve(address, probes::routes(metrics, ready))?;
     }
 
     let policy = Policy {

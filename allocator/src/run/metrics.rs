@@ -101,11 +101,17 @@ impl Metrics {
             "The same time, summed over segments as it passes",
             it.incomplete.clone(),
         );
-        own.register_collector(Box::new(it.usage.clone()));
         OutageCause::VARIANTS
             .iter()
             .for_each(|cause| it.observe(Milestone::Incomplete(*cause, Default::default())));
         it
+    }
+
+    /// The series that name namespaces, which are kept apart from those that anyone may read.
+    pub fn meter(&self) -> Registry {
+        let mut registry = Registry::with_prefix("cliquet");
+        registry.register_collector(Box::new(self.usage.clone()));
+        registry
     }
 
     /// For a replica that no longer leads.

@@ -8,7 +8,7 @@ pub mod metrics;
 mod outbox;
 mod signer;
 mod turns;
-mod usage;
+pub mod usage;
 pub mod watches;
 
 use std::collections::BTreeSet;

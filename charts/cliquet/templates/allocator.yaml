@@ -18,6 +18,18 @@ kind: ConfigMap
 metadata:
   {{- include "cliquet.metadata" (list . "usage") | nindent 2 }}
 ---
+# It has no rights. Kubernetes makes its token, so that the chart renders alike each time.
+{{ include "cliquet.account" (list . "meter" list) }}
+automountServiceAccountToken: false
+---
+# Whoever bears this token may read those totals as metrics.
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  {{- include "cliquet.metadata" (list . "meter") | nindent 2 }}
+  annotations: {kubernetes.io/service-account.name: cliquet-meter}
+---
 # The allocator fills it once a domain uses mutual TLS.
 apiVersion: v1
 kind: Secret
@@ -84,6 +96,7 @@ spec:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           args:
             - --probes=[::]:8080
+            - --meter-token=/var/run/cliquet/meter/token
             {{- if not (include "cliquet.hasOwnDriver" .) }}
             - --driver=nvidia
             {{- end }}
@@ -129,5 +142,9 @@ spec:
             {{- end }}
           {{- include "cliquet.probes" $this | nindent 10 }}
           {{- include "cliquet.unprivileged" $this | nindent 10 }}
-          volumeMounts: {{ .Values.allocator.extraVolumeMounts | toJson }}
-      volumes: {{ .Values.allocator.extraVolumes | toJson }}
+          volumeMounts:
+            - {name: cliquet-meter, mountPath: /var/run/cliquet/meter, readOnly: true}
+            {{- include "cliquet.extra" (append $this "extraVolumeMounts") | nindent 12 }}
+      volumes:
+        - {name: cliquet-meter, secret: {secretName: cliquet-meter, optional: true}}
+        {{- include "cliquet.extra" (append $this "extraVolumes") | nindent 8 }}

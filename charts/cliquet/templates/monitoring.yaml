@@ -23,6 +23,22 @@ spec:
       relabelings:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
 {{- end }}
+---
+# The Operator drops a whole PodMonitor whose Secret it cannot read, so the meter has its own.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  {{- include "cliquet.monitoringMetadata" (list . "meter") | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "cliquet.selector" (list . "allocator") | nindent 6 }}
+  podMetricsEndpoints:
+    - port: metrics
+      path: /metrics/namespaces
+      authorization: {credentials: {name: cliquet-meter, key: token}}
+      # The Operator's own label `namespace` would replace the meter's.
+      honorLabels: true
 {{- end }}
 {{- if $values.rules }}
 ---
@@ -44,18 +60,4 @@ metadata:
     {{- end }}
 data:
   cliquet.json: {{ .Files.Get "files/dashboard.json" | quote }}
-{{- end }}
-{{- with $values.allowFrom }}
----
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  {{- include "cliquet.metadata" (list $ "allocator") | nindent 2 }}
-spec:
-  podSelector:
-    matchLabels:
-      {{- include "cliquet.selector" (list $ "allocator") | nindent 6 }}
-  policyTypes: [Ingress]
-  ingress:
-    - from: {{ toJson . }}
 {{- end }}

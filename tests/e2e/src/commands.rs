@@ -61,6 +61,18 @@ impl Lab {
         text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
     }
 
+    /// What a component at that address answers on its port `metrics` to the bearer of a token.
+    pub fn scrape(&self, address: &str, path: &str, token: &str) -> Option<String> {
+        let (header, url) =
+            (format!("Authorization: Bearer {token}"), format!("http://{address}:8080{path}"));
+        self.try_run("curl", &["--silent", "--header", &header, &url]).ok()
+    }
+
+    /// The token that opens the meter.
+    pub fn meter_token(&self) -> String {
+        self.in_system("get secret cliquet-meter -o go-template={{.data.token|base64decode}}")
+    }
+
     /// Runs kubectl in Cliquet's namespace. The arguments are split at spaces.
     #[track_caller]
     pub fn in_system(&self, arguments: &str) -> String {

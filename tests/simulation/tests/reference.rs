@@ -46,10 +46,17 @@ fn rows(source: &str, registry: &Registry) -> String {
 #[test]
 fn every_metric_is_listed() {
     let (mut allocator, mut plugin) = (Registry::default(), Registry::default());
-    cliquet_allocator::run::metrics::Metrics::register(&mut allocator).show(&Default::default(), (0, 0));
+    let metrics = cliquet_allocator::run::metrics::Metrics::register(&mut allocator);
+    metrics.show(&Default::default(), (0, 0));
     cliquet_plugin::metrics::Metrics::register(&mut plugin, "its name");
     let webhook = cliquet_webhook::metrics::registry(Default::default());
-    let all = [rows("webhook", &webhook), rows("allocator", &allocator), rows("plugin", &plugin)].concat();
+    let all = [
+        rows("webhook", &webhook),
+        rows("allocator", &allocator),
+        rows("[meter](#the-meter)", &metrics.meter()),
+        rows("plugin", &plugin),
+    ]
+    .concat();
     keep_table(
         "monitoring.md",
         "metrics",

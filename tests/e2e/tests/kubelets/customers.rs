@@ -81,7 +81,11 @@ fn live(helm: Helm, replaces_leader: bool, charges: &Charges) {
 
     let series =
         format!(r#"cliquet_namespace_gpu_seconds_total{{namespace="{}",use="used"}}"#, lab.namespace);
-    let metered = lab.until("the leader shows it", || lab.metric(&leader(&lab), &series));
+    let metered = lab.until("the leader shows it", || {
+        let address = lab.in_system(&format!("get pod {} -o jsonpath={{.status.podIP}}", leader(&lab)));
+        let text = lab.scrape(&address, "/metrics/namespaces", &lab.meter_token())?;
+        text.lines().find_map(|line| line.strip_prefix(&series)?.trim().parse::<f64>().ok())
+    });
     let own: f64 = charges
         .lock()
         .unwrap()

@@ -20,8 +20,16 @@ fn scrape_job(lab: &Lab, monitor: &Value) -> Value {
         .items()
         .iter()
         .map(|it| json!({"source_labels": it["sourceLabels"], "target_label": it["targetLabel"]}));
+    let authorization = endpoint["authorization"]["credentials"].as_object().map(|it| {
+        let (secret, key) = (it["name"].text(), it["key"].text());
+        let token =
+            lab.in_system(&format!("get secret {secret} -o go-template={{{{.data.{key}|base64decode}}}}"));
+        json!({"credentials": token})
+    });
     json!({
         "job_name": monitor.name(),
+        "metrics_path": endpoint["path"].as_str().unwrap_or("/metrics"),
+        "authorization": authorization,
         "honor_labels": endpoint["honorLabels"],
         "kubernetes_sd_configs": [{
             "role": "pod",
@@ -78,7 +86,7 @@ fn every_query_of_the_dashboard_has_an_answer_and_a_restart_of_imex_raises_its_a
     let reaches = |expression: &str, value: f64| {
         lab.wait(&format!("{expression} is {value}"), || query(&lab, expression) == [value])
     };
-    reaches("sum(up)", 8.0);
+    reaches("sum(up)", 10.0);
 
     lab.create(&stateful_set("g", 2, &in_rack(1, indexed(0, 3))));
     lab.create(&stateful_set("large", 3, &indexed(1, 4)));

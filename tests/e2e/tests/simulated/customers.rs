@@ -94,13 +94,30 @@ fn each_quota_of_the_recipe_binds_is_named_and_starts_a_group_whole_or_not_at_al
     lab.running("second", 2);
 }
 
+fn scrape(lab: &Lab, path: &str, token: &str) -> Option<String> {
+    let address = std::fs::read_to_string(lab.state.join("api-address")).unwrap();
+    lab.scrape(address.trim(), path, token)
+}
+
 /// Used, closed and spare GPU time, and the time waited.
 fn metered(lab: &Lab, namespace: &str) -> Option<Vec<f64>> {
-    let address = std::fs::read_to_string(lab.state.join("api-address")).unwrap();
-    let text = lab.try_run("curl", &["--silent", &format!("http://{}:8080/metrics", address.trim())]).ok()?;
+    let text = scrape(lab, "/metrics/namespaces", &lab.meter_token())?;
     let own = text.lines().filter(|line| line.starts_with("cliquet_namespace_") && line.contains(namespace));
     Some(Vec::from_iter(own.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap())))
         .filter(|all| !all.is_empty())
+}
+
+#[test]
+fn no_namespace_is_named_to_a_scraper_without_the_meters_token() {
+    let lab = Lab::enter();
+    lab.create(&group("g", 1));
+    lab.until("it is metered", || metered(&lab, &lab.namespace));
+    for token in ["", "wrong"] {
+        let open = scrape(&lab, "/metrics", token).unwrap();
+        assert!(open.contains("cliquet_allocator_leader 1") && !open.contains(&lab.namespace), "{open}");
+        let refusal = scrape(&lab, "/metrics/namespaces", token).unwrap();
+        assert!(refusal.contains("Secret cliquet-meter") && !refusal.contains(&lab.namespace), "{refusal}");
+    }
 }
 
 #[test]
