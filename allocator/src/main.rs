@@ -72,13 +72,14 @@ async fn main() -> Result<()> {
     }
     let mut candidate =
         Candidate::new(Api::default_namespaced(client.clone()), "cliquet-allocator", &identity);
+    let public_flags = public_flags();
     let lead = async {
         loop {
             let last_term_end = candidate.win().await;
             let term = Term {
                 settings: settings.clone(),
                 writes_per_second,
-                public_flags: public_flags(),
+                public_flags: public_flags.clone(),
                 last_term_end,
             };
             info!(identity, "leading");

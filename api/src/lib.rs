@@ -12,6 +12,7 @@ pub mod names;
 pub mod parts;
 pub mod quantity;
 pub mod reason;
+pub mod remedy;
 pub mod resources;
 pub mod rollout;
 pub mod skim;

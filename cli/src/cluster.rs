@@ -1,6 +1,7 @@
 //! Reading a cluster, and how Cliquet is set up in it.
 
 use std::fmt::Debug;
+use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
@@ -60,8 +61,17 @@ where
 /// The flags of one of Cliquet's Deployments.
 pub fn flags_of(deployments: &[Deployment], name: &str) -> Vec<String> {
     let pods = deployments.iter().filter(|it| component(*it) == name).flat_map(|it| &it.spec);
-    let containers = pods.flat_map(|it| &it.template.spec).flat_map(|spec| &spec.containers);
-    containers.flat_map(|it| it.args.clone()).flatten().collect()
+    pods.flat_map(|it| &it.template.spec).flat_map(flags_in).cloned().collect()
+}
+
+pub fn flags_in(pod: &PodSpec) -> impl Iterator<Item = &String> {
+    pod.containers.iter().flat_map(|it| &it.args).flatten()
+}
+
+/// The value of `--name=`, which is how the chart writes every flag.
+pub fn flag<'a, T: FromStr>(flags: impl IntoIterator<Item = &'a String>, name: &str) -> Option<T> {
+    let prefix = format!("--{name}=");
+    flags.into_iter().find_map(|it| it.strip_prefix(&prefix)?.parse().ok())
 }
 
 /// What every user may know, if the cluster has the allocator. Without its chart, a customer is forbidden to ask.
@@ -78,12 +88,13 @@ pub fn is_forbidden(error: &anyhow::Error) -> bool {
 
 /// What a webhook with these flags goes by.
 pub fn policy(flags: &[String]) -> Policy {
-    let named = flags.iter().find_map(|flag| flag.strip_prefix("--schedulers="));
-    let schedulers = named.unwrap_or(DEFAULT_SCHEDULER).split(',').map(str::to_owned).collect();
-    let kinds = flags.iter().find_map(|flag| flag.strip_prefix("--workload-kinds=")?.parse().ok());
-    let gang = flags.iter().find_map(|flag| flag.strip_prefix("--gang=")?.parse().ok());
-    let driver = flags.iter().find_map(|flag| flag.strip_prefix("--driver=")?.parse().ok());
-    Policy { schedulers, workloads: kinds.unwrap_or_default(), gang, driver: driver.unwrap_or_default() }
+    let schedulers = flag(flags, "schedulers").unwrap_or(DEFAULT_SCHEDULER.to_owned());
+    Policy {
+        schedulers: schedulers.split(',').map(str::to_owned).collect(),
+        workloads: flag(flags, "workload-kinds").unwrap_or_default(),
+        gang: flag(flags, "gang"),
+        driver: flag(flags, "driver").unwrap_or_default(),
+    }
 }
 
 /// The same from the cluster, as far as this user may read it.
@@ -122,22 +133,16 @@ pub fn kinds_to_forecast(settings: &Settings) -> impl Iterator<Item = Kind> + us
     settings.kinds().filter(move |kind| !unused.contains(kind) && !Kind::FOR_PROVISIONING.contains(kind))
 }
 
-/// Those that the rack map and the queue rest on.
-pub fn kinds_to_show(settings: &Settings) -> impl Iterator<Item = Kind> + use<> {
+/// Those that the state of each node rests on. The chart's test may read no others.
+pub fn kinds_of_racks(settings: &Settings) -> impl Iterator<Item = Kind> + use<> {
     use Kind::*;
-    let shown = [
-        Node,
-        FabricNode,
-        Clique,
-        ComputeDomain,
-        Pod,
-        ResourceClaim,
-        ResourceClaimTemplate,
-        ResourceSlice,
-        ChannelSlice,
-        ResourceQuota,
-    ];
-    settings.kinds().filter(move |kind| shown.contains(kind))
+    let read = [Node, FabricNode, Clique, ComputeDomain, Pod, ResourceClaim, ResourceSlice, ChannelSlice];
+    settings.kinds().filter(move |kind| read.contains(kind))
+}
+
+/// Those that the state of each group rests on.
+pub fn kinds_of_groups(settings: &Settings) -> impl Iterator<Item = Kind> + use<> {
+    kinds_of_racks(settings).chain([Kind::ResourceClaimTemplate])
 }
 
 /// Those of its own namespace that a customer may read.
@@ -151,8 +156,7 @@ pub fn component(object: &impl ResourceExt) -> &str {
 
 /// The one that an allocator's Pod is set up for.
 pub fn driver_of(allocator: &PodSpec) -> Driver {
-    let mut flags = allocator.containers.iter().flat_map(|it| &it.args).flatten();
-    flags.find_map(|flag| flag.strip_prefix("--driver=")?.parse().ok()).unwrap_or_default()
+    flag(flags_in(allocator), "driver").unwrap_or_default()
 }
 
 pub fn has_ended(pod: &Pod) -> bool {

@@ -24,7 +24,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use self::findings::{Channels, Snapshot, findings};
-use crate::cluster::{has_ended, installed_policy, kinds_to_show, list, own, settings};
+use crate::cluster::{has_ended, installed_policy, kinds_of_groups, list, own, settings};
 use crate::output::{Format, print};
 use crate::target::Target;
 
@@ -60,7 +60,7 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
 async fn read_ailing(client: &Client) -> Result<Vec<AilingGroup>> {
     let settings = settings(client, &own(client).await.unwrap_or_default()).await?;
     Ok(ailing_groups(
-        &snapshot(client, Scope::Cluster, kinds_to_show(&settings), &settings).await?,
+        &snapshot(client, Scope::Cluster, kinds_of_groups(&settings), &settings).await?,
         &settings,
     ))
 }

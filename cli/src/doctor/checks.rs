@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use cliquet_api::driver::Driver;
 use cliquet_api::names::{DIRECT_CLASS, NVIDIA_DAEMON_CLASS, POD_CLAIM, TEMPLATE_CLASS};
 use cliquet_api::reason::Reason;
+use cliquet_api::remedy::Remedy::*;
 use cliquet_api::words::{counted, listed};
 use cliquet_certs::bundle_expiry;
 use cliquet_planner::Settings;
@@ -14,15 +15,13 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use super::facts::Facts;
-use super::findings::{Findings, numbers};
+use super::findings::{Findings, fail, numbers, warn};
 use super::{nodes, nvidia};
-use crate::cluster::{component, is_ready, trouble};
+use crate::cluster::{component, flag, flags_in, is_ready, trouble};
 use crate::output::span;
 use crate::report::Finding;
 
-const INSTALL: &str = "Install Cliquet's chart, or run helm upgrade to bring back what was deleted.";
-const NEW_SECRET: &str =
-    "Run helm upgrade --reuse-values, which brings the Secret back. The webhook then fills it.";
+const OWN_KINDS: [&str; 6] = ["Clique", "Drain", "FabricNode", "Fleet", "Gang", "Move"];
 /// Our own certificates are replaced four months before they end, and cert-manager's by default one month.
 const RENEWAL_IS_LATE: i64 = 14 * 86_400;
 
@@ -65,25 +64,18 @@ const OF_OUR_DRIVER: [(&str, Check); 16] = [
 fn kubernetes(facts: &Facts, _: Timestamp) -> Findings<'_> {
     let version = &facts.version;
     if numbers(version) < [1, 34, 0] {
-        return Ok(vec![Finding::fail(
-            format!("the API server is {version}"),
-            "Upgrade the cluster to 1.34 or later.",
-        )]);
+        return Ok(vec![fail(format!("the API server is {version}"), UpgradeCluster)]);
     }
     nodes::kubelets(facts, format!("the API server is {version}, and no kubelet has a known fault of DRA"))
 }
 
 fn installation(facts: &Facts, _: Timestamp) -> Findings<'_> {
-    let kinds = [
-        ("ComputeDomain", facts.lacks_domains && facts.driver == Driver::Cliquet),
-        ("Clique", facts.cliques.as_ref().is_err_and(CallError::is_not_found)),
-        ("FabricNode", facts.fabric.as_ref().is_err_and(CallError::is_not_found)),
-    ];
-    if let Some((kind, _)) = kinds.iter().find(|(_, is_missing)| *is_missing) {
-        return Ok(vec![Finding::fail(
-            format!("the cluster has no {kind} CRD"),
-            "Run helm upgrade, which brings them back.",
-        )]);
+    let served = facts.kinds.as_ref()?;
+    let own = OWN_KINDS.into_iter().filter(|kind| !served.iter().any(|it| it == kind));
+    let domains = (facts.lacks_domains && facts.driver == Driver::Cliquet).then_some("ComputeDomain");
+    let missing = Vec::from_iter(domains.into_iter().chain(own));
+    if !missing.is_empty() {
+        return Ok(vec![fail(format!("the cluster has no CRD of {}", listed(missing)), RestoreChart)]);
     }
     if facts.driver == Driver::Nvidia {
         return Ok(vec![Finding::pass("it only places, beside NVIDIA's driver, and its CRDs are there")]);
@@ -95,7 +87,7 @@ fn installation(facts: &Facts, _: Timestamp) -> Findings<'_> {
         .collect();
     Ok(vec![match missing.is_empty() {
         true => Finding::pass("the CRDs and DeviceClasses are there"),
-        false => Finding::fail(format!("there is no DeviceClass {}", listed(missing)), INSTALL),
+        false => fail(format!("there is no DeviceClass {}", listed(missing)), RestoreChart),
     }])
 }
 
@@ -105,11 +97,11 @@ fn has_rival(facts: &Facts) -> Result<bool, &CallError> {
 
 fn rival(facts: &Facts, _: Timestamp) -> Findings<'_> {
     Ok(vec![match has_rival(facts)? {
-        true => Finding::fail(
+        true => fail(
             format!(
                 "NVIDIA's ComputeDomain driver is on, as the DeviceClass {NVIDIA_DAEMON_CLASS} shows, so Cliquet places nothing"
             ),
-            Reason::RivalDriver.cure(),
+            Reason::RivalDriver,
         ),
         false => Finding::pass("NVIDIA's ComputeDomain driver is off"),
     }])
@@ -142,20 +134,23 @@ fn allocator(facts: &Facts, now: Timestamp) -> Findings<'_> {
     let stands_aside =
         if facts.driver == Driver::Cliquet { has_rival(facts) } else { nvidia::is_on(facts).map(|it| !it) };
     Ok(vec![match facts.leader(now) {
-        Some(leader) if !unlisted.is_empty() && !stands_aside.unwrap_or_default() => Finding::fail(
-            format!("{leader} leads, but has made no ledger for {}", listed(unlisted)),
-            "Read its log, which says what the API server refuses.",
-        ),
+        Some(leader) if !unlisted.is_empty() && !stands_aside.unwrap_or_default() => {
+            fail(format!("{leader} leads, but has made no ledger for {}", listed(unlisted)), RestoreRights)
+        }
         Some(leader) => Finding::pass(format!("{leader} leads; {replicas}")),
-        None => Finding::fail(
-            format!("no allocator leads, so no group is placed; {replicas}"),
-            format!("Bring a replica up. See: {command}"),
-        ),
+        None => {
+            fail(format!("no allocator leads, so no group is placed; {replicas}"), (StartAllocator, command))
+        }
     }])
 }
 
 fn webhook(facts: &Facts, _: Timestamp) -> Findings<'_> {
-    let unknown = || ("its Pods cannot be read".to_owned(), "the Deployment cliquet-webhook".to_owned());
+    let unknown = || {
+        (
+            "its Pods cannot be read".to_owned(),
+            "kubectl -n cliquet-system describe deployment cliquet-webhook".to_owned(),
+        )
+    };
     let (replicas, command) = replicas(facts, "webhook").unwrap_or_else(|_| unknown());
     let has_claim = |pod: &Pod| {
         pod.spec.iter().flat_map(|it| &it.resource_claims).flatten().any(|it| it.name == POD_CLAIM)
@@ -164,56 +159,50 @@ fn webhook(facts: &Facts, _: Timestamp) -> Findings<'_> {
         Ok(pod) if has_claim(pod) => {
             Finding::pass(format!("an annotated Pod would get its claim; {replicas}"))
         }
-        Ok(_) => Finding::fail(
+        Ok(_) => fail(
             "an annotated Pod would be admitted without its claim, as the webhook is not called",
-            INSTALL,
+            RestoreChart,
         ),
         Err(error) if facts.lacks_secret => {
-            Finding::fail(format!("annotated Pods are refused; {replicas}: {error}"), NEW_SECRET)
+            fail(format!("annotated Pods are refused; {replicas}: {error}"), RestoreSecret)
         }
-        Err(error) if error.to_string().contains("x509") => Finding::fail(
-            format!("the API server does not trust it: {error}"),
-            "Make the caBundle of the MutatingWebhookConfiguration cliquet-webhook the CA of the certificate in webhook.tls.",
-        ),
+        Err(error) if error.to_string().contains("x509") => {
+            fail(format!("the API server does not trust it: {error}"), TrustWebhook)
+        }
         Err(error)
             if matches!(error, CallError::Unanswered(_))
                 || error.to_string().contains("index.cliquet.dev") =>
         {
-            Finding::fail(
-                format!("annotated Pods are refused; {replicas}: {error}"),
-                format!(
-                    "Bring a replica up, and let the API server reach it on webhook.port. See: {command}"
-                ),
-            )
+            fail(format!("annotated Pods are refused; {replicas}: {error}"), (StartWebhook, command))
         }
         Err(error) => return Err(error),
     }])
 }
 
 fn certificate(facts: &Facts, now: Timestamp) -> Findings<'_> {
-    const RENEW: &str = "Renew the Secret in webhook.tls, or if Cliquet issues its own, see the webhook's log for why it cannot.";
     if facts.lacks_secret {
-        return Ok(vec![Finding::fail(
+        return Ok(vec![fail(
             "the Secret cliquet-webhook is gone, so no new replica gets a certificate",
-            NEW_SECRET,
+            RestoreSecret,
         )]);
     }
     let hooks = facts.webhooks.as_ref()?.iter().flat_map(|it| &it.webhooks).flatten();
     let authority =
         hooks.map(|hook| bundle_expiry(&hook.client_config.ca_bundle.as_ref()?.0)).min().flatten();
     let Some(authority) = authority.map(|time| time.unix_timestamp()) else {
-        return Ok(vec![Finding::fail(
-            "the MutatingWebhookConfiguration cliquet-webhook is missing, or has no CA",
-            format!("{INSTALL} With a certificate of your own, set webhook.tls.caBundle."),
-        )]);
+        let name = "the MutatingWebhookConfiguration cliquet-webhook";
+        return Ok(vec![match facts.webhooks.as_ref()?.is_empty() {
+            true => fail(format!("{name} is missing"), RestoreChart),
+            false => fail(format!("{name} has no CA"), TrustWebhook),
+        }]);
     };
     let (what, end) = match facts.serving_expiry.filter(|serving| *serving < authority) {
         Some(serving) => ("the serving certificate", serving),
         None => ("the CA", authority),
     };
     Ok(vec![match end - now.as_second() {
-        left @ ..=0 => Finding::fail(format!("{what} expired {} ago", span(-left)), RENEW),
-        left @ ..RENEWAL_IS_LATE => Finding::warn(format!("{what} expires in {}", span(left)), RENEW),
+        left @ ..=0 => fail(format!("{what} expired {} ago", span(-left)), RenewCertificate),
+        left @ ..RENEWAL_IS_LATE => warn(format!("{what} expires in {}", span(left)), RenewCertificate),
         left if facts.serving_expiry.is_none() => {
             Finding::pass(format!("{what} expires in {}; no replica told of its own", span(left)))
         }
@@ -223,10 +212,8 @@ fn certificate(facts: &Facts, now: Timestamp) -> Findings<'_> {
 
 /// Racks that report one id look like one large rack, and a group would be placed across them.
 fn cliques(facts: &Facts, _: Timestamp) -> Findings<'_> {
-    let allocators = facts.pods.as_ref()?.iter().filter(|pod| component(*pod) == "allocator");
-    let mut arguments =
-        allocators.flat_map(|pod| &pod.spec).flat_map(|it| &it.containers).flat_map(|it| &it.args).flatten();
-    let limit = arguments.find_map(|it| it.strip_prefix("--nodes-per-clique=")?.parse().ok());
+    let mut allocators = facts.pods.as_ref()?.iter().filter(|pod| component(*pod) == "allocator");
+    let limit = allocators.find_map(|pod| flag(flags_in(pod.spec.as_ref()?), "nodes-per-clique"));
     let limit = limit.unwrap_or(Settings::default().nodes_per_clique as usize);
     let cliques = facts.nodes_by_clique()?;
     let too_large = cliques.into_iter().filter(|(_, nodes)| nodes.len() > limit).map(|(clique, nodes)| {
@@ -234,9 +221,7 @@ fn cliques(facts: &Facts, _: Timestamp) -> Findings<'_> {
             "{} nodes report the clique {clique}, and allocator.nodesPerClique is {limit}",
             nodes.len()
         );
-        let cure = "If they are several racks, give each its own cluster uuid in its fabric manager. \
-            If they are one, raise allocator.nodesPerClique.";
-        Finding::fail(detail, cure).on(nodes)
+        fail(detail, SplitClique).on(nodes)
     });
     let findings: Vec<_> = too_large.collect();
     Ok(if findings.is_empty() {

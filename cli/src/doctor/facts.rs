@@ -21,7 +21,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::cluster::{component, driver_of, list_some, own};
+use crate::cluster::{component, driver_of, flag, flags_in, list_some, own};
 
 const EXPIRY: &str = "cliquet_certificate_expiry_timestamp_seconds ";
 /// Twice the Lease's term, since this machine's clock may be off.
@@ -40,6 +40,8 @@ pub struct Facts {
     pub cliques: Read<Vec<Clique>>,
     /// Whether the cluster lacks the kind ComputeDomain.
     pub lacks_domains: bool,
+    /// Those of Cliquet's own that the cluster serves.
+    pub kinds: Read<Vec<String>>,
     pub classes: Read<Vec<DeviceClass>>,
     /// Cliquet's own.
     pub pods: Read<Vec<Pod>>,
@@ -94,6 +96,7 @@ impl Facts {
             driver,
             slices,
             lacks_domains,
+            kinds: own_kinds(client).await,
             nodes,
             fabric,
             cliques,
@@ -105,9 +108,7 @@ impl Facts {
             serving_expiry,
         })
     }
-}
 
-impl Facts {
     pub fn leader(&self, now: Timestamp) -> Option<&String> {
         self.leases.iter().flatten().filter_map(|lease| lease.spec.as_ref()).find_map(|lease| {
             let is_fresh = now.duration_since(lease.renew_time.as_ref()?.0).as_secs() < LEASE_IS_STALE;
@@ -143,13 +144,18 @@ async fn try_admission(client: &Client) -> Read<Pod> {
     .await
 }
 
+async fn own_kinds(client: &Client) -> Read<Vec<String>> {
+    match call(client.list_api_group_resources(&Clique::api_version(&()))).await {
+        Err(error) if error.is_not_found() => Ok(Vec::new()),
+        served => Ok(served?.resources.into_iter().map(|it| it.kind).collect()),
+    }
+}
+
 async fn lacks_secret(client: &Client, pods: &[Pod]) -> bool {
-    let named = pods.iter().find_map(|pod| {
-        let mut flags = pod.spec.iter().flat_map(|it| &it.containers).flat_map(|it| &it.args).flatten();
-        pod.metadata.namespace.as_ref().zip(flags.find_map(|it| it.strip_prefix("--manage-certificates=")))
-    });
+    let secret_of = |pod: &Pod| flag::<String>(flags_in(pod.spec.as_ref()?), "manage-certificates");
+    let named = pods.iter().find_map(|pod| pod.metadata.namespace.as_ref().zip(secret_of(pod)));
     let Some((namespace, name)) = named else { return false };
-    call(Api::<Secret>::namespaced(client.clone(), namespace).get_metadata(name))
+    call(Api::<Secret>::namespaced(client.clone(), namespace).get_metadata(&name))
         .await
         .is_err_and(|it| it.is_not_found())
 }

@@ -1,11 +1,45 @@
 //! What all checks share.
 
+use cliquet_api::reason::Reason;
+use cliquet_api::remedy::Remedy;
 use cliquet_service::cluster::CallError;
 
 use crate::report::Finding;
 
 /// An error is what the check needed and could not read.
 pub type Findings<'a> = Result<Vec<Finding>, &'a CallError>;
+
+/// No check words a cure of its own, since a test must follow each.
+pub trait Cure {
+    fn text(self) -> String;
+}
+
+impl Cure for Reason {
+    fn text(self) -> String {
+        self.cure().to_owned()
+    }
+}
+
+impl Cure for Remedy {
+    fn text(self) -> String {
+        self.cure().to_owned()
+    }
+}
+
+/// With a command that helps to follow it.
+impl Cure for (Remedy, String) {
+    fn text(self) -> String {
+        format!("{} Run: {}", self.0.cure(), self.1)
+    }
+}
+
+pub fn fail(detail: impl Into<String>, cure: impl Cure) -> Finding {
+    Finding::fail(detail, cure.text())
+}
+
+pub fn warn(detail: impl Into<String>, cure: impl Cure) -> Finding {
+    Finding::warn(detail, cure.text())
+}
 
 /// The first numbers of a version such as `v1.34.2-eks-1`.
 pub fn numbers(version: &str) -> [u32; 3] {

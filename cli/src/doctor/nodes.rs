@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use cliquet_api::names::{GPU, label};
+use cliquet_api::reason::Reason;
+use cliquet_api::remedy::Remedy::*;
 use cliquet_api::resources::{FabricNodeStatus, FabricState, ImexState};
 use cliquet_api::words::{counted, listed};
 use jiff::Timestamp;
@@ -10,16 +12,14 @@ use k8s_openapi::api::core::v1::{Node, NodeSystemInfo};
 use kube::ResourceExt;
 
 use super::facts::Facts;
-use super::findings::{Findings, numbers};
+use super::findings::{Findings, fail, numbers, warn};
 use crate::cluster::{component, is_ready, trouble};
 use crate::report::Finding;
-use cliquet_api::reason::Reason;
 
 /// The first whose IMEX takes names in its node list.
 const OLDEST_DRIVER: [u32; 3] = [570, 158, 1];
 /// The first whose IMEX is known to look its peers' names up again when it is signalled.
 const SIGNALLED_DRIVER: [u32; 3] = [580, 0, 0];
-const UPGRADE: &str = "Upgrade kubelet to 1.34.4, or to 1.35.1 or later.";
 /// Parts of the daemon's reasons.
 const NO_BINARY: &str = "there is no nvidia-imex";
 const OF_THE_HOST: &str = "the host runs its own nvidia-imex";
@@ -57,15 +57,9 @@ pub fn kubelets(facts: &Facts, pass: String) -> Findings<'_> {
     }
     each(facts, pass, |NodeSystemInfo { kubelet_version: version, .. }, _| {
         if version.is_empty() {
-            return Some(Finding::warn(
-                "no kubelet has reported its version",
-                "Check that it is 1.34 or later.",
-            ));
+            return Some(warn("no kubelet has reported its version", UpgradeKubelet));
         } else if numbers(version) < [1, 34, 0] {
-            return Some(Finding::fail(
-                format!("kubelet is {version:?}, and cannot call the plugin"),
-                UPGRADE,
-            ));
+            return Some(fail(format!("kubelet is {version:?}, and cannot call the plugin"), UpgradeKubelet));
         }
         let why = match numbers(version) {
             [1, 34, 0..2] => "which can deadlock after 30 minutes without a call to a DRA plugin",
@@ -74,7 +68,7 @@ pub fn kubelets(facts: &Facts, pass: String) -> Findings<'_> {
             }
             _ => return None,
         };
-        Some(Finding::warn(format!("kubelet is {version:?}, {why}"), UPGRADE))
+        Some(warn(format!("kubelet is {version:?}, {why}"), UpgradeKubelet))
     })
 }
 
@@ -98,15 +92,12 @@ pub fn pods(facts: &Facts, now: Timestamp) -> Findings<'_> {
     let nodes: Vec<_> =
         facts.nodes.as_ref()?.iter().filter(|node| is_served(node) || has_gpus(node)).collect();
     if !nodes.iter().any(is_served) {
-        return Ok(vec![Finding::fail(
-            "no node runs cliquet-plugin",
-            "Label the GPU nodes to match nodes.selector, and let Cliquet's namespace run privileged Pods.",
-        )]);
+        return Ok(vec![fail("no node runs cliquet-plugin", SelectNodes)]);
     }
     // An allocator leads with no Pod of ours anywhere, as in a lab of simulated nodes.
     let runs_outside = pods.is_empty() && facts.leader(now).is_some();
     let judge = |node: &&Node| {
-        let (name, look) = (node.name_any(), "kubectl describe that Pod, and read its log with --previous.");
+        let name = node.name_any();
         let is_up = node
             .status
             .iter()
@@ -116,35 +107,25 @@ pub fn pods(facts: &Facts, now: Timestamp) -> Findings<'_> {
         let [plugin, daemon] = ["plugin", "daemon"].map(|part| pods.get(&(name.clone(), part)));
         let status = statuses.get(&name).copied().flatten();
         let finding = match (plugin, status) {
-            _ if !is_up => Finding::warn(
-                "the node is not ready, so what it last reported may be old",
-                "Mend or remove the node.",
-            ),
-            (None, None) => Finding::warn(
-                "it has GPUs, but does not run cliquet-plugin",
-                "If it is in an NVLink rack, make nodes.selector match it.",
-            ),
-            (None, _) if !runs_outside => Finding::fail(
-                "cliquet-plugin no longer runs there",
-                "Make nodes.selector match it, or delete its FabricNode.",
-            ),
-            (_, Some(status)) if !status.prepare_error.is_empty() => Finding::fail(
-                format!("cliquet-plugin {}", status.prepare_error),
-                "Mend that on the node. The plugin notices by itself.",
-            ),
-            (Some(pod), _) if !is_ready(pod) => {
-                Finding::fail(format!("cliquet-plugin is {}", trouble(pod)), look)
+            _ if !is_up => warn("the node is not ready, so what it last reported may be old", MendNode),
+            (None, None) => warn("it has GPUs, but does not run cliquet-plugin", SelectNode),
+            (None, _) if !runs_outside => fail("cliquet-plugin no longer runs there", SelectOrForgetNode),
+            (_, Some(status)) if !status.prepare_error.is_empty() => {
+                fail(format!("cliquet-plugin {}", status.prepare_error), MendForPlugin)
             }
-            (_, None) => Finding::fail("cliquet-plugin has published no FabricNode", look),
+            (Some(pod), _) if !is_ready(pod) => {
+                fail(format!("cliquet-plugin is {}", trouble(pod)), InspectPod)
+            }
+            (_, None) => fail("cliquet-plugin has published no FabricNode", InspectPod),
             (_, Some(status)) if !status.has_daemon() => {
                 let state = daemon.map_or_else(|| "missing".to_owned(), |pod| trouble(pod));
-                Finding::fail(format!("cliquet-daemon is {state}"), look)
+                fail(format!("cliquet-daemon is {state}"), InspectPod)
             }
             _ => {
                 let (key, value) = node.labels().iter().find(|(key, value)| label::is_pause(key, value))?;
-                Finding::warn(
+                warn(
                     format!("it takes no group while the GPU Operator has it labelled {key}={value}"),
-                    "Let that work end. If it is stuck, read the log of the node's nvidia-driver-daemonset Pod.",
+                    AwaitOperator,
                 )
             }
         };
@@ -177,30 +158,26 @@ pub fn driver(facts: &Facts, _: Timestamp) -> Findings<'_> {
             .max_by_key(|(_, count)| **count)
             .map(|(it, _)| *it);
         Some(match status.fabric.state {
-            FabricState::Unknown if !status.fabric.reason.contains("libnvidia-ml") => Finding::fail(
-                &status.fabric.reason,
-                "Run nvidia-smi on the node. If that fails or hangs too, reboot the node.",
-            ),
-            FabricState::Unknown => Finding::fail(
-                &status.fabric.reason,
-                "Install NVIDIA's driver, or set driverRoot to where it is: / or /run/nvidia/driver.",
-            ),
+            FabricState::Unknown if !status.fabric.reason.contains("libnvidia-ml") => {
+                fail(&status.fabric.reason, RebootNode)
+            }
+            FabricState::Unknown => fail(&status.fabric.reason, InstallDriver),
             FabricState::Absent => return None,
-            _ if numbers(version) < OLDEST_DRIVER => {
-                Finding::fail(format!("the driver is {version}"), "Upgrade it to 570.158.01 or later.")
-            }
-            _ if status.driver.channel_count == Some(0) => {
-                Finding::fail("the driver has no IMEX channels", "Load it without NVreg_ImexChannelCount=0.")
-            }
-            _ if usual != Some(version) => Finding::warn(
-                format!("the driver is {version}, and most of its clique has {}", usual?),
-                "Give the clique one version, as IMEX of different ones may not connect.",
+            _ if numbers(version) < OLDEST_DRIVER => fail(
+                format!("the driver is {version}, and the oldest that works is 570.158.01"),
+                UpgradeDriver,
             ),
-            _ if numbers(version) < SIGNALLED_DRIVER => Finding::warn(
+            _ if status.driver.channel_count == Some(0) => {
+                fail("the driver has no IMEX channels", LoadChannels)
+            }
+            _ if usual != Some(version) => {
+                warn(format!("the driver is {version}, and most of its clique has {}", usual?), AlignDrivers)
+            }
+            _ if numbers(version) < SIGNALLED_DRIVER => warn(
                 format!(
                     "the driver is {version}, whose IMEX may not find a peer that joins later or changes its address"
                 ),
-                "Upgrade it to 580 or later.",
+                UpgradeDriver,
             ),
             _ => return None,
         })
@@ -208,7 +185,6 @@ pub fn driver(facts: &Facts, _: Timestamp) -> Findings<'_> {
 }
 
 pub fn cdi(facts: &Facts, _: Timestamp) -> Findings<'_> {
-    const TURN_ON: &str = "Set enable_cdi = true in containerd's CRI settings, and restart it. With the GPU Operator, set cdi.enabled=true.";
     each(
         facts,
         "each runtime has CDI on, by its version or its configuration".to_owned(),
@@ -220,20 +196,20 @@ pub fn cdi(facts: &Facts, _: Timestamp) -> Findings<'_> {
                     status.driver.containerd_cdi,
                 ) {
                     (Some(("containerd", version)), _) if version < [1, 7, 0] => {
-                        Finding::fail(format!("{runtime} has no CDI"), "Upgrade containerd to 1.7 or later.")
+                        fail(format!("{runtime} has no CDI"), UpgradeContainerd)
                     }
-                    (Some(("containerd", _)), Some(false)) => Finding::fail(
+                    (Some(("containerd", _)), Some(false)) => fail(
                         format!("{runtime} has enable_cdi = false, so containers get no channel"),
-                        TURN_ON,
+                        EnableCdi,
                     ),
-                    (Some(("containerd", [1, ..])), None) => Finding::fail(
+                    (Some(("containerd", [1, ..])), None) => fail(
                         format!("{runtime} has CDI off by default, and its config does not turn it on"),
-                        TURN_ON,
+                        EnableCdi,
                     ),
                     (Some(("containerd" | "cri-o", _)), _) => return None,
-                    _ => Finding::warn(
+                    _ => warn(
                         format!("whether the runtime {runtime:?} has CDI on is not known"),
-                        "Check that it reads the CDI files in cdiRoot.",
+                        UseKnownRuntime,
                     ),
                 },
             )
@@ -243,10 +219,7 @@ pub fn cdi(facts: &Facts, _: Timestamp) -> Findings<'_> {
 
 pub fn toolkit(facts: &Facts, _: Timestamp) -> Findings<'_> {
     each(facts, "none gives out channels by NVIDIA_IMEX_CHANNELS".to_owned(), |_, status| {
-        Some(Finding::fail(
-            status.channel_leak.as_ref()?,
-            "Do that. Until then the node takes no further domain.",
-        ))
+        Some(fail(status.channel_leak.as_ref()?, Reason::ChannelLeak))
     })
 }
 
@@ -257,7 +230,7 @@ pub fn clique_labels(facts: &Facts, _: Timestamp) -> Findings<'_> {
         let status = node.status.as_ref().filter(|it| it.fabric.state == FabricState::Healthy)?;
         let shown = (*labels.get(&node.name_any())?).filter(|shown| **shown != status.clique)?;
         let detail = format!("{} says {shown}, and the GPUs say {}", label::CLIQUE, status.clique);
-        Some((node.name_any(), Finding::fail(detail, Reason::WrongCliqueLabel.cure())))
+        Some((node.name_any(), fail(detail, Reason::WrongCliqueLabel)))
     });
     grouped(faults, "none contradicts the GPUs".to_owned())
 }
@@ -269,27 +242,16 @@ fn failure(status: &FabricNodeStatus) -> Option<&str> {
 pub fn imex_binaries(facts: &Facts, _: Timestamp) -> Findings<'_> {
     each(facts, "no node on a fabric lacks them".to_owned(), |_, status| {
         let reason = failure(status).filter(|reason| reason.contains(NO_BINARY))?;
-        Some(Finding::fail(
-            reason,
-            "Install the package nvidia-imex in the driver's own version, or correct driverRoot. \
-            The GPU Operator's precompiled driver images have no IMEX, so set its driver.usePrecompiled=false.",
-        ))
+        Some(fail(reason, InstallImex))
     })
 }
 
 pub fn other_imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
     each(facts, "none is in the way".to_owned(), |_, status| match failure(status)? {
-        reason if reason.contains(OF_THE_HOST) => {
-            Some(Finding::fail(OF_THE_HOST, "On the node, run: systemctl mask --now nvidia-imex.service"))
-        }
+        reason if reason.contains(OF_THE_HOST) => Some(fail(OF_THE_HOST, MaskHostsImex)),
         reason if !reason.contains(OF_A_POD) => None,
-        _ if status.inherited.is_some() => Some(Finding::warn(
-            "a job still runs on NVIDIA's daemon",
-            "Nothing. The node is Cliquet's once that job has ended.",
-        )),
-        _ => {
-            Some(Finding::fail(OF_A_POD, "Remove that Pod's DaemonSet, such as the GPU Operator's own IMEX."))
-        }
+        _ if status.inherited.is_some() => Some(warn("a job still runs on NVIDIA's daemon", AwaitNvidiasJob)),
+        _ => Some(fail(OF_A_POD, RemoveOtherImex)),
     })
 }
 
@@ -306,24 +268,17 @@ pub fn imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
             Some(reason) if [NO_BINARY, OF_THE_HOST, OF_A_POD].iter().any(|known| reason.contains(known)) => {
                 None
             }
-            Some(reason) if status.imex.host_managed => Some(Finding::fail(
-                reason,
-                "Start nvidia-imex.service, with IMEX_CMD_ENABLED=1 and the IMEX_CMD_UNIX_DOMAIN_PATH that imex.hostSocketPath names.",
-            )),
-            Some(reason) => Some(Finding::fail(
-                reason,
-                "Read IMEX's log, which is that of the node's cliquet-daemon. It must have the version of the loaded driver.",
-            )),
+            Some(reason) if status.imex.host_managed => Some(fail(reason, StartHostsImex)),
+            Some(reason) => Some(fail(reason, MendImex)),
             None if status.has_daemon() && status.imex.state == ImexState::Unknown => {
                 unknown("its state", &status.imex.reason, Reason::ImexUnknown)
             }
             None if status.imex.unreachable.is_empty() => {
                 unknown("whom it reaches", status.imex.peer_doubt()?, Reason::PeersUnknown)
             }
-            None => Some(Finding::fail(
-                format!("it does not reach {}", listed(&status.imex.unreachable)),
-                "Mend those nodes, or let their daemons reach each other on TCP ports 50000 and 50005.",
-            )),
+            None => {
+                Some(fail(format!("it does not reach {}", listed(&status.imex.unreachable)), ConnectPeers))
+            }
         }
     })
 }
@@ -340,17 +295,11 @@ pub fn fabric(facts: &Facts, _: Timestamp) -> Findings<'_> {
     each(facts, pass, |_, FabricNodeStatus { fabric, .. }| {
         let detail = format!("it is {:?}: {}", fabric.state, fabric.reason);
         match fabric.state {
-            FabricState::Healthy if !fabric.reason.is_empty() => Some(Finding::warn(
-                &fabric.reason,
-                "It works, but slowly. Check its links with nvidia-smi nvlink --status.",
-            )),
+            FabricState::Healthy if !fabric.reason.is_empty() => Some(warn(&fabric.reason, MendLinks)),
             FabricState::Healthy | FabricState::Unknown => None,
             FabricState::Absent if !cliques.is_empty() => None,
-            FabricState::Absent => Some(Finding::warn(
-                detail,
-                "Cliquet places groups only on nodes with multi-node NVLink, such as GB200's.",
-            )),
-            _ => Some(Finding::fail(detail, Reason::FabricUnwell.cure())),
+            FabricState::Absent => Some(warn(detail, AddFabric)),
+            _ => Some(fail(detail, Reason::FabricUnwell)),
         }
     })
 }

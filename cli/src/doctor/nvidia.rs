@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use cliquet_api::names::{DAEMON_SET, TEMPLATE_CLASS, label};
 use cliquet_api::reason::Reason;
+use cliquet_api::remedy::Remedy::*;
 use cliquet_api::words::counted;
 use cliquet_service::cluster::CallError;
 use jiff::Timestamp;
@@ -11,7 +12,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
 use super::facts::Facts;
-use super::findings::Findings;
+use super::findings::{Findings, fail, warn};
 use super::nodes::{grouped, has_gpus};
 use crate::cluster::component;
 use crate::report::Finding;
@@ -25,11 +26,11 @@ pub fn driver(facts: &Facts, _: Timestamp) -> Findings<'_> {
         true => Finding::pass(
             "its ComputeDomain half is on; the health of the fabric and of IMEX is for it to tell",
         ),
-        false => Finding::fail(
+        false => fail(
             format!(
                 "there is no DeviceClass {TEMPLATE_CLASS} or no ComputeDomain CRD, so Cliquet places nothing"
             ),
-            Reason::DriverOff.cure(),
+            Reason::DriverOff,
         ),
     }])
 }
@@ -43,29 +44,31 @@ pub fn nodes(facts: &Facts, _: Timestamp) -> Findings<'_> {
         |node: &&Node| has_gpus(node) || is_labelled(node) || served.contains(&node.name_any());
     let nodes = Vec::from_iter(facts.nodes.as_ref()?.iter().filter(is_candidate));
     let labelled = nodes.iter().filter(|node| is_labelled(node)).count();
-    let label_it = "Run GPU Feature Discovery, or set kubeletPlugin.containers.computeDomains.gpuCliqueLabelEnabled=true in NVIDIA's chart.";
     if labelled == 0 {
-        return Ok(vec![Finding::fail(
+        return Ok(vec![fail(
             format!("no node has the label {}, so no rack is known", label::CLIQUE),
-            label_it,
+            LabelCliques,
         )]);
     }
     let judge = |node: &Node| {
         let name = Some(node.name_any());
         match daemons.iter().find(|pod| pod.spec.iter().any(|it| it.node_name == name)) {
-            Some(pod) => Some(Finding::fail(
+            Some(pod) => Some(fail(
                 "Cliquet's own daemon is left there, so it takes no group",
-                format!("Run: kubectl -n {} delete daemonset {DAEMON_SET}", pod.namespace().unwrap_or_default()),
+                (
+                    RemoveOwnDaemon,
+                    format!(
+                        "kubectl -n {} delete daemonset {DAEMON_SET}",
+                        pod.namespace().unwrap_or_default()
+                    ),
+                ),
             )),
-            None if !is_labelled(node) => Some(Finding::warn(
+            None if !is_labelled(node) => Some(warn(
                 format!("it lacks the label {}, so it takes no group", label::CLIQUE),
-                format!("Nothing, unless it is in an NVLink rack. {label_it}"),
+                LabelCliques,
             )),
             None => (!served.contains(&node.name_any())).then(|| {
-                Finding::fail(
-                    "NVIDIA's plugin offers no channel there, so it takes no group",
-                    "Read the log of NVIDIA's kubelet plugin on that node. It stops on a fabric that is unwell.",
-                )
+                fail("NVIDIA's plugin offers no channel there, so it takes no group", MendNvidiasPlugin)
             }),
         }
     };

@@ -28,7 +28,7 @@ use tokio::time::{Instant, timeout_at};
 use self::customer::OwnPart;
 use self::picture::picture;
 use self::racks::Filter;
-use crate::cluster::{KINDS_OF_CUSTOMER, fleet, is_forbidden, kinds_to_show, own, settings, settings_in};
+use crate::cluster::{KINDS_OF_CUSTOMER, fleet, is_forbidden, kinds_of_groups, own, settings, settings_in};
 use crate::output::{Output, Screen, print, try_print};
 use crate::target::Target;
 
@@ -74,7 +74,7 @@ impl View<'_> {
     async fn show(&self, client: &Client) -> Result<()> {
         let (scope, kinds) = match self.shapes {
             Some(_) => (Scope::Namespace, KINDS_OF_CUSTOMER.to_vec()),
-            None => (Scope::Cluster, kinds_to_show(&self.settings).collect()),
+            None => (Scope::Cluster, kinds_of_groups(&self.settings).chain([Kind::ResourceQuota]).collect()),
         };
         if !self.options.watch {
             return print(&self.frame(&snapshot(client, scope, kinds, &self.settings).await?, false)?.0);

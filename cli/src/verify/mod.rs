@@ -23,13 +23,11 @@ use serde::Serialize;
 pub use self::options::Options;
 use self::racks::Rack;
 use self::trial::Trial;
-use crate::cluster::{component, driver_of, is_ready, kinds_to_show, own};
+use crate::cluster::{component, driver_of, flags_in, is_ready, kinds_of_racks, own, settings_in};
 use crate::output::{Screen, TROUBLE, harmless, print};
 use crate::report::{Entry, Finding, Report, Verdict};
 use crate::target::Target;
 use cliquet_api::driver::Driver;
-use cliquet_planner::Settings;
-use cliquet_planner::model::Kind;
 
 const RACKS_AT_ONCE: usize = 8;
 /// As a shell reports Ctrl-C.
@@ -66,10 +64,8 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
         driver_of(&allocator) == Driver::Cliquet,
         "verify tests Cliquet's own driver, and nodes.driver is nvidia; kubectl cliquet doctor checks that mode"
     );
-    // The chart's test may not read templates or quotas, and no node's state rests on them.
-    let settings = Settings::default();
-    let kinds = kinds_to_show(&settings)
-        .filter(|kind| !matches!(kind, Kind::ResourceClaimTemplate | Kind::ResourceQuota));
+    let settings = settings_in(flags_in(&allocator).cloned().collect())?;
+    let kinds = kinds_of_racks(&settings);
     let overview = Overview::of(&snapshot(&client, Scope::Cluster, kinds, &settings).await?, &settings);
     let racks =
         racks::choose(&overview, &served, &options.racks, options.nodes.map_or(usize::MAX, usize::from))?;

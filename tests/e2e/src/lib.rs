@@ -5,6 +5,7 @@ mod api;
 mod commands;
 mod controllers;
 mod customers;
+mod doctor;
 mod failures;
 mod flood;
 mod hanging;

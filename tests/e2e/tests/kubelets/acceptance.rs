@@ -76,6 +76,22 @@ fn it_names_a_node_whose_imex_crashes_and_nodes_that_do_not_connect() {
 }
 
 #[test]
+fn it_fails_a_node_by_the_installed_rules_of_health() {
+    let lab = Lab::enter();
+    lab.rest_afterwards();
+    let revision = lab.helm("history cliquet --max 1 -o json").unwrap();
+    let revision = serde_json::from_str::<Value>(&revision).unwrap()[0]["revision"].take();
+    lab.defer(move |lab| drop(lab.helm(&format!("rollback cliquet {revision} --wait=legacy")).unwrap()));
+    let rule = "recovery.failedIf={label:example.com/state=broken}";
+    lab.helm(&format!("upgrade cliquet charts/cliquet --reuse-values --wait=legacy --set {rule}")).unwrap();
+    let state = |value: Value| json!({"metadata": {"labels": {"example.com/state": value}}});
+    lab.patch_node("rack1-node2", state(json!("broken")), state(Value::Null));
+    let (code, _, report) = verify(&lab, "0000..0001.1 --timeout 15s");
+    let first = &report["racks"][0]["checks"][0];
+    assert!(code == 1 && first["check"] == "Nodes" && first["nodes"] == json!(["rack1-node2"]), "{report}");
+}
+
+#[test]
 fn it_cleans_up_after_ctrl_c() {
     let lab = Lab::enter();
     let arguments = ["verify", "-n", &lab.namespace, "--image", "lab.test/busybox:1", "--", "sleep", "1000"];

@@ -33,7 +33,7 @@ fn explains(lab: &Lab, subject: &str, step: &str, reason: &str, text: &str) {
 
 /// Waits until these are the only checks that fail, each with its nodes and some words of its finding or cure.
 #[track_caller]
-fn diagnoses(lab: &Lab, expected: &[(&str, &str, &str)]) {
+pub fn diagnoses(lab: &Lab, expected: &[(&str, &str, &str)]) {
     let mut last = Value::Null;
     // The lab's own kubelets may be of a version that is warned of.
     let is_news =
@@ -197,34 +197,29 @@ fn both_name_a_stopped_allocator_and_a_stopped_webhook() {
     diagnoses(&lab, &[("Allocator", "", "0 of 0 replicas"), ("Webhook", "", "annotated Pods are refused")]);
 }
 
-#[test]
-fn doctor_names_a_secret_that_is_gone_and_its_cure_brings_it_back() {
-    let lab = Lab::enter();
-    lab.rest_afterwards();
-    lab.in_system("delete secret cliquet-webhook");
-    diagnoses(&lab, &[("Certificate", "", "helm upgrade --reuse-values")]);
-    lab.helm("upgrade cliquet charts/cliquet --reuse-values").unwrap();
-    lab.wait("it is filled", || !lab.in_system("get secret cliquet-webhook -o jsonpath={.data}").is_empty());
-    await_admissions(&lab);
-    diagnoses(&lab, &[]);
-}
-
-#[test]
-fn doctor_names_a_ca_that_has_expired() {
-    let lab = Lab::enter();
+/// The webhook can mend that only once the function that this gives has restored its rights.
+pub fn expire_ca(lab: &Lab) -> impl Fn(&Lab) + use<> {
     let mut parameters = rcgen::CertificateParams::default();
     parameters.not_after = rcgen::date_time_ymd(2020, 1, 1);
     let old = parameters.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem();
     // The webhook would put its own CA back at once.
     let binding = lab.get("ClusterRoleBinding", "cliquet-webhook").unwrap();
     lab.patch("ClusterRoleBinding", "cliquet-webhook", json!({"subjects": null}));
-    lab.defer(move |lab| {
+    let restore = move |lab: &Lab| {
         lab.patch("ClusterRoleBinding", "cliquet-webhook", json!({"subjects": binding["subjects"]}));
         await_admissions(lab);
-    });
+    };
+    lab.defer(restore.clone());
     let mut hooks = lab.get("MutatingWebhookConfiguration", "cliquet-webhook").unwrap()["webhooks"].take();
     hooks[0]["clientConfig"]["caBundle"] = json!(k8s_openapi::ByteString(old.into()));
     lab.patch("MutatingWebhookConfiguration", "cliquet-webhook", json!({"webhooks": hooks}));
+    restore
+}
+
+#[test]
+fn doctor_names_a_ca_that_has_expired() {
+    let lab = Lab::enter();
+    drop(expire_ca(&lab));
     diagnoses(&lab, &[("Certificate", "", "the CA expired"), ("Webhook", "", "does not trust")]);
 }
 

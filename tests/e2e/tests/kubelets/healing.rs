@@ -69,7 +69,7 @@ fn a_full_disk_holds_a_pod_up_with_the_reason_until_there_is_room() {
     lab.restart_plugin(node);
     lab.create(&pod("p", &on(node, indexed(0, 4))));
     lab.told("Pod", "p", "No space left on device");
-    lab.in_node(node, &format!("rm {RECORDS}/filler"));
+    lab.cured(Remedy::MendForPlugin, |_| drop(lab.in_node(node, &format!("rm {RECORDS}/filler"))));
     lab.running("p", 1);
     assert_eq!(lab.claim_files(node).len(), 2);
 }

@@ -147,10 +147,13 @@ fn the_hosts_own_imex_is_asked_before_each_prepare_and_each_domain_still_gets_it
     lab.in_system("delete daemonset cliquet-daemon --cascade=foreground");
     upgrade(&lab, "imex.mode=hostManaged,imex.hostSocketPath=/etc/standin/imex.sock");
     lab.told("Node", RACK[0], "the host's nvidia-imex service does not answer");
-    assert!(lab.shell("kubectl cliquet doctor -o wide").1.contains("Start nvidia-imex.service"));
-    start_hosts_imex(&lab, RACK[0], "/run/nvidia/driver/etc/standin/imex.sock");
-    // This one is outside the driver root, and only the service's config tells of it.
-    start_hosts_imex(&lab, RACK[1], "/var/run/nvidia-imex/control.sock");
+    lab.cured(Remedy::StartHostsImex, |_| {
+        for node in [RACK[0], "rack2-node1", "rack2-node2"] {
+            start_hosts_imex(&lab, node, "/run/nvidia/driver/etc/standin/imex.sock");
+        }
+        // This one is outside the driver root, and only the service's config tells of it.
+        start_hosts_imex(&lab, RACK[1], "/var/run/nvidia-imex/control.sock");
+    });
     let other = Lab::enter();
     assert_eq!([halves(&lab), halves(&other)], ["channel1", "channel2"]);
     assert_eq!(lab.shell("kubectl cliquet wait sts/g -n $NS").0, 0);

@@ -17,6 +17,7 @@ mod migration;
 mod monitoring;
 mod platforms;
 mod releases;
+mod remedies;
 mod status;
 mod tenants;
 
@@ -24,6 +25,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use cliquet_api::names::{POD_CLAIM, annotation};
+use cliquet_api::remedy::Remedy;
 use cliquet_e2e::*;
 use cliquet_simulation::build::*;
 use serde_json::{Value, json};

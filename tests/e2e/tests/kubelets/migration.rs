@@ -164,7 +164,7 @@ fn a_job_of_nvidias_driver_runs_on_can_be_handed_back_and_leaves_nothing_when_it
     turn_nvidia_on(&lab)();
     assert_eq!((read(&checkpoint).unwrap(), lab.imex_pid(NODE)), (before, pid));
 
-    lab.delete("Pod", "job");
+    lab.cured(Remedy::AwaitNvidiasJob, |_| lab.delete("Pod", "job"));
     assert_eq!(lab.channels(lab.running("late", 1)[0].name()), ["channel0"]);
     lab.wait("its objects are gone", || {
         lab.list("DaemonSet").len() + lab.list("ComputeDomainClique").len() == 0

@@ -1,13 +1,18 @@
 //! The steps of docs/migrating.md, forward and back, under a job that NVIDIA's driver started.
 
+use cliquet_api::remedy::Remedy::*;
+
 use crate::*;
 
-fn set_nvidia(lab: &Lab, is_on: bool) {
+fn upgrade_nvidia(lab: &Lab, setting: &str) {
     let chart = format!("{}/nvidia/chart", std::env::var("CLIQUET_NEIGHBOURS").unwrap());
-    let setting = format!("resources.computeDomains.enabled={is_on}");
     let arguments =
-        ["upgrade", "nvidia", &chart, "--namespace", "nvidia", "--reuse-values", "--wait", "--set", &setting];
+        ["upgrade", "nvidia", &chart, "--namespace", "nvidia", "--reuse-values", "--wait", "--set", setting];
     lab.try_run("helm", &arguments).unwrap();
+}
+
+fn set_nvidia(lab: &Lab, is_on: bool) {
+    upgrade_nvidia(lab, &format!("resources.computeDomains.enabled={is_on}"));
 }
 
 fn set_driver(lab: &Lab, driver: &str) -> Result<String, String> {
@@ -74,8 +79,8 @@ fn a_job_keeps_its_pods_and_channel_through_every_step_and_back() {
     assert!(log.contains(&format!("{}/ours", lab.namespace)), "{refusal}{log}");
     end(&lab, "ours");
     set_driver(&lab, "nvidia").unwrap();
-    lab.in_system("delete daemonset cliquet-daemon");
-    set_nvidia(&lab, true);
+    lab.cured(RemoveOwnDaemon, |cure| assert_eq!(lab.shell(cure.rsplit_once("Run: ").unwrap().1).0, 0));
+    lab.cured(MendNvidiasPlugin, |_| set_nvidia(&lab, true));
     await_leader(&lab);
     run_another_job(&lab, "again");
     check("back to placement only");
@@ -87,4 +92,20 @@ fn a_job_keeps_its_pods_and_channel_through_every_step_and_back() {
     assert_eq!(restarts, [""; 0]);
     assert_eq!(rack_of(node_of(&lab.replace("train-0"))), rack_of(node_of(&pods[0])));
     lab.ready_domain("train", 2);
+}
+
+#[test]
+fn doctors_cure_for_nodes_with_no_clique_label_works() {
+    let lab = enter();
+    install(&lab);
+    let set_labelling = |is_on: bool| {
+        upgrade_nvidia(
+            &lab,
+            &format!("kubeletPlugin.containers.computeDomains.gpuCliqueLabelEnabled={is_on}"),
+        )
+    };
+    set_labelling(false);
+    assert_eq!(lab.shell(&format!("kubectl label nodes --all {}-", label::CLIQUE)).0, 0);
+    lab.cured(LabelCliques, |_| set_labelling(true));
+    await_leader(&lab);
 }
