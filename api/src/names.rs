@@ -73,31 +73,31 @@ pub fn is_label_key(text: &str) -> bool {
 pub mod annotation {
     /// What all of Cliquet's own keys start with.
     pub const PREFIX: &str = "cliquet.dev/";
-    /// Opts a Pod in.
+    /// Opts a Pod in. It is a 32-bit decimal integer, and `1`, `01`, `+1` and ` 1 ` are one index.
     pub const INDEX: &str = "dra.nvcf.nvidia.io/required-nvlink-domain-index";
-    /// Who shares an index.
+    /// Who shares an index: the `namespace` (default), one `workload`, or one `replica` of it.
     pub const SCOPE: &str = "cliquet.dev/domain-scope";
-    /// How many Pods the group has.
+    /// How many Pods the group has, from 1 to 10,000. By default that is read from the workload.
     pub const SIZE: &str = "cliquet.dev/domain-size";
-    /// Splits an indexed workload into domains of this many Pods.
+    /// Splits each replica into segments of this many Pods, in the workload's own order.
     pub const SEGMENT_SIZE: &str = "cliquet.dev/segment-size";
-    /// The containers that get the channel.
+    /// The containers that get the channel, separated by commas.
     pub const CONTAINERS: &str = "cliquet.dev/containers";
-    /// Who chooses the nodes.
+    /// Who chooses the nodes: the `allocator` (default) or the `scheduler`.
     pub const PLACEMENT: &str = "cliquet.dev/placement";
-    /// On a Pod or a hand-written ComputeDomain: no container starts until all members reach each other.
+    /// With `true`, no container starts until all nodes of the domain reach each other. The default is `false`.
     pub const WAIT_FOR_PEERS: &str = "cliquet.dev/wait-for-peers";
-    /// Which segments start together.
+    /// Which segments start together: those of the `workload`, those of one `replica`, or each `domain` alone. The default depends on the kind of workload.
     pub const GANG: &str = "cliquet.dev/gang";
-    /// The node label of which a whole gang must share one value.
+    /// The key of a node label of which the whole gang must share one value.
     pub const WITHIN: &str = "cliquet.dev/within";
-    /// Whether no other gang may be in its racks.
+    /// With `true`, no other gang may be in its racks. The default is `false`.
     pub const EXCLUSIVE: &str = "cliquet.dev/exclusive";
-    /// What may be evicted after a fault.
+    /// What may be evicted after a fault: nothing with `wait` (default), a Pod with `replace`, or its segment with `move`.
     pub const RECOVERY: &str = "cliquet.dev/recovery";
-    /// How many further nodes a gang keeps in each of its racks.
+    /// How many further nodes the gang keeps in each of its racks, from 0 (default) to 64.
     pub const SPARES: &str = "cliquet.dev/spares";
-    /// How long the Pod is expected to run. It is only used to plan.
+    /// How long the Pod is expected to run, such as `6h` or `1h30m`, up to a year. Overrunning ends nothing.
     pub const EXPECTED_DURATION: &str = "cliquet.dev/expected-duration";
     /// Written by the allocator on a Pod: the number of its segment in its gang, from 0.
     ///

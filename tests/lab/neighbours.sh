@@ -67,6 +67,16 @@ start_neighbours() {
   for index in "${!NEIGHBOURS[@]}"; do await 180 in_lab curl --noproxy '*' --fail "http://$address:$((9450 + index))/readyz"; done
 }
 
+# with_present_neighbours CMD...: it starts a lab, which gets those of the controllers that the folder has.
+with_present_neighbours() {
+  local name all=("${NEIGHBOURS[@]}") NEIGHBOURS=() NEIGHBOUR_TOOLS=()
+  for name in "${all[@]}"; do [[ ! -e $CLIQUET_NEIGHBOURS/$name ]] || NEIGHBOURS+=("$name"); done
+  ((${#NEIGHBOURS[@]})) || die "neighbours: $CLIQUET_NEIGHBOURS has none of the programs ${all[*]}"
+  require_neighbours
+  "$@"
+  start_neighbours
+}
+
 test_neighbours() {
   require_neighbours
   require_nvidia

@@ -5,7 +5,7 @@ use std::fs::read_to_string;
 use std::path::Path;
 
 use cliquet_api::intent::USER_KEYS;
-use cliquet_api::names::annotation::INDEX;
+use cliquet_api::names::annotation::*;
 use cliquet_api::reason::Reason;
 use cliquet_service::probes::Registry;
 use cliquet_simulation::build::Json;
@@ -91,13 +91,32 @@ fn every_value_is_listed_with_its_comment() {
 }
 
 #[test]
-fn every_annotation_has_its_row() {
-    let rows = include_str!("../../../docs/usage.md")
-        .split("\n\n")
-        .find(|part| part.starts_with("| Annotation"))
-        .unwrap();
-    let listed: BTreeSet<_> = rows.lines().filter_map(|row| row.split('`').nth(1)).collect();
-    assert_eq!(listed, USER_KEYS.into_iter().chain([INDEX]).collect());
+fn every_annotation_is_listed_with_its_comment() {
+    let pages = BTreeMap::from([
+        (INDEX, "concepts.md#jobs"),
+        (SCOPE, "workloads.md"),
+        (SIZE, "placement.md#size"),
+        (SEGMENT_SIZE, "workloads.md#segments"),
+        (CONTAINERS, "#which-containers-get-the-channel"),
+        (PLACEMENT, "neighbours.md#other-schedulers"),
+        (WAIT_FOR_PEERS, "#waiting-for-peers"),
+        (GANG, "gangs.md#what-starts-together"),
+        (WITHIN, "gangs.md#the-network"),
+        (EXCLUSIVE, "gangs.md#the-network"),
+        (RECOVERY, "recovery.md"),
+        (SPARES, "recovery.md#spares"),
+        (EXPECTED_DURATION, "placement.md#durations"),
+    ]);
+    let source = Vec::from_iter(include_str!("../../../api/src/names.rs").lines());
+    let rows = [INDEX].into_iter().chain(USER_KEYS).map(|key| {
+        let at = source.iter().position(|line| line.ends_with(&format!(" = {key:?};"))).unwrap();
+        format!("| [`{key}`]({}) | {} |\n", pages[key], source[at - 1].trim().strip_prefix("/// ").unwrap())
+    });
+    keep_table(
+        "usage.md",
+        "annotations",
+        &format!("| Annotation | Meaning |\n|---|---|\n{}", rows.collect::<String>()),
+    );
 }
 
 #[test]
