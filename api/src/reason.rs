@@ -31,7 +31,7 @@ pub enum Reason {
     Refused,
     /// The workload or domain has no Pod.
     #[strum(
-        message = "Check the name, and whether the workload is suspended, queued elsewhere or scaled to zero."
+        message = "Check the name, and whether the workload is suspended or scaled to zero. If Kueue holds it, kubectl describe workloads says why."
     )]
     NoPods,
     /// The workload has not made all its Pods.
@@ -62,9 +62,14 @@ pub enum Reason {
     NoAllocator,
     /// No clique has room for the group now.
     #[strum(
-        message = "The message counts what keeps it off each node. For those in use, wait for jobs to end or raise the priority. Mend or uncordon those that are sick or cordoned, and correct the selector or tolerations that rule others out. Or ask for fewer nodes. A start is estimated only once nodes are saved for the group."
+        message = "The message counts the nodes that cannot take it, by cause. For those in use, wait for jobs to end or raise the priority. Mend or uncordon those that are sick or cordoned, and correct the selector or tolerations that rule others out. Or ask for fewer nodes. The message estimates the start once a rack is being saved for the group."
     )]
     NoRoom,
+    /// A running group has grown beyond its clique, so no other job's end and no priority would make room.
+    #[strum(
+        message = "Scale it back. To run it larger, start it afresh with cliquet.dev/segment-size, which splits it over racks. Pods that are another job need an index of their own."
+    )]
+    Outgrown,
     /// A running group has lost a node, and its clique has no other.
     #[strum(
         message = "Mend or uncordon the node, or do what the message says. With cliquet.dev/recovery: move, Cliquet takes the group to another rack."
@@ -353,6 +358,7 @@ impl Reason {
         matches!(
             self,
             NoRoom
+                | Outgrown
                 | CliqueShort
                 | Moving
                 | MoveBlocked

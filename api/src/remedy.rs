@@ -48,6 +48,10 @@ pub enum Remedy {
     SelectOrForgetNode,
     #[strum(message = "Mend or remove the node.")]
     MendNode,
+    #[strum(
+        message = "Mend the node, and have the tool that reported this clear it. If it is no fault, take its rule out of recovery.failedIf."
+    )]
+    ClearReport,
     #[strum(message = "Mend that on the node. The plugin notices by itself.")]
     MendForPlugin,
     #[strum(message = "kubectl describe that Pod, and read its log with --previous. Mend what they name.")]

@@ -13,7 +13,7 @@ metadata:
   name: racks
 spec:
   hard:
-    # Its GPUs. Its domains also get no more nodes than these come to: two of four GPUs.
+    # Its GPUs. Its domains also get no more nodes than that, which here is two nodes.
     requests.nvidia.com/gpu: 8
     # Its domains.
     count/computedomains.resource.nvidia.com: 3

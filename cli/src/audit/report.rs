@@ -10,7 +10,7 @@ use crate::status::picture::ailments;
 pub fn text(found: &Findings, flags: &[String]) -> String {
     let losing: usize = found.would_lose_channel.iter().map(|loss| loss.pods.len()).sum();
     let mut lines = vec![format!(
-        "{losing} of {} Pods with an IMEX channel would lose it for lack of {INDEX}.",
+        "{losing} of {} Pods with an IMEX channel would lose it under Cliquet, for lack of {INDEX}.",
         found.pods_with_channel
     )];
     if found.pods_with_own_claim > 0 {

@@ -8,7 +8,6 @@ use cliquet_api::reason::Reason;
 use cliquet_api::remedy::Remedy::*;
 use cliquet_api::words::{counted, listed};
 use cliquet_certs::bundle_expiry;
-use cliquet_planner::Settings;
 use cliquet_service::cluster::CallError;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
@@ -17,7 +16,7 @@ use kube::ResourceExt;
 use super::facts::Facts;
 use super::findings::{Findings, fail, numbers, warn};
 use super::{nodes, nvidia};
-use crate::cluster::{component, flag, flags_in, is_ready, trouble};
+use crate::cluster::{component, is_ready, trouble};
 use crate::output::span;
 use crate::report::Finding;
 
@@ -31,7 +30,7 @@ pub fn under(driver: Driver) -> &'static [(&'static str, Check)] {
     if driver == Driver::Cliquet { &OF_OUR_DRIVER } else { &BESIDE_NVIDIA }
 }
 
-const BESIDE_NVIDIA: [(&str, Check); 8] = [
+const BESIDE_NVIDIA: [(&str, Check); 9] = [
     ("Kubernetes", kubernetes),
     ("Installation", installation),
     ("NVIDIA's driver", nvidia::driver),
@@ -39,10 +38,11 @@ const BESIDE_NVIDIA: [(&str, Check); 8] = [
     ("Webhook", webhook),
     ("Certificate", certificate),
     ("GPU nodes", nvidia::nodes),
+    ("Node health", nodes::reports),
     ("Cliques", cliques),
 ];
 
-const OF_OUR_DRIVER: [(&str, Check); 16] = [
+const OF_OUR_DRIVER: [(&str, Check); 17] = [
     ("Kubernetes", kubernetes),
     ("Installation", installation),
     ("Rival driver", rival),
@@ -50,6 +50,7 @@ const OF_OUR_DRIVER: [(&str, Check); 16] = [
     ("Webhook", webhook),
     ("Certificate", certificate),
     ("Node Pods", nodes::pods),
+    ("Node health", nodes::reports),
     ("GPU driver", nodes::driver),
     ("CDI", nodes::cdi),
     ("Toolkit", nodes::toolkit),
@@ -212,9 +213,7 @@ fn certificate(facts: &Facts, now: Timestamp) -> Findings<'_> {
 
 /// Racks that report one id look like one large rack, and a group would be placed across them.
 fn cliques(facts: &Facts, _: Timestamp) -> Findings<'_> {
-    let mut allocators = facts.pods.as_ref()?.iter().filter(|pod| component(*pod) == "allocator");
-    let limit = allocators.find_map(|pod| flag(flags_in(pod.spec.as_ref()?), "nodes-per-clique"));
-    let limit = limit.unwrap_or(Settings::default().nodes_per_clique as usize);
+    let limit = facts.settings()?.nodes_per_clique as usize;
     let cliques = facts.nodes_by_clique()?;
     let too_large = cliques.into_iter().filter(|(_, nodes)| nodes.len() > limit).map(|(clique, nodes)| {
         let detail = format!(

@@ -8,6 +8,7 @@ use cliquet_api::driver::Driver;
 use cliquet_api::names::annotation::{CONTAINERS, INDEX};
 use cliquet_api::names::{DRIVER, label};
 use cliquet_api::resources::{Clique, ComputeDomain, FabricNode};
+use cliquet_planner::Settings;
 use cliquet_service::cluster::{CallError, call};
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -21,7 +22,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::cluster::{component, driver_of, flag, flags_in, list_some, own};
+use crate::cluster::{component, driver_of, flag, flags_in, list_some, own, settings_in};
 
 const EXPIRY: &str = "cliquet_certificate_expiry_timestamp_seconds ";
 /// Twice the Lease's term, since this machine's clock may be off.
@@ -114,6 +115,13 @@ impl Facts {
             let is_fresh = now.duration_since(lease.renew_time.as_ref()?.0).as_secs() < LEASE_IS_STALE;
             lease.holder_identity.as_ref().filter(|holder| is_fresh && !holder.is_empty())
         })
+    }
+
+    /// The allocator's, or the defaults where none runs or this version cannot read them.
+    pub fn settings(&self) -> Result<Settings, &CallError> {
+        let allocator = self.pods.as_ref()?.iter().find(|pod| component(*pod) == "allocator");
+        let flags = allocator.iter().flat_map(|pod| &pod.spec).flat_map(flags_in).cloned().collect();
+        Ok(settings_in(flags).unwrap_or_default())
     }
 
     /// The names of each clique's nodes.

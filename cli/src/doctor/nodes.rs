@@ -145,6 +145,22 @@ pub fn pods(facts: &Facts, now: Timestamp) -> Findings<'_> {
     )
 }
 
+/// What other tools say of the nodes, by the chart's rules.
+pub fn reports(facts: &Facts, _: Timestamp) -> Findings<'_> {
+    let rules = facts.settings()?.failed_if;
+    let faults = facts
+        .nodes
+        .as_ref()?
+        .iter()
+        .filter(|node| has_gpus(node) || node.labels().contains_key(label::CLIQUE))
+        .filter_map(|node| {
+            let detail =
+                format!("the {} reports it as failed, so it takes no group", rules.matched_by(node)?);
+            Some((node.name_any(), fail(detail, ClearReport)))
+        });
+    grouped(faults, "no node matches recovery.failedIf".to_owned())
+}
+
 pub fn driver(facts: &Facts, _: Timestamp) -> Findings<'_> {
     let statuses = facts.fabric.as_ref()?.iter().filter_map(|node| node.status.as_ref());
     let mut counts = HashMap::<_, BTreeMap<_, usize>>::new();

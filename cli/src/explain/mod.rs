@@ -209,7 +209,7 @@ impl Group {
             text += &screen.wrap(
                 0,
                 &format!(
-                    "{domain}: {pods_with_channel} of {pods} Pods have their channel. None is behind {pod}:"
+                    "{domain}: {pods_with_channel} of {pods} Pods have their channel. The furthest behind is {pod}:"
                 ),
             );
         }

@@ -5,9 +5,10 @@ use std::str::FromStr;
 
 use cliquet_api::intent::excerpt;
 use cliquet_api::names::is_label_key;
+use k8s_openapi::api::core::v1 as core;
 use strum::{Display, EnumString};
 
-use super::Node;
+use super::{Meta, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Display, EnumString)]
 #[strum(serialize_all = "lowercase")]
@@ -30,6 +31,11 @@ pub(crate) struct HealthRule {
 pub struct HealthRules(Vec<HealthRule>);
 
 impl HealthRules {
+    /// The first that a node matches, in words.
+    pub fn matched_by(&self, node: &core::Node) -> Option<String> {
+        self.first_match(&Node::read(Meta::default(), node.clone())).map(ToString::to_string)
+    }
+
     pub(crate) fn first_match(&self, node: &Node) -> Option<&HealthRule> {
         self.0.iter().find(|rule| rule.matches(node))
     }

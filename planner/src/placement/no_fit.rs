@@ -8,6 +8,7 @@ use super::request::PodRequest;
 use super::search::{Assignment, Search};
 use crate::capacity::{When, channels_to_give};
 use crate::model::{CliqueId, Demand, Shortage, Supply};
+use crate::snapshot::NodeInfo;
 
 /// What some Pods would take of an empty clique.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +49,8 @@ pub(crate) enum NoFit {
         clique: CliqueId,
         /// Whether the segment runs there, and so has no choice.
         is_own_clique: bool,
+        /// Whether its clique would be too small even with nothing else in it.
+        has_outgrown: bool,
         /// How many of its nodes would take one of the Pods.
         free: usize,
         /// What is the matter with the others, and with how many.
@@ -114,14 +117,30 @@ pub(crate) fn explain<'a>(search: &Search<'_, 'a>, roomiest: Option<&'a CliqueId
             Err(failure) => *failures.entry(failure.to_string()).or_default() += 1,
         }
     }
+    let is_own_clique = search.confined_to.is_some() && trial.claimant.is_placed;
+    let open_nodes = snapshot.nodes.in_clique(clique).filter(|node| !is_filled_by_siblings(search, node));
     NoFit::NoRoom {
         extent,
         clique: clique.clone(),
-        is_own_clique: search.confined_to.is_some() && trial.claimant.is_placed,
+        is_own_clique,
+        has_outgrown: is_own_clique && open_nodes.count() < extent.nodes,
         free,
         failures,
         fitting_pods: search.first_fit(clique, When::Now).pods.len(),
     }
+}
+
+/// Whether the segment's own Pods leave too few of a node's GPUs for another, and none of them is ending.
+fn is_filled_by_siblings<'a>(search: &Search<'_, 'a>, node: &'a NodeInfo) -> bool {
+    let (snapshot, domain) = (search.snapshot(), search.base.trial.claimant.domain);
+    let holder = node.holders.iter().find(|it| it.uid == *domain);
+    holder.zip(node.supply()).is_some_and(|(holder, supply)| {
+        let siblings = node
+            .pods()
+            .filter(|pod| !pod.meta.is_deleting && snapshot.domain_key_of(pod) == Some(&holder.domain));
+        let used = supply.gpus_of(&snapshot.demand_on(node, siblings.map(|pod| &*pod.requirements)));
+        used > 0 && search.requests.iter().all(|request| supply.gpus() - used < request.gpus(node))
+    })
 }
 
 fn nth_pod<'t, 'a>(search: &Search<'t, 'a>, position: usize) -> Option<&'t PodRequest<'a>> {

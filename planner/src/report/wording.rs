@@ -50,6 +50,12 @@ pub(super) fn word(Decision { segment, choice, trouble, .. }: &Decision, wait: &
             if let Some(trouble @ (Trouble::CliqueShort { .. } | Trouble::Moving { .. })) = trouble {
                 let next = word_trouble(segment, trouble);
                 wait = WaitReason::new(next.reason, format!("{}; {}", wait.message, next.message));
+            } else if matches!(why, NoFit::NoRoom { has_outgrown: true, .. }) {
+                let need = no_fit(why).message;
+                wait = WaitReason::new(
+                    Reason::Outgrown,
+                    format!("{need}; the group is now larger than that clique"),
+                );
             }
             wait
         }
@@ -178,7 +184,7 @@ fn no_fit(why: &NoFit) -> WaitReason {
             );
             WaitReason::new(Reason::TooLarge, message)
         }
-        NoFit::NoRoom { extent, clique, is_own_clique, free, failures, fitting_pods } => {
+        NoFit::NoRoom { extent, clique, is_own_clique, free, failures, fitting_pods, .. } => {
             let mut message = match is_own_clique {
                 true => {
                     format!("needs {} in its clique, {clique}, which has {free}", nodes(extent, "more node"))

@@ -103,6 +103,18 @@ fn cause_and_follow(lab: &Lab, remedy: Remedy) {
             lab.in_node(NODE, "pkill -STOP -x kubelet");
             lab.cured(remedy, |_| drop(lab.in_node(NODE, "pkill -CONT -x kubelet")));
         }
+        ClearReport => {
+            let report = |status: &str| {
+                let patch = json!({"status": {"conditions": [{"type": "GpuNvlinkWatch", "status": status}]}});
+                lab.try_run(
+                    "kubectl",
+                    &["patch", "node", NODE, "--subresource=status", "-p", &patch.to_string()],
+                )
+                .unwrap();
+            };
+            report("True");
+            lab.cured(remedy, |_| report("False"));
+        }
         InspectPod => {
             for part in ["plugin", "daemon"] {
                 let pod = lab.component_on(part, NODE);

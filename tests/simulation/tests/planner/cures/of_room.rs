@@ -58,7 +58,36 @@ fn with_no_write(mut world: World, backlog: Option<u32>) -> World {
     world
 }
 
+fn scale(world: &mut World, replicas: usize) {
+    let kind = Kind::all(Default::default()).find(|kind| kind.resource().kind == "StatefulSet").unwrap();
+    world.patch(kind, "g", json!({"spec": {"replicas": replicas}}));
+}
+
+fn outgrown() -> World {
+    and(with(&[2, 2], group("g", 2)), |world| {
+        scale(world, 3);
+        world.create(pods_of(&group("g", 3)).remove(2));
+    })
+}
+
 pub(super) const CURES: &[Cure] = &[
+    Cure {
+        reason: Outgrown,
+        words: "Scale it back",
+        cause: outgrown,
+        follow: |world| {
+            scale(world, 2);
+            world.delete(Kind::Pod, "g-2");
+        },
+    },
+    Cure {
+        reason: Outgrown,
+        words: "start it afresh with cliquet.dev/segment-size",
+        cause: outgrown,
+        follow: |world| {
+            redo(world, stateful_set("g", 3, &indexed(0, 4).annotated(annotation::SEGMENT_SIZE, 2)))
+        },
+    },
     Cure {
         reason: NoRoom,
         words: "wait for jobs to end",
