@@ -140,9 +140,10 @@ impl Schedule {
             self.nodes.iter().flat_map(running).map(|sandbox| &sandbox.pod).collect();
         for pod in self.user_pods().iter().filter(|pod| !all_running.contains(pod) && *pod != "plain") {
             let why = self.leaders[0].0.why(pod);
-            let is_lasting = ["NoRoom", "CliqueShort", "MoveBlocked", "TooLarge", "NoChannel", "NodeTaken"]
-                .iter()
-                .any(|reason| why.starts_with(reason));
+            let is_lasting =
+                ["NoRoom", "Outgrown", "CliqueShort", "MoveBlocked", "TooLarge", "NoChannel", "NodeTaken"]
+                    .iter()
+                    .any(|reason| why.starts_with(reason));
             assert!(is_lasting, "invariants 9 and 10: {pod} does not run, and was told {why:?}");
         }
         let ours = self.nodes.iter().filter(|_| !self.world.has_nvidias_driver());

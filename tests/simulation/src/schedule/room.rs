@@ -47,7 +47,7 @@ impl Schedule {
             let mut racks = 1..=super::RACKS.len();
             let wrong = match why.split(':').next() {
                 Some("TooLarge") => racks.find(|rack| fits(&self.world, &pods, &mut self.empty_nodes(*rack))),
-                Some("NoRoom" | "CliqueShort" | "MoveBlocked") => {
+                Some("NoRoom" | "Outgrown" | "CliqueShort" | "MoveBlocked") => {
                     racks.find(|rack| fits(&self.world, &pods, &mut self.open_nodes(*rack, pods[0])))
                 }
                 _ => None,
