@@ -169,7 +169,8 @@ impl Chaos {
                 is_gated(pod)
                     && events.iter().any(|it| {
                         it["involvedObject"]["uid"] == pod["metadata"]["uid"]
-                            && ["NoRoom", "CliqueShort", "MoveBlocked"].contains(&it["reason"].text())
+                            && ["NoRoom", "Outgrown", "CliqueShort", "MoveBlocked"]
+                                .contains(&it["reason"].text())
                     })
             };
             let has_channel = |pod: &&Value| {
