@@ -142,6 +142,7 @@ fn the_shared_imex_leaves_an_idle_node_to_a_driver_upgrade_and_comes_back() {
 }
 
 #[test]
+#[ignore = "it mostly waits, for a minute or two; ./dev test slow runs it"]
 fn the_hosts_own_imex_is_asked_before_each_prepare_and_each_domain_still_gets_its_own_channel() {
     let lab = enter();
     lab.in_system("delete daemonset cliquet-daemon --cascade=foreground");

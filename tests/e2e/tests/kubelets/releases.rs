@@ -17,6 +17,7 @@ fn authority(name: &str) -> (CertificateParams, KeyPair) {
 }
 
 #[test]
+#[ignore = "it mostly waits, for a minute or two; ./dev test slow runs it"]
 fn an_upgrade_and_a_rollback_spare_what_runs_and_replace_idle_daemons() {
     let lab = Lab::enter();
     lab.rest_afterwards();
@@ -200,6 +201,7 @@ fn a_secret_from_cert_manager_or_a_user_serves_in_place_of_our_own() {
 }
 
 #[test]
+#[ignore = "it mostly waits, for a minute or two; ./dev test slow runs it"]
 fn uninstalling_is_refused_under_a_job_and_even_forced_does_not_end_it() {
     let (lab, node) = (Lab::enter(), "rack1-node1");
     lab.rest_afterwards();

@@ -3,6 +3,7 @@
 use crate::*;
 
 #[test]
+#[ignore = "it mostly waits, for a minute or two; ./dev test slow runs it"]
 fn a_frozen_imex_a_hung_tool_and_a_blocked_peer_each_show_with_their_node() {
     let (lab, node) = (Lab::enter(), "rack1-node2");
     lab.create(&stateful_set("g", 2, &in_rack(1, indexed(0, 4))));
@@ -76,6 +77,7 @@ fn a_frozen_daemon_shows_with_its_node_and_its_imex_is_left_alone() {
 }
 
 #[test]
+#[ignore = "it mostly waits, for a minute or two; ./dev test slow runs it"]
 fn with_the_barrier_no_member_starts_before_a_late_one_and_all_are_woken_after_kubelet_gave_up() {
     let lab = Lab::enter();
     let recoveries =
