@@ -154,11 +154,6 @@ pub fn component(object: &impl ResourceExt) -> &str {
     object.labels().get("app.kubernetes.io/component").map_or("", String::as_str)
 }
 
-/// The one that an allocator's Pod is set up for.
-pub fn driver_of(allocator: &PodSpec) -> Driver {
-    flag(flags_in(allocator), "driver").unwrap_or_default()
-}
-
 pub fn has_ended(pod: &Pod) -> bool {
     pod.status.iter().any(|status| matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")))
 }

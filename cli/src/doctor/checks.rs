@@ -176,7 +176,7 @@ fn webhook(facts: &Facts, _: Timestamp) -> Findings<'_> {
         {
             fail(format!("annotated Pods are refused; {replicas}: {error}"), (StartWebhook, command))
         }
-        Err(error) => return Err(error),
+        Err(error) => return Err(error.into()),
     }])
 }
 
@@ -213,7 +213,7 @@ fn certificate(facts: &Facts, now: Timestamp) -> Findings<'_> {
 
 /// Racks that report one id look like one large rack, and a group would be placed across them.
 fn cliques(facts: &Facts, _: Timestamp) -> Findings<'_> {
-    let limit = facts.settings()?.nodes_per_clique as usize;
+    let limit = facts.settings.as_ref().map_err(String::as_str)?.nodes_per_clique as usize;
     let cliques = facts.nodes_by_clique()?;
     let too_large = cliques.into_iter().filter(|(_, nodes)| nodes.len() > limit).map(|(clique, nodes)| {
         let detail = format!(

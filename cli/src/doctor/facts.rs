@@ -13,6 +13,7 @@ use cliquet_service::cluster::{CallError, call};
 use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Pod, Secret};
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceSlice};
@@ -22,7 +23,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::cluster::{component, driver_of, flag, flags_in, list_some, own, settings_in};
+use crate::cluster::{component, flag, flags_in, flags_of, list_some, own, settings_in};
 
 const EXPIRY: &str = "cliquet_certificate_expiry_timestamp_seconds ";
 /// Twice the Lease's term, since this machine's clock may be off.
@@ -34,6 +35,8 @@ pub struct Facts {
     pub version: String,
     /// The one that the allocator is set up for.
     pub driver: Driver,
+    /// The allocator's, or why they are not known. Before it is installed, they are the defaults.
+    pub settings: Result<Settings, String>,
     /// Beside NVIDIA's driver: its slices of channels.
     pub slices: Read<Vec<ResourceSlice>>,
     pub nodes: Read<Vec<Node>>,
@@ -66,18 +69,21 @@ where
 impl Facts {
     pub async fn read(client: &Client) -> Result<Self> {
         let version = call(client.apiserver_version()).await.context("cannot reach the cluster")?.git_version;
-        let (nodes, fabric, cliques, classes, pods, leases, webhooks, trial) = tokio::join!(
+        let (nodes, fabric, cliques, classes, pods, deployments, kinds, leases, webhooks, trial) = tokio::join!(
             all(client, ""),
             all(client, ""),
             all(client, ""),
             all(client, ""),
             own::<Pod>(client),
+            own::<Deployment>(client),
+            own_kinds(client),
             all(client, "metadata.name=cliquet-allocator"),
             all(client, "metadata.name=cliquet-webhook"),
             try_admission(client),
         );
-        let mut allocators = pods.iter().flatten().filter(|pod| component(*pod) == "allocator");
-        let driver = allocators.find_map(|pod| pod.spec.as_ref()).map(driver_of).unwrap_or_default();
+        let flags = deployments.map(|all| flags_of(&all, "allocator")).map_err(|error| error.to_string());
+        let driver = flag(flags.iter().flatten(), "driver").unwrap_or_default();
+        let settings = flags.and_then(|flags| settings_in(flags).map_err(|error| format!("{error:#}")));
         // FabricNodes outlast our plugin.
         let (fabric, slices) = match driver {
             Driver::Cliquet => (fabric, Ok(Vec::new())),
@@ -97,7 +103,8 @@ impl Facts {
             driver,
             slices,
             lacks_domains,
-            kinds: own_kinds(client).await,
+            settings,
+            kinds,
             nodes,
             fabric,
             cliques,
@@ -115,13 +122,6 @@ impl Facts {
             let is_fresh = now.duration_since(lease.renew_time.as_ref()?.0).as_secs() < LEASE_IS_STALE;
             lease.holder_identity.as_ref().filter(|holder| is_fresh && !holder.is_empty())
         })
-    }
-
-    /// The allocator's, or the defaults where none runs or this version cannot read them.
-    pub fn settings(&self) -> Result<Settings, &CallError> {
-        let allocator = self.pods.as_ref()?.iter().find(|pod| component(*pod) == "allocator");
-        let flags = allocator.iter().flat_map(|pod| &pod.spec).flat_map(flags_in).cloned().collect();
-        Ok(settings_in(flags).unwrap_or_default())
     }
 
     /// The names of each clique's nodes.

@@ -1,13 +1,14 @@
 //! What all checks share.
 
+use std::error::Error;
+
 use cliquet_api::reason::Reason;
 use cliquet_api::remedy::Remedy;
-use cliquet_service::cluster::CallError;
 
 use crate::report::Finding;
 
 /// An error is what the check needed and could not read.
-pub type Findings<'a> = Result<Vec<Finding>, &'a CallError>;
+pub type Findings<'a> = Result<Vec<Finding>, Box<dyn Error + 'a>>;
 
 /// No check words a cure of its own, since a test must follow each.
 pub trait Cure {
@@ -39,6 +40,10 @@ pub fn fail(detail: impl Into<String>, cure: impl Cure) -> Finding {
 
 pub fn warn(detail: impl Into<String>, cure: impl Cure) -> Finding {
     Finding::warn(detail, cure.text())
+}
+
+pub fn unknown(what: &str, why: &str, cure: impl Cure) -> Finding {
+    Finding { cure: Some(cure.text()), ..Finding::skipped(format!("{what} is unknown: {why}")) }
 }
 
 /// The first numbers of a version such as `v1.34.2-eks-1`.

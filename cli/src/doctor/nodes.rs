@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::{Node, NodeSystemInfo};
 use kube::ResourceExt;
 
 use super::facts::Facts;
-use super::findings::{Findings, fail, numbers, warn};
+use super::findings::{Findings, fail, numbers, unknown, warn};
 use crate::cluster::{component, is_ready, trouble};
 use crate::report::Finding;
 
@@ -147,7 +147,7 @@ pub fn pods(facts: &Facts, now: Timestamp) -> Findings<'_> {
 
 /// What other tools say of the nodes, by the chart's rules.
 pub fn reports(facts: &Facts, _: Timestamp) -> Findings<'_> {
-    let rules = facts.settings()?.failed_if;
+    let rules = &facts.settings.as_ref().map_err(String::as_str)?.failed_if;
     let faults = facts
         .nodes
         .as_ref()?
@@ -271,13 +271,6 @@ pub fn other_imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
     })
 }
 
-fn unknown(what: &str, why: &str, reason: Reason) -> Option<Finding> {
-    Some(Finding {
-        cure: Some(reason.cure().to_owned()),
-        ..Finding::skipped(format!("{what} is unknown: {why}"))
-    })
-}
-
 pub fn imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
     each(facts, "wherever it runs, it answers and reaches its peers".to_owned(), |_, status| {
         match failure(status) {
@@ -287,10 +280,10 @@ pub fn imex(facts: &Facts, _: Timestamp) -> Findings<'_> {
             Some(reason) if status.imex.host_managed => Some(fail(reason, StartHostsImex)),
             Some(reason) => Some(fail(reason, MendImex)),
             None if status.has_daemon() && status.imex.state == ImexState::Unknown => {
-                unknown("its state", &status.imex.reason, Reason::ImexUnknown)
+                Some(unknown("its state", &status.imex.reason, Reason::ImexUnknown))
             }
             None if status.imex.unreachable.is_empty() => {
-                unknown("whom it reaches", status.imex.peer_doubt()?, Reason::PeersUnknown)
+                Some(unknown("whom it reaches", status.imex.peer_doubt()?, Reason::PeersUnknown))
             }
             None => {
                 Some(fail(format!("it does not reach {}", listed(&status.imex.unreachable)), ConnectPeers))

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use cliquet_allocator::run::watches::{Scope, Watches, snapshot};
+use cliquet_api::driver::Driver;
 use cliquet_api::resources::RackShape;
 use cliquet_planner::Settings;
 use cliquet_planner::model::Kind;
@@ -28,7 +29,9 @@ use tokio::time::{Instant, timeout_at};
 use self::customer::OwnPart;
 use self::picture::picture;
 use self::racks::Filter;
-use crate::cluster::{KINDS_OF_CUSTOMER, fleet, is_forbidden, kinds_of_groups, own, settings, settings_in};
+use crate::cluster::{
+    KINDS_OF_CUSTOMER, flags_of, fleet, is_forbidden, kinds_of_groups, own, settings, settings_in,
+};
 use crate::output::{Output, Screen, print, try_print};
 use crate::target::Target;
 
@@ -57,7 +60,14 @@ struct View<'a> {
 
 pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
     let client = target.connect().await?;
-    let settings = settings(&client, &own(&client).await.unwrap_or_default()).await?;
+    let deployments = own(&client).await.ok();
+    let settings = settings(&client, deployments.as_deref().unwrap_or_default()).await?;
+    // What nodes have reported outlasts an uninstall.
+    ensure!(
+        settings.driver == Driver::Nvidia
+            || deployments.is_none_or(|all| !flags_of(&all, "allocator").is_empty()),
+        "Cliquet is not installed, so no group would be placed; install its chart, or choose another cluster with --context"
+    );
     let whole = View { options, settings, namespace: target.only_namespace(), shapes: None };
     match whole.show(&client).await {
         Err(error) if is_forbidden(&error) && !target.all_namespaces && options.filter.is_empty() => {

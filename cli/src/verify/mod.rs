@@ -23,7 +23,7 @@ use serde::Serialize;
 pub use self::options::Options;
 use self::racks::Rack;
 use self::trial::Trial;
-use crate::cluster::{component, driver_of, flags_in, is_ready, kinds_of_racks, own, settings_in};
+use crate::cluster::{component, flags_in, is_ready, kinds_of_racks, own, settings_in};
 use crate::output::{Screen, TROUBLE, harmless, print};
 use crate::report::{Entry, Finding, Report, Verdict};
 use crate::target::Target;
@@ -60,11 +60,11 @@ pub async fn run(options: &Options, target: &Target) -> Result<ExitCode> {
         allocator.context("no cliquet-allocator is ready; run kubectl cliquet doctor")?;
     let (allocator, namespace) =
         (spec.unwrap_or_default(), target.namespace.clone().or(metadata.namespace).unwrap_or_default());
+    let settings = settings_in(flags_in(&allocator).cloned().collect())?;
     ensure!(
-        driver_of(&allocator) == Driver::Cliquet,
+        settings.driver == Driver::Cliquet,
         "verify tests Cliquet's own driver, and nodes.driver is nvidia; kubectl cliquet doctor checks that mode"
     );
-    let settings = settings_in(flags_in(&allocator).cloned().collect())?;
     let kinds = kinds_of_racks(&settings);
     let overview = Overview::of(&snapshot(&client, Scope::Cluster, kinds, &settings).await?, &settings);
     let racks =

@@ -15,7 +15,7 @@ use crate::gang::{assemble, domains_with, still_on_nvidias_daemons};
 use crate::model::{CliqueId, DOMAINS, Key, Pod, Supply};
 use crate::placement::{Network, branch_of};
 use crate::settings::Settings;
-use crate::snapshot::{NodeInfo, Snapshot};
+use crate::snapshot::{Fault, NodeInfo, NodeProblem, Snapshot};
 
 /// The fabric and its queue.
 #[derive(Debug, Default, Serialize)]
@@ -205,7 +205,10 @@ fn node_view(snapshot: &Snapshot, node: &NodeInfo) -> NodeView {
         domains.extend(saved_for.map(|domain| domain.meta.key.to_string()));
     }
     let has_domain_pods = node.pods().any(|pod| snapshot.domain_key_of(pod).is_some());
-    let problem = node.sickness().map(|it| it.to_string());
+    let problem = node.sickness().map(|problem| match node.fault() {
+        Some(Fault::Reported(rule)) if problem == NodeProblem::Reported => format!("{problem} by the {rule}"),
+        _ => problem.to_string(),
+    });
     let problem =
         problem.or_else(|| (node.tainted_for() == Some(DRAINED)).then(|| "being drained".to_owned()));
     let state = match problem {

@@ -75,3 +75,37 @@ fn doctor_finds_no_fault_in_a_healthy_lab() {
     let is_well = |(code, said): (i32, String)| code == 0 || (eprintln!("{said}"), false).1;
     assert!((0..5).any(|_| is_well(lab.shell("sleep 1; kubectl cliquet doctor"))));
 }
+
+/// The simulated lab's allocator runs on the host, and so takes no notice.
+fn with_allocator_patched<T>(lab: &Lab, path: &str, value: &str, look: impl Fn() -> T) -> T {
+    let patch = |value: &Value| {
+        let patch = json!([{"op": "replace", "path": path, "value": value}]);
+        lab.in_system(&format!("patch deployment cliquet-allocator --type=json -p {patch}"));
+    };
+    let installed: Value =
+        serde_json::from_str(&lab.in_system("get deployment cliquet-allocator -o json")).unwrap();
+    patch(&json!(value));
+    let seen = look();
+    patch(installed.pointer(path).unwrap());
+    seen
+}
+
+#[test]
+fn doctor_skips_what_rests_on_settings_that_it_cannot_read() {
+    let lab = Lab::enter();
+    let (code, report) =
+        with_allocator_patched(&lab, "/spec/template/spec/containers/0/args/0", "--gang=odd", || {
+            lab.cliquet("doctor")
+        });
+    let health = report["checks"].items().iter().find(|it| it["check"] == "Node health").unwrap();
+    assert!(code != 0 && health["verdict"] == "skipped", "{health}");
+    assert!(health["detail"].text().contains("odd"), "{health}");
+}
+
+#[test]
+fn status_offers_no_room_where_no_allocator_is_installed() {
+    let lab = Lab::enter();
+    let label = "/metadata/labels/app.kubernetes.io~1name";
+    let (code, said) = with_allocator_patched(&lab, label, "gone", || lab.shell("kubectl cliquet status"));
+    assert!(code == 2 && said.contains("Cliquet is not installed"), "{said}");
+}

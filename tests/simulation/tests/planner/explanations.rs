@@ -90,3 +90,13 @@ fn invariant_10_a_stuck_pod_whose_eviction_is_refused_is_told_so() {
     world.wait(SECOND);
     assert!(world.get(Kind::Pod, "g-0").is_none());
 }
+
+#[test]
+fn the_overview_names_the_rule_by_which_a_node_has_failed() {
+    let mut world = World::new(&[2]);
+    world.patch(Kind::Node, "rack1-node1", node_conditions(true, &["GpuNvlinkWatch"]));
+    world.settle();
+    let overview = cliquet_planner::report::overview::Overview::of(&world.leader.snapshot, &world.settings);
+    let problems = Vec::from_iter(overview.nodes().filter_map(|node| node.problem.as_deref()));
+    assert_eq!(problems, ["reported as failed by the condition GpuNvlinkWatch"]);
+}
