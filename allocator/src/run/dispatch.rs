@@ -111,11 +111,16 @@ impl Dispatcher {
         }
         let again = self.attempts.note_answer(&write, took < PROMPT, Instant::now());
         // The watches have moved on since a late write began, and its answer must not bring back what was deleted.
-        match answer.object.filter(|object| is_awaited || snapshot.knows(object)) {
-            Some(object) => snapshot.apply(object),
-            // Nothing new may come of it through a watch, so look again unasked.
-            None => drop(self.retries.insert((write.kind, write.key.clone()), (again, write.domain.clone()))),
-        }
+        let retry_at = match answer.object {
+            Some(object) if is_awaited || snapshot.knows(&object) => {
+                snapshot.apply(object);
+                None
+            }
+            Some(_) => Some(self.attempts.await_watch(&write, again)),
+            None => Some(again),
+        };
+        // Nothing new may come of it through a watch, so look again unasked.
+        self.retries.extend(retry_at.map(|at| ((write.kind, write.key.clone()), (at, write.domain.clone()))));
         if !is_awaited {
             let blocked = std::mem::take(&mut self.blocked);
             blocked.iter().for_each(|((kind, key), domain)| snapshot.touch(*kind, key, domain.as_ref()));
@@ -134,5 +139,55 @@ impl Dispatcher {
 
     pub fn next_retry(&self) -> Option<Instant> {
         self.retries.values().map(|(at, _)| *at).min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cliquet_planner::Settings;
+    use cliquet_planner::writes::{Action, Purpose, Urgency};
+    use serde_json::json;
+
+    use super::*;
+
+    /// Gives the times at which a server, which answers late and has no watch, was asked to create one claim.
+    async fn creations_within(time: Duration) -> Vec<Duration> {
+        let claim = json!({
+            "apiVersion": "resource.k8s.io/v1",
+            "kind": "ResourceClaim",
+            "metadata": {"namespace": "a", "name": "c", "uid": "1", "resourceVersion": "1"},
+            "spec": {},
+        });
+        let ((calls, mut times), start, body) =
+            (tokio::sync::mpsc::unbounded_channel(), Instant::now(), claim.to_string());
+        let server = axum::Router::new().fallback(async move || {
+            calls.send(start.elapsed()).unwrap();
+            tokio::time::sleep(PROMPT * 2).await;
+            body
+        });
+        let settings = Settings::default();
+        let executor = Executor::new(kube::Client::new(server, "a"), settings.workloads);
+        let (mut dispatcher, mut snapshot, mut memory) =
+            (Dispatcher::new(executor, 100), Snapshot::new(&settings), Memory::default());
+        let write = Write {
+            purpose: Purpose::CreateClaim,
+            kind: Kind::ResourceClaim,
+            key: Key::new("a", "c"),
+            action: Action::Create(claim),
+            domain: None,
+            urgency: Urgency::Claim,
+        };
+        while start.elapsed() < time {
+            dispatcher.catch_up(&mut snapshot, &mut memory);
+            dispatcher.make(vec![write.clone()], &mut snapshot, &mut memory).await;
+            tokio::time::sleep(PROMPT).await;
+        }
+        Vec::from_iter(std::iter::from_fn(|| times.try_recv().ok()))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn what_a_late_write_made_is_made_again_only_if_no_watch_shows_it_for_seconds() {
+        let times = creations_within(Duration::from_secs(8)).await;
+        assert!(matches!(times[..], [_, again] if again > Duration::from_secs(4)), "{times:?}");
     }
 }

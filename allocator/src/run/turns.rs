@@ -10,6 +10,8 @@ use tokio::time::Instant;
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(10);
+/// How far the watches may be behind a server that is busy enough to answer late.
+const WATCH_LAG: Duration = Duration::from_secs(5);
 /// Limits on the writes that are left to run while planning goes on. Each holds a connection.
 const LATE_PER_GANG: usize = 32;
 const LATE_PER_LANE: usize = 64;
@@ -117,6 +119,13 @@ impl Attempts {
         let not_before = now + backoff.delay();
         self.answered.insert(id, (write.action.clone(), not_before, backoff));
         not_before
+    }
+
+    /// Puts off repeating a write that was made, and that only a watch can bring into the snapshot.
+    pub fn await_watch(&mut self, write: &Write, again: Instant) -> Instant {
+        let later = again + WATCH_LAG;
+        self.answered.entry(id_of(write)).and_modify(|(_, not_before, _)| *not_before = later);
+        later
     }
 }
 
